@@ -1,0 +1,85 @@
+"""Count things without seeing who did what: local differential privacy on Apache Beam.
+
+The names in `__all__` are the public API. The Beam transforms load on first use, so a device that
+only needs `Client` never imports Beam.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .analysis.metrics import f1, k_mse, mse, ncr, precision, recall
+from .analysis.postprocessing import postprocess
+from .catalogue import load_spec
+from .client import Client
+from .core.errors import InputError
+from .core.estimates import Estimates
+from .core.reports import Reports
+from .core.spec import Mechanism
+from .core.tally import Tally
+from .oracles.choose import choose
+from .oracles.direct import DirectEncoding
+from .oracles.fast_local_hashing import FastLocalHashing
+from .oracles.hadamard_mechanism import HadamardMechanism
+from .oracles.hadamard_response import HadamardResponse
+from .oracles.local_hashing import BinaryLocalHashing, OptimisedLocalHashing
+from .oracles.subset_selection import SubsetSelection
+from .oracles.unary import OptimisedUnaryEncoding, SymmetricUnaryEncoding
+from .oracles.walsh import WalshLocalHashing
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BinaryLocalHashing",
+    "Client",
+    "DecodeReports",
+    "DirectEncoding",
+    "EstimateFrequencies",
+    "Estimates",
+    "FastLocalHashing",
+    "HadamardMechanism",
+    "HadamardResponse",
+    "InputError",
+    "Mechanism",
+    "OptimisedLocalHashing",
+    "OptimisedUnaryEncoding",
+    "Randomise",
+    "ReadReports",
+    "Reports",
+    "SubsetSelection",
+    "SymmetricUnaryEncoding",
+    "Tally",
+    "TallyFn",
+    "WalshLocalHashing",
+    "WriteEstimates",
+    "WriteReports",
+    "choose",
+    "f1",
+    "k_mse",
+    "load_spec",
+    "mse",
+    "ncr",
+    "postprocess",
+    "precision",
+    "recall",
+]
+
+if TYPE_CHECKING:
+    from .beam import (
+        DecodeReports,
+        EstimateFrequencies,
+        Randomise,
+        ReadReports,
+        TallyFn,
+        WriteEstimates,
+        WriteReports,
+    )
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(".beam", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What an analyst does with estimates. None of it costs privacy."""

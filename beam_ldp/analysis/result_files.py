@@ -1,0 +1,143 @@
+"""The files of an output folder: estimates as CSV and Avro, tallies, and a summary."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+import fastavro
+import numpy as np
+
+from ..core import tally_format
+from ..core.arrays import Ints
+from ..core.estimates import Estimates
+from ..core.tally_format import Window
+from ..core.times import iso
+
+Create = Callable[[str], IO[bytes]]
+
+_TEXT_COLUMNS = ("key", "window_start", "window_end", "value")
+_ORDER = (
+    *_TEXT_COLUMNS[3:],
+    "estimate",
+    "std_error",
+    "low",
+    "high",
+    "raw",
+    "truth",
+    *_TEXT_COLUMNS[:3],
+)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_ROWS_AT_ONCE = 2**16
+
+
+class Section(NamedTuple):
+    """The result for one key and window."""
+
+    estimates: Estimates
+    key: str | None = None
+    window: Window | None = None
+    truth: Ints | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = {} if self.key is None else {"key": self.key}
+        if self.window:
+            labels |= {"window_start": iso(self.window[0]), "window_end": iso(self.window[1])}
+        return labels
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self.estimates._columns() | ({} if self.truth is None else {"truth": self.truth})
+
+
+def write_results(create: Create, sections: Sequence[Section], **more: Any) -> dict[str, Any]:
+    """Writes the four files, with `more` added to the summary, and returns the summary."""
+    present = set(_ORDER[:5]).union(*({*section.labels, *section.columns} for section in sections))
+    names = [name for name in _ORDER if name in present]
+    with create("estimates.csv") as file:
+        write_csv(file, names, _rows(sections, names, _for_spreadsheet))
+    with create("estimates.avro") as file:
+        rows = _rows(sections, names, lambda name, column: column)
+        records = (dict(zip(names, row, strict=True)) for row in rows)
+        fastavro.writer(file, estimates_schema(names), records, sync_marker=b"beam-ldp results")
+    with create("tally.avro") as file:
+        tally_format.write_file(
+            file, (part.estimates.tally._stored(part.key, part.window) for part in sections)
+        )
+    summary = _summary(sections) | more
+    with create("summary.json") as file:
+        file.write(json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n")
+    return summary
+
+
+def write_csv(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows(rows)
+    text.detach()
+
+
+def defuse(text: str) -> str:
+    """Keeps a spreadsheet from running text as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def estimates_schema(names: Sequence[str]) -> dict[str, Any]:
+    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {"truth": "long"}
+    fields = [{"name": name, "type": kinds.get(name, "double")} for name in names]
+    return {"type": "record", "name": "beam_ldp.v1.Estimate", "fields": fields}
+
+
+def _rows(
+    sections: Sequence[Section], names: Sequence[str], show: Callable[[str, list[Any]], list[Any]]
+) -> Iterator[tuple[Any, ...]]:
+    """Each section's rows, largest estimate first."""
+    for section in sections:
+        ranking, labels = section.estimates._ranking(), section.labels
+        columns = {"raw": section.estimates.raw} | section.columns
+        for part in np.array_split(ranking, range(_ROWS_AT_ONCE, len(ranking), _ROWS_AT_ONCE)):
+            cells = {
+                name: columns[name][part].tolist()
+                if name in columns
+                else [labels.get(name, "")] * len(part)
+                for name in names
+            }
+            cells["value"] = list(map(str, cells["value"]))
+            yield from zip(*(show(name, column) for name, column in cells.items()), strict=True)
+
+
+def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
+    return list(map(defuse, column)) if name in _TEXT_COLUMNS else column
+
+
+def _summary(sections: Sequence[Section]) -> dict[str, Any]:
+    results = [section.estimates for section in sections]
+    summary: dict[str, Any] = {
+        "reports": sum(result.n for result in results),
+        "rejected": sum(result.rejected for result in results),
+        "epsilon": None,
+        "delta": 0,
+        "simulated": any(result.simulated for result in results),
+    }
+    if results:
+        result = max(results, key=lambda result: result.simulated)
+        summary |= {
+            "epsilon": result.tally.spec.epsilon,
+            "mechanism": result.tally.spec.name,
+            "fingerprint": result.tally.spec.fingerprint,
+            "confidence": result.confidence,
+            "postprocess": result.postprocessed,
+            "privacy": result.privacy_statement,
+        }
+    if any(section.labels for section in sections):
+        summary["groups"] = [
+            section.labels
+            | {"reports": section.estimates.n, "rejected": section.estimates.rejected}
+            for section in sections
+        ]
+    return summary

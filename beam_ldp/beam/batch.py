@@ -1,0 +1,70 @@
+"""Gathers single elements into lists without changing their keys, timestamps or windows.
+
+Beam's BatchElements moves timestamps to the end of the window, so windows applied later would
+count every report in the wrong place.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.utils.timestamp import Timestamp
+from apache_beam.utils.windowed_value import WindowedValue
+
+from ..core.values import is_array
+from .elements import split_key
+
+_BATCH_SIZE = 2**14
+
+
+class Batch(beam.PTransform):
+    """Gives (key, list of elements). The key is None unless `per_key`."""
+
+    def __init__(self, per_key: bool) -> None:
+        super().__init__()
+        self._per_key = per_key
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return (
+            elements
+            | "Gather" >> beam.ParDo(_Gather(self._per_key))
+            | "Release" >> beam.FlatMap(_release)
+        )
+
+
+class _Gather(beam.DoFn):
+    """Does not ask for the window, so an element in several sliding windows is seen only once."""
+
+    def __init__(self, per_key: bool) -> None:
+        self._per_key = per_key
+
+    def start_bundle(self) -> None:
+        self._groups: defaultdict[tuple[Any, int, tuple[Any, ...]], list[Any]] = defaultdict(list)
+        self._size = 0
+
+    def process(self, element: Any, whole: Any = beam.DoFn.WindowedValueParam) -> Any:
+        key, value = split_key(element, self._per_key)
+        self._groups[key, whole.timestamp_micros, tuple(whole.windows)].append(value)
+        self._size += (
+            1 if isinstance(value, str | bytes | int) or not is_array(value) else len(value)
+        )
+        return [(whole.windows[0], self._take())] if self._size >= _BATCH_SIZE else None
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        if self._groups:
+            _, micros, windows = next(iter(self._groups))
+            yield WindowedValue((windows[0], self._take()), Timestamp(micros=micros), windows[:1])
+
+    def _take(self) -> list[Any]:
+        groups = list(self._groups.items())
+        self.start_bundle()
+        return groups
+
+
+def _release(parcel: tuple[Any, list[Any]], window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+    """Beam repeats an output for each window of its input, so a parcel is opened in only one."""
+    chosen, groups = parcel
+    if window == chosen:
+        for (key, micros, windows), values in groups:
+            yield WindowedValue((key, values), Timestamp(micros=micros), windows)

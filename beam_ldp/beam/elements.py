@@ -1,0 +1,77 @@
+"""Keys, timestamps and windows, as every transform here treats them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import IntervalWindow, TimestampedValue
+
+from ..core.arrays import group_positions
+from ..core.errors import InputError
+from ..core.reports import Reports
+from ..core.spec import Mechanism
+from ..core.tally_format import Window
+from ..core.times import ABSENT, EARLIEST, LATEST, as_datetime
+
+REJECTED = "rejected"
+
+
+def require_spec(spec: Any) -> Mechanism:
+    if not isinstance(spec, Mechanism):
+        raise InputError(f"Expected a spec, not a {type(spec).__name__}. Use load_spec or choose.")
+    return spec
+
+
+def split_key(element: Any, per_key: bool) -> tuple[Any, Any]:
+    if not per_key:
+        return None, element
+    if not isinstance(element, tuple) or len(element) != 2:
+        raise InputError("With per_key=True, every element must be a (key, value) pair.")
+    return element
+
+
+def with_key(key: Any, value: Any, per_key: bool) -> Any:
+    return (key, value) if per_key else value
+
+
+def key_text(key: Any) -> str:
+    """A key as it stands in files. A tuple becomes a JSON list."""
+    if isinstance(key, tuple):
+        return json.dumps([key_text(part) for part in key], ensure_ascii=False)
+    return key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
+
+
+def window_bounds(window: Any) -> Window | None:
+    """None for the global window, and for the one in which elements without a time fall."""
+    if isinstance(window, IntervalWindow) and window.start >= EARLIEST and window.end <= LATEST:
+        return as_datetime(window.start.micros), as_datetime(window.end.micros)
+    return None
+
+
+def stamp_with_report_times(key: Any, reports: Reports, per_key: bool) -> Iterator[Any]:
+    """Splits a decoded block by event time, and gives each part that time as its timestamp."""
+    times = reports._times
+    if times is None or not len(times):
+        yield with_key(key, reports, per_key)
+        return
+    if times.min() == times.max():
+        parts = [(int(times[0]), reports)]
+    else:
+        parts = [(time, reports[positions]) for time, positions in group_positions(times)]
+        # A rejected report has no time that can be trusted, so it is counted with a neighbour.
+        parts[-1] = parts[-1][0], replace(parts[-1][1], rejected=reports.rejected)
+    for time, part in parts:
+        if time == ABSENT:
+            yield with_key(key, part, per_key)
+        else:
+            yield TimestampedValue(
+                with_key(key, replace(part, _coarse_timestamp=True), per_key), time
+            )
+
+
+def split_outputs(source: beam.PCollection, decode: beam.DoFn) -> tuple[Any, Any]:
+    """Runs a DoFn that tags rejections. Gives (reports, rejections)."""
+    outputs = source | "Decode" >> beam.ParDo(decode).with_outputs(REJECTED, main="reports")
+    return outputs.reports, outputs[REJECTED]

@@ -1,0 +1,165 @@
+"""Finding, opening and publishing files on any of Beam's file systems."""
+
+import glob
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from ..core.avro import BlockReader
+from ..core.errors import InputError
+from ..core.files import PathLike, match_local
+
+# A new run leaves none of an old run's. The summary comes last: it marks the folder as whole.
+_RESULT_FILES = (
+    "estimates.csv",
+    "estimates.avro",
+    "tally.avro",
+    "rejected.csv",
+    "report.html",
+    "summary.json",
+)
+
+
+def is_local(path: str) -> bool:
+    return FileSystems.get_scheme(path) is None
+
+
+def match_files(patterns: Iterable[PathLike]) -> list[str]:
+    """The files that paths or globs name, each once however often or however it is named."""
+    found: dict[object, str] = {}
+    for pattern in (os.fspath(pattern) for pattern in patterns):
+        if is_local(pattern):
+            found = match_local(pattern) | found
+            continue
+        with _explained("read", pattern):
+            paths = [file.path for file in FileSystems.match([pattern])[0].metadata_list]
+        if not paths:
+            raise InputError(f"No file matches {pattern}. Check the path.")
+        found |= {path: path for path in paths}
+    if not found:
+        raise InputError("No input was named. Pass a path or a glob.")
+    return sorted(found.values())
+
+
+def files_in(folder: str, prefix: str) -> list[str]:
+    """Paths in a folder, whose own name is not read as a glob."""
+    if is_local(folder):
+        return sorted(
+            os.path.join(folder, name) for name in glob.glob(f"{prefix}*", root_dir=folder)
+        )
+    with _explained("read", folder):
+        matched = FileSystems.match([FileSystems.join(folder, f"{prefix}*")])
+    return sorted(file.path for file in matched[0].metadata_list)
+
+
+@contextmanager
+def open_file(path: str) -> Iterator[IO[bytes]]:
+    with (
+        _explained("read", path),
+        FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file,
+    ):
+        yield file
+
+
+@contextmanager
+def open_avro(path: str) -> Iterator[BlockReader]:
+    with open_file(path) as file:
+        yield BlockReader(file, path)
+
+
+def create(folder: str, name: str) -> IO[bytes]:
+    with _explained("write in", folder):
+        return FileSystems.create(
+            FileSystems.join(folder, name), compression_type=CompressionTypes.UNCOMPRESSED
+        )
+
+
+class Draft:
+    """A hidden folder whose result files replace those of `folder` when the `with` block succeeds.
+
+    A new local folder appears in one rename. In an existing or remote one, `summary.json` is
+    removed first and written last. Files that are not ours are left alone.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = os.fspath(folder)
+        self._created: set[str] = set()
+        home = self.folder
+        if is_local(home):
+            absolute = Path(os.path.realpath(home))
+            home = str(next(path for path in (absolute, *absolute.parents) if os.path.exists(path)))
+            if not os.path.isdir(home):
+                raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
+        with _explained("write in", self.folder):
+            self.path: str = FileSystems.join(home, f".{uuid.uuid4().hex}.partial")
+            self.scratch: str = FileSystems.join(self.path, "scratch")
+
+    def create(self, name: str) -> IO[bytes]:
+        self._created.add(name)
+        return create(self.path, name)
+
+    def __enter__(self) -> "Draft":
+        with _explained("write in", self.folder):
+            FileSystems.mkdirs(self.scratch)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            with _explained("write in", self.folder):
+                if isinstance(error, OSError):
+                    raise error
+                if error is None:
+                    remove(self.scratch)
+                    self._publish()
+        finally:
+            remove(self.path)
+
+    def _publish(self) -> None:
+        if is_local(self.folder) and not os.path.exists(self.folder):
+            target = Path(os.path.realpath(self.folder))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.rename(self.path, target)
+            return
+        names = [*sorted(self._created.difference(_RESULT_FILES)), *_RESULT_FILES]
+        targets = {name: FileSystems.join(self.folder, name) for name in names}
+        for path in targets.values():
+            if os.path.isdir(path):
+                raise InputError(f"{path} is a folder. Move it, or choose another output folder.")
+        for path in reversed(targets.values()):
+            remove(path)
+        for name, path in targets.items():
+            if name in self._created:
+                FileSystems.rename([FileSystems.join(self.path, name)], [path])
+
+
+def remove(path: str) -> None:
+    """Removes a file or a folder if it is there. Beam would read a local path as a glob."""
+    if not is_local(path):
+        FileSystems.delete([path] if FileSystems.exists(path) else files_in(path, "*"))
+    elif os.path.isdir(path):
+        shutil.rmtree(path)
+    else:
+        Path(path).unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(action: str, path: str) -> Iterator[None]:
+    try:
+        FileSystems.get_filesystem(path)
+    except ValueError:
+        raise InputError(
+            f"Beam has no file system for {path}. Install its extra, such as apache-beam[gcp]."
+        ) from None
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot {action} {path}: {error.strerror or error}. Check the path."
+        ) from None

@@ -1,0 +1,1 @@
+"""What every mechanism shares: specs, entropy, tallies, estimates and stored formats."""

@@ -1,0 +1,46 @@
+"""Array types, and the integer array routines that several mechanisms need."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Cells = NDArray[np.int64]
+Rows = NDArray[np.void]
+
+
+def unsigned_for(bound: int) -> np.dtype[Any]:
+    """The narrowest little-endian unsigned type that holds every integer below `bound`."""
+    return np.min_scalar_type(bound - 1).newbyteorder("<")
+
+
+def select(condition: Bools, if_true: Ints, if_false: Ints) -> Ints:
+    """`np.where` without branches, which a random condition would mispredict."""
+    return if_false ^ ((if_true ^ if_false) * condition)
+
+
+def parity(words: Ints) -> Ints:
+    return np.bitwise_count(words) & 1
+
+
+def walsh_transform(table: Cells) -> Cells:
+    """The unnormalised Walsh-Hadamard transform of the last axis, exact in int64."""
+    half = table.shape[-1] // 2
+    source, target = table.copy(), np.empty_like(table)
+    # Every stage has the same shape, so NumPy never runs a short inner loop.
+    for _ in range(half.bit_length()):
+        np.add(source[..., 0::2], source[..., 1::2], out=target[..., :half])
+        np.subtract(source[..., 0::2], source[..., 1::2], out=target[..., half:])
+        source, target = target, source
+    return source
+
+
+def group_positions(labels: Ints) -> list[tuple[int, Ints]]:
+    """Each distinct label, in rising order, with the positions that hold it."""
+    order = np.argsort(labels, kind="stable")
+    ordered = labels[order]
+    groups = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    return [(int(labels[group[0]]), group) for group in groups if len(group)]

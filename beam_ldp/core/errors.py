@@ -1,0 +1,33 @@
+"""The one error that bad input raises, and the checks of public parameters."""
+
+import numbers
+from typing import Any
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message gives the place and the mend, never a private value.
+
+    Raise it `from None` wherever the cause could quote a value.
+    """
+
+
+def require_integer(name: str, value: Any, low: int, high: int) -> int:
+    """Returns a public parameter as a plain int, if it is a whole number from low to high."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not low <= int(value) <= high
+    ):
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+    return int(value)
+
+
+def require_between(name: str, value: Any, low: float, high: float) -> float:
+    """Returns a public parameter as a plain float, if it is a number from low to high."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not low <= float(value) <= high
+    ):
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)

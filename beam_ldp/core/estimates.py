@@ -1,0 +1,150 @@
+"""Estimated counts with their error bars."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Floats, Ints
+from .errors import require_between
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from .tally import Tally
+
+SIMULATION_NOTICE = (
+    "This result is a simulation and protects nobody: it holds true counts, or noise that anyone "
+    "who knows the seed can undo. A real collection would have this guarantee:"
+)
+
+_PRINTED_ROWS = 15
+
+
+class Debiased(NamedTuple):
+    """Unbiased counts. An item that f users hold has variance `noise + slope * f`."""
+
+    estimate: Floats
+    noise: Floats | float
+    slope: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """How many users hold each value, as arrays in the domain's order.
+
+    Attributes:
+        value: the domain's values.
+        estimate: the counts. They are unbiased, so may be negative, unless post-processed.
+        raw: the unbiased counts, which post-processing leaves alone.
+        std_error: the standard error of `raw`.
+        low, high: the normal interval round `raw`, for each value on its own.
+        confidence: the interval's level.
+        postprocessed: the name of the rule that made `estimate`, if any did.
+        tally: what all this was computed from.
+    """
+
+    value: NDArray[Any]
+    estimate: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    confidence: float
+    tally: "Tally"
+    _debiased: Debiased
+    postprocessed: str | None = None
+
+    @classmethod
+    def _of(cls, tally: "Tally", debiased: Debiased, confidence: float) -> "Estimates":
+        confidence = require_confidence(confidence)
+        estimate, noise, slope = debiased
+        std_error = np.sqrt(np.maximum(noise + slope * np.clip(estimate, 0, tally.n), 0))
+        margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
+        low, high = estimate - margin, estimate + margin
+        return cls(tally.spec._values, estimate, std_error, low, high, confidence, tally, debiased)
+
+    @property
+    def raw(self) -> Floats:
+        return self._debiased.estimate
+
+    @property
+    def n(self) -> int:
+        """The number of reports accepted."""
+        return self.tally.n
+
+    @property
+    def rejected(self) -> int:
+        return self.tally.rejected
+
+    @property
+    def simulated(self) -> bool:
+        return self.tally.simulated
+
+    @property
+    def privacy_statement(self) -> str:
+        statement = self.tally.spec.privacy_statement
+        return f"{SIMULATION_NOTICE} {statement}" if self.simulated else statement
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each value, in the order of the arrays."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def plot(self, top: int = 20, ax: "Axes | None" = None) -> "Figure":
+        """Draws the largest estimates with their intervals, on `ax` or in a new figure."""
+        from .plotting import plot_estimates
+
+        return plot_estimates(self, top, ax)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __repr__(self) -> str:
+        return self._table(_PRINTED_ROWS)
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        names = ["value", "estimate", "std_error", "low", "high"]
+        return {name: getattr(self, name) for name in names + ["raw"] * bool(self.postprocessed)}
+
+    def _ranking(self) -> Ints:
+        """Positions from the largest estimate down. The unbiased counts break ties."""
+        return np.lexsort((-self.raw, -self.estimate))
+
+    def _table(self, top: int, **more: NDArray[Any]) -> str:
+        shown = self._ranking()[:top]
+        columns = []
+        for name, column in (self._columns() | more).items():
+            if name == "value":
+                texts, align = [label(value) for value in column[shown]], str.ljust
+            else:
+                texts, align = [f"{round(number):,}" for number in column[shown]], str.rjust
+            width = max(map(len, [name, *texts]))
+            columns.append([align(text, width) for text in [name, *texts]])
+        facts = [
+            f"{len(shown):,} of {len(self):,} values",
+            f"{self.n:,} reports",
+            f"{self.rejected:,} rejected",
+            f"epsilon {self.tally.spec.epsilon:g}",
+            f"{100 * self.confidence:g}% intervals",
+            self.postprocessed,
+            "simulation" if self.simulated else None,
+        ]
+        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
+        return "\n".join([*lines, f"({', '.join(filter(None, facts))})"])
+
+
+def require_confidence(confidence: float) -> float:
+    return require_between("confidence", confidence, 0.5, 0.999999)
+
+
+def label(value: Any, width: int = 40) -> str:
+    """A value on one short line, with nothing in it that a terminal would obey."""
+    text = "".join(
+        char if char.isprintable() else repr(char)[1:-1] for char in str(value)[: width + 1]
+    )
+    return text if len(text) <= width else text[: width - 1] + "…"

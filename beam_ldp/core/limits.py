@@ -1,0 +1,16 @@
+"""Limits on input, each checked before the memory that it guards is allocated."""
+
+MIN_EPSILON = 0.01
+MAX_EPSILON = 20.0
+
+MAX_DOMAIN = 2**24
+MAX_TALLY_CELLS = 2**25
+MAX_VALUE_BYTES = 2**16
+MAX_PAYLOAD_BYTES = 2**21
+MAX_SPEC_BYTES = 2**30
+
+MAX_USERS_PER_RUN = 2_000_000_000
+MAX_USERS_PER_TABLE = 10**15
+
+MAX_AVRO_HEADER_BYTES = 2**20
+MAX_BLOCK_BYTES = 2**26

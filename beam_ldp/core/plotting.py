@@ -1,0 +1,53 @@
+"""The picture of a result."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from .arrays import Ints
+from .errors import require_integer
+from .estimates import Estimates, label
+
+
+def figure_size(bars: int) -> tuple[float, float]:
+    return 8.0, 1.5 + 0.27 * bars
+
+
+def plot_estimates(result: Estimates, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
+    """Draws a bar and an interval for each of the largest estimates, and returns the figure."""
+    shown = result._ranking()[: require_integer("top", top, 1, 1000)]
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=figure_size(len(shown)), layout="constrained").subplots()
+    places = np.arange(len(shown))
+    name = f"estimate ({result.postprocessed})" if result.postprocessed else "estimate"
+    ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label=name)
+    ax.errorbar(
+        result.raw[shown],
+        places,
+        xerr=(result.high - result.raw)[shown],
+        fmt="none",
+        color="#1f3b57",
+        capsize=3,
+        label=f"{100 * result.confidence:g}% interval",
+    )
+    if truth is not None:
+        ax.plot(truth[shown], places, "D", color="#c2410c", markersize=4, label="truth")
+    ax.set_yticks(places, [label(value) for value in result.value[shown]], parse_math=False)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    ax.set_xlabel("users (simulation)" if result.simulated else "users")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    return ax.figure
+
+
+def detached_figure(result: Estimates, top: int, truth: Ints | None) -> Figure:
+    """The same picture without pyplot, which would pick a display and keep the figure."""
+    figure = Figure(figsize=figure_size(min(top, len(result))), layout="constrained")
+    return plot_estimates(result, top, figure.subplots(), truth)

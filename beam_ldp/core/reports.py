@@ -1,0 +1,48 @@
+"""A block of randomised reports, as arrays."""
+
+from dataclasses import dataclass, replace
+
+from .arrays import Ints, Rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reports:
+    """Reports made under one spec. `randomise` and the readers make these; slices work.
+
+    Attributes:
+        fingerprint: that of the spec.
+        rows: a structured array with one payload for each report.
+        simulated: whether any of the noise came from a seed.
+        rejected: how many malformed reports were taken out of this block when it was decoded.
+    """
+
+    fingerprint: str
+    rows: Rows
+    simulated: bool = False
+    rejected: int = 0
+    # Seconds since 1970, floored to the spec's resolution, for reports that have a time.
+    _times: Ints | None = None
+    # The wire records of decoded reports, so that writing them again keeps ids, times and flags.
+    _records: Rows | None = None
+    # Whether the block's timestamp in a pipeline is a floored time and not an exact one.
+    _coarse_timestamp: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: slice | Ints) -> "Reports":
+        """Some of the reports. The count of rejected ones stays with the whole."""
+        rows = self.rows[which]
+        if rows.ndim != 1:
+            raise TypeError("Index a block of reports with a slice or an array.")
+        return replace(
+            self,
+            rows=rows,
+            rejected=0,
+            _times=None if self._times is None else self._times[which],
+            _records=None if self._records is None else self._records[which],
+        )
+
+    def __repr__(self) -> str:
+        kind = "simulated reports" if self.simulated else "reports"
+        return f"<{len(self):,} {kind} under spec {self.fingerprint}>"

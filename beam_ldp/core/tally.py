@@ -1,0 +1,175 @@
+"""The exact, mergeable sum of reports."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import tally_format
+from .arrays import Cells, Rows
+from .avro import BlockReader
+from .counters import Counters
+from .errors import InputError
+from .estimates import Estimates
+from .files import PathLike, open_to_read, write_atomically
+from .reports import Reports
+from .wire import opaque, require_same_spec
+
+if TYPE_CHECKING:
+    from .spec import Mechanism
+
+# Fewer reports than this wait in a list, which is smaller than the cells that they will touch.
+_FEW = 1024
+
+
+class Tally:
+    """Integer sums of reports under one spec. Any split and any order give an equal tally.
+
+    Attributes:
+        spec: the spec of every report in it.
+        simulated: whether any of those reports came from a seed.
+    """
+
+    def __init__(self, spec: "Mechanism") -> None:
+        self.spec = spec
+        self.simulated = False
+        self._counts = Counter(dict.fromkeys(tally_format.COUNTERS, 0))
+        self._cells = Counters.zeros(spec._cell_count)
+        self._waiting: list[Rows] = []
+        self._waiting_count = 0
+
+    @classmethod
+    def empty(cls, spec: "Mechanism") -> "Tally":
+        return cls(spec)
+
+    @property
+    def n(self) -> int:
+        """The number of reports accepted."""
+        return self._counts["accepted"]
+
+    @property
+    def rejected(self) -> int:
+        """The number of malformed or stray reports that were left out."""
+        return self._counts["rejected"]
+
+    def add(self, reports: Reports) -> None:
+        """Adds a block of reports, in place."""
+        if not isinstance(reports, Reports):
+            raise InputError(
+                f"Expected a block of reports, not a {type(reports).__name__}. "
+                "Randomise values, or decode messages, first."
+            )
+        require_same_spec(self.spec, reports.fingerprint, "This block of reports")
+        if reports.rows.dtype != self.spec._dtype:
+            raise InputError(
+                "These rows lack the spec's layout. Make reports with the spec itself."
+            )
+        rows = np.ascontiguousarray(reports.rows)
+        # Checked again here because compiled kernels trust their indices.
+        malformed = self.spec._malformed(rows)
+        if malformed.any():
+            rows = rows[~malformed]
+        self._counts["accepted"] += len(rows)
+        self._counts["rejected"] += reports.rejected + len(reports) - len(rows)
+        self.simulated |= reports.simulated
+        if len(rows) >= _FEW:
+            self.spec._add(self._cells.make_dense(), rows)
+        elif len(rows):
+            self._waiting.append(opaque(rows).copy())
+            self._waiting_count += len(rows)
+            if (
+                self._waiting_count >= _FEW
+                or self._waiting_count * rows.itemsize > 8 * self._cells.size
+            ):
+                self._settled()
+
+    def merge(self, other: "Tally") -> None:
+        """Adds another tally, in place. The two must share no report."""
+        require_same_spec(self.spec, other.spec.fingerprint, "The other tally")
+        self._cells.add(other._settled())
+        self._counts.update(other._counts)
+        self.simulated |= other.simulated
+
+    def copy(self) -> "Tally":
+        copy = Tally(self.spec)
+        copy.merge(self)
+        return copy
+
+    def estimate(self, confidence: float = 0.95) -> Estimates:
+        """Unbiased counts with standard errors and intervals. Spends no privacy."""
+        return Estimates._of(self.copy(), self.spec._debias(self._dense(), self.n), confidence)
+
+    def to_bytes(self) -> bytes:
+        """One Avro message. Equal tallies give equal bytes."""
+        return tally_format.encode_message(self._stored())
+
+    @classmethod
+    def from_bytes(cls, spec: "Mechanism", message: bytes) -> "Tally":
+        return cls._restored(spec, tally_format.decode_message(spec, message))
+
+    def save(self, path: PathLike) -> None:
+        """Writes an Avro file that `load` and `beam-ldp estimate` read."""
+        with write_atomically(path) as file:
+            tally_format.write_file(file, [self._stored()])
+
+    @classmethod
+    def load(cls, spec: "Mechanism", path: PathLike) -> "Tally":
+        """The sum of a stored file's tallies, over all its keys and windows."""
+        with open_to_read(path) as file:
+            return cls._read(spec, BlockReader(file, str(path)))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if not isinstance(other, Tally):
+            return NotImplemented
+        total = self.copy()
+        total.merge(other)
+        return total
+
+    def __radd__(self, zero: Any) -> "Tally":
+        """Lets `sum(tallies)` work."""
+        return self.copy() if zero == 0 else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tally) and self.to_bytes() == other.to_bytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tally.from_bytes, (self.spec, self.to_bytes())
+
+    def __repr__(self) -> str:
+        kind = "simulated reports" if self.simulated else "reports"
+        return f"<Tally of {self.n:,} {kind} under spec {self.spec.fingerprint}>"
+
+    def _settled(self) -> Counters:
+        """The cells, with every waiting report added."""
+        if self._waiting:
+            cells = self._cells.dense()
+            self.spec._add(cells, np.concatenate(self._waiting).view(self.spec._dtype))
+            if not self._cells.is_dense:
+                self._cells = Counters.smallest(cells)
+            self._waiting, self._waiting_count = [], 0
+        return self._cells
+
+    def _dense(self) -> Cells:
+        return self._settled().dense()
+
+    def _stored(
+        self, key: str | None = None, window: tally_format.Window | None = None
+    ) -> tally_format.Stored:
+        counts = dict(self._counts)
+        return tally_format.Stored(
+            self.spec.fingerprint, key, window, counts, self.simulated, self._settled()
+        )
+
+    @classmethod
+    def _restored(cls, spec: "Mechanism", stored: tally_format.Stored) -> "Tally":
+        tally = cls(spec)
+        tally._counts.update(stored.counts)
+        tally._cells, tally.simulated = stored.cells, stored.simulated
+        return tally
+
+    @classmethod
+    def _read(cls, spec: "Mechanism", reader: BlockReader) -> "Tally":
+        total = cls(spec)
+        for stored in tally_format.read_disjoint(spec, reader):
+            total.merge(cls._restored(spec, stored))
+        return total

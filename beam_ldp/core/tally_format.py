@@ -1,0 +1,191 @@
+"""Tally format 1: one Avro record for each key and window."""
+
+import io
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import fastavro
+import numpy as np
+
+from .avro import BlockReader, message_header
+from .counters import Counters
+from .errors import InputError
+from .limits import MAX_BLOCK_BYTES
+from .wire import require_same_spec
+
+if TYPE_CHECKING:
+    from .spec import Mechanism
+
+COUNTERS = ("accepted", "rejected", "late", "duplicate")
+
+Window = tuple[datetime, datetime]
+
+_INSTANT = ["null", {"type": "long", "logicalType": "timestamp-micros"}]
+_FIELDS: tuple[tuple[str, Any, str], ...] = (
+    ("fingerprint", {"type": "fixed", "name": "Fingerprint", "size": 8}, "That of the spec."),
+    ("key", ["null", "string"], "The collector's public key, if any."),
+    ("window_start", _INSTANT, "Inclusive."),
+    ("window_end", _INSTANT, "Exclusive."),
+    ("counters", {"type": "map", "values": "long"}, f"Numbers of reports: {', '.join(COUNTERS)}."),
+    ("simulated", "boolean", "Whether any report came from a seed."),
+    ("size", "long", "The number of cells."),
+    (
+        "layout",
+        {"type": "enum", "name": "Layout", "symbols": ["dense", "sparse"]},
+        "How cells are kept.",
+    ),
+    (
+        "indices",
+        "bytes",
+        "If sparse: the rising little-endian uint32 indices of the non-zero cells.",
+    ),
+    ("width", "int", "Bytes in each value: 1, 2, 4 or 8."),
+    ("values", "bytes", "Little-endian signed integers: every cell, or one for each index."),
+    (
+        "checksum",
+        "long",
+        "CRC-32 of the counters (int64, little-endian, by name), indices and values.",
+    ),
+)
+SCHEMA = {
+    "type": "record",
+    "name": "beam_ldp.v1.Tally",
+    "fields": [{"name": name, "type": kind, "doc": doc} for name, kind, doc in _FIELDS],
+}
+_PARSED = fastavro.parse_schema(SCHEMA)
+
+
+class Stored(NamedTuple):
+    fingerprint: str
+    key: str | None
+    window: Window | None
+    counts: dict[str, int]
+    simulated: bool
+    cells: Counters
+
+
+def encode_message(stored: Stored) -> bytes:
+    message = io.BytesIO()
+    message.write(_header())
+    fastavro.schemaless_writer(message, _PARSED, _encode(stored))
+    return message.getvalue()
+
+
+def decode_message(spec: "Mechanism", message: bytes) -> Stored:
+    name = "The stored tally"
+    data = io.BytesIO(message)
+    if data.read(len(_header())) != _header():
+        raise InputError(
+            f"These bytes are not a {SCHEMA['name']}. Pass what Tally.to_bytes returned."
+        )
+    try:
+        record = fastavro.schemaless_reader(data, _PARSED, None)
+    except Exception:  # fastavro has no common error type.
+        raise _damaged(name) from None
+    if data.read(1):
+        raise _damaged(name)
+    return _decode(spec, record, name)
+
+
+def write_file(file: IO[bytes], tallies: Iterable[Stored]) -> None:
+    # A fixed sync marker makes equal tallies equal files; they are never read in ranges.
+    fastavro.writer(file, _PARSED, map(_encode, tallies), sync_marker=b"beam-ldp tally 1")
+
+
+def read_disjoint(spec: "Mechanism", reader: BlockReader) -> Iterator[Stored]:
+    """A file's tallies, to be summed. Refuses windows that overlap, as they share reports."""
+    if not reader.has_schema(SCHEMA):
+        raise InputError(
+            f"{reader.name} has another Avro schema than {SCHEMA['name']}. Pass a tally.avro."
+        )
+    windows: defaultdict[str | None, list[Window]] = defaultdict(list)
+    found = False
+    for records in reader.records(limit=MAX_BLOCK_BYTES + 8 * spec._cell_count):
+        for record in records:
+            stored = _decode(spec, record, reader.name)
+            if stored.window:
+                windows[stored.key].append(stored.window)
+            found = True
+            yield stored
+    if not found:
+        raise InputError(f"{reader.name} is truncated or holds no tally. Copy or write it again.")
+    if any(
+        later[0] < earlier[1]
+        for spans in windows.values()
+        for earlier, later in pairwise(sorted(spans))
+    ):
+        raise InputError(
+            f"{reader.name} holds windows that overlap, so their sum would count reports twice. "
+            "Store tallies of fixed windows."
+        )
+
+
+@cache
+def _header() -> bytes:
+    return message_header(SCHEMA)
+
+
+def _encode(stored: Stored) -> dict[str, Any]:
+    cells = Counters.smallest(stored.cells.dense())
+    largest = int(np.abs(cells.values).max(initial=0))
+    width = next(width for width in (1, 2, 4, 8) if largest < 2 ** (8 * width - 1))
+    start, end = stored.window or (None, None)
+    record = {
+        "fingerprint": bytes.fromhex(stored.fingerprint),
+        "key": stored.key,
+        "window_start": start,
+        "window_end": end,
+        "counters": dict(sorted(stored.counts.items())),
+        "simulated": stored.simulated,
+        "size": cells.size,
+        "layout": "dense" if cells.is_dense else "sparse",
+        "indices": b"" if cells.indices is None else cells.indices.astype("<u4").tobytes(),
+        "width": width,
+        "values": cells.values.astype(f"<i{width}").tobytes(),
+    }
+    return record | {"checksum": _checksum(record)}
+
+
+def _decode(spec: "Mechanism", record: Any, name: str) -> Stored:
+    require_same_spec(spec, record["fingerprint"].hex(), name)
+    size, width, counts = record["size"], record["width"], record["counters"]
+    sparse = record["layout"] == "sparse"
+    filled = len(record["indices"]) // 4 if sparse else size
+    if (
+        size != spec._cell_count
+        or width not in (1, 2, 4, 8)
+        or len(record["indices"]) != 4 * filled * sparse
+        or len(record["values"]) != width * filled
+        or not counts.keys() >= set(COUNTERS)
+        or min(counts.values()) < 0
+        or record["checksum"] != _checksum(record)
+    ):
+        raise _damaged(name)
+    indices = np.frombuffer(record["indices"], "<u4").astype(np.int64)
+    if (np.diff(indices, append=size) <= 0).any():
+        raise _damaged(name)
+    values = np.frombuffer(record["values"], f"<i{width}").astype(np.int64)
+    window = (record["window_start"], record["window_end"])
+    cells = Counters(size, indices if sparse else None, values)
+    return Stored(
+        spec.fingerprint,
+        record["key"],
+        window if all(window) else None,
+        counts,
+        record["simulated"],
+        cells,
+    )
+
+
+def _checksum(record: dict[str, Any]) -> int:
+    counts = np.array([count for _, count in sorted(record["counters"].items())], "<i8")
+    return zlib.crc32(record["values"], zlib.crc32(counts.tobytes() + record["indices"]))
+
+
+def _damaged(name: str) -> InputError:
+    return InputError(f"{name} is truncated or damaged. Copy it again, or tally the reports again.")

@@ -1,0 +1,88 @@
+"""Turns users' values, in any container, into canonical text."""
+
+import numbers
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .arrays import Ints
+from .errors import InputError
+
+
+def as_text(value: Any) -> str | None:
+    """A value's canonical text, or None if it is missing or cannot be text.
+
+    `7`, `numpy.int64(7)`, `7.0` and `"7"` are one value; `"007"` and `"NA"` stay as typed.
+    """
+    if isinstance(value, bytes):
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            return None
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", str.__str__(value))
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return None
+        # pandas stores an integer column that has gaps as floats.
+        return str(int(value)) if float(value).is_integer() else str(value)
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, Iterable):
+        raise InputError(f"A value must be text or a number, not a {type(value).__name__}.")
+    return as_text(str(value))
+
+
+def is_array(values: Any) -> bool:
+    """Whether this is a NumPy, pandas or Arrow array, told without importing the last two."""
+    return (
+        hasattr(values, "__array__")
+        and hasattr(values, "__len__")
+        and not isinstance(values, str | bytes)
+    )
+
+
+def distinct_texts(values: Iterable[Any], name: str = "values") -> tuple[list[str | None], Ints]:
+    """Returns (texts, codes) such that value i is texts[codes[i]], converting each only once."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list or an array, not one {type(values).__name__}.")
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name} must have one dimension. Pass a single column.")
+    distinct, codes = _factorise(values)
+    return [as_text(value) for value in distinct], codes
+
+
+def _factorise(values: Any) -> tuple[Iterable[Any], Ints]:
+    if hasattr(values, "factorize"):  # pandas
+        if values.dtype != object:
+            codes, distinct = values.factorize(use_na_sentinel=False)
+            return distinct, codes
+    elif hasattr(values, "to_pylist"):  # Arrow
+        return _factorise_arrow(values)
+    elif isinstance(values, np.ndarray) and values.dtype.kind in "iufbM":
+        return np.unique(values, return_inverse=True)
+    keys = values.tolist() if hasattr(values, "tolist") else list(values)
+    if not set(map(type, keys)) <= {str, int, bytes}:
+        keys = [as_text(key) for key in keys]  # As dictionary keys, True and 1 would be one.
+    positions = {key: position for position, key in enumerate(dict.fromkeys(keys))}
+    return positions, np.fromiter(map(positions.__getitem__, keys), np.intp, len(keys))
+
+
+def _factorise_arrow(values: Any) -> tuple[Iterable[Any], Ints]:
+    import pyarrow as pa
+
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if pa.types.is_nested(values.type):
+        raise InputError("A value must be text or a number, not a list or a record.")
+    if not pa.types.is_dictionary(values.type):
+        values = values.dictionary_encode()
+    distinct = [*values.dictionary.to_pylist(), None]
+    codes = values.indices.cast(pa.int64()).fill_null(len(distinct) - 1)
+    return distinct, codes.to_numpy()

@@ -1,0 +1,1 @@
+"""Frequency oracles: mechanisms over a known domain, one file for each family."""

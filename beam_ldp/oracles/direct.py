@@ -1,0 +1,41 @@
+"""Direct encoding, or generalised randomised response."""
+
+import numpy as np
+
+from ..core.arrays import Bools, Cells, Ints, Rows, select
+from ..core.entropy import Entropy
+from ..core.payload import Field, pack
+from .oracle import MixtureOracle
+
+
+class DirectEncoding(MixtureOracle):
+    """Sends the item itself or a uniform one. The best oracle for small domains.
+
+    Guarantee: epsilon-local DP, for any two values.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: that of `MixtureOracle`. The outputs are the d items and each owns itself, so R = d.
+    """
+
+    name = "de"
+    title = "direct encoding"
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return (Field("item", self._size),)
+
+    @property
+    def _spread(self) -> int:
+        return self._size
+
+    @property
+    def _overlap(self) -> int:
+        return 0
+
+    def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
+        uniform = entropy.below(self._size, len(items))
+        return pack(self._dtype, item=select(truthful, items, uniform))
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        np.add.at(cells, rows["item"], 1)

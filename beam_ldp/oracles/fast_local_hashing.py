@@ -1,0 +1,92 @@
+"""Local hashing from a public pool of hashes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
+from ..core.entropy import Entropy
+from ..core.estimates import Debiased
+from ..core.hashing import MAX_HASH_SEED, splitmix64
+from ..core.payload import Field, pack
+from ..core.spec import BEST
+from .local_hashing import LocalHashing, best_buckets, hash_items
+
+_MAX_BUCKETS = 2**16
+_MAX_POOL = 2**18
+_DEFAULT_POOL = 10_000
+_DEFAULT_CELLS = 2**22
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastLocalHashing(LocalHashing):
+    """Local hashing that picks one of k public hashes (Cormode, Maddock and Maple 2021).
+
+    Adding a report is one increment, but the pool's collisions do not average out: estimates are
+    unbiased over the draw of the pool, and one pool repeats its error in every run. The standard
+    errors include it. Draw a new pool for each collection.
+
+    Guarantee: epsilon-local DP, for any two values, whatever the pool.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: that of `LocalHashing`.
+
+    Args:
+        g: the number of buckets. By default, that of least variance.
+        k: the pool's size. By default 10,000, or fewer if g is large.
+        hash_seed: the pool's public seed, by default a random one. It plays no part in the noise.
+    """
+
+    name = "flh"
+    title = "fast local hashing"
+
+    g: int = BEST
+    k: int = BEST
+    hash_seed: int = BEST
+
+    def _settle(self) -> None:
+        self._settle_integer("g", 2, _MAX_BUCKETS, best_buckets(self.epsilon, _MAX_BUCKETS))
+        self._settle_integer("k", 1, _MAX_POOL, min(_DEFAULT_POOL, _DEFAULT_CELLS // self.g))
+        self._settle_integer("hash_seed", 0, MAX_HASH_SEED, int(Entropy().below(2**32, 1)[0]))
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return Field("hash", self.k), Field("bucket", self.g)
+
+    @property
+    def _cell_count(self) -> int:
+        return self.k * self.g
+
+    @cached_property
+    def _pool(self) -> Ints:
+        """A row for each bit of an item and a column for each hash."""
+        positions = np.arange(self._item_bits)[:, None] + 32 * np.arange(self.k)
+        return (splitmix64(self.hash_seed, positions) % self.g).astype(unsigned_for(self.g))
+
+    def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
+        picks = entropy.below(self.k, len(items))
+        hashed = hash_items(self._pool.take(picks, axis=1), items, self.g)
+        return pack(self._dtype, hash=picks, bucket=self._bucket(hashed, truthful, entropy))
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        np.add.at(cells, rows["hash"].astype(np.intp) * self.g + rows["bucket"], 1)
+
+    def _debias(self, cells: Cells, n: int) -> Debiased:
+        from .kernels import add_pool_counts
+
+        supporters = np.zeros(self._size, np.int64)
+        add_pool_counts(supporters, cells.reshape(self.k, self.g), self._pool.T.copy())
+        estimate, noise, slope = self._support.debias(supporters, n)
+
+        # Two users who share another value and a hash collide with an item together. Each ordered
+        # pair of such users adds `per_pair` to the item's variance.
+        per_pair = 1 / (self.k * (self.g - 1))
+        pairs = estimate * (estimate - 1) - (noise + slope * estimate)
+        # Each entry of `pairs` is too large, on average, by the very variance being estimated.
+        all_pairs = pairs.sum() / (1 + (self._size - 1) * per_pair)
+        own_pairs = np.maximum(pairs - per_pair * all_pairs, 0)
+        return Debiased(
+            estimate, noise + per_pair * np.clip(all_pairs - own_pairs, 0, n * n), slope
+        )

@@ -1,0 +1,55 @@
+"""The Hadamard mechanism with t coefficients."""
+
+import math
+
+from ..core.arrays import Cells, Rows
+from ..core.estimates import Debiased
+from .walsh import MAX_BITS, ParityHashing
+
+
+class HadamardMechanism(ParityHashing):
+    """Sends t Hadamard coefficients of the item, randomised together (Cormode et al. 2021).
+
+    The device is that of `WalshLocalHashing`. The server adds t terms in place of 2**t - 1, which
+    is quicker and, for t over 1, less accurate.
+
+    Guarantee: epsilon-local DP, for any two values.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: that of `LocalHashing`, with g = 2**t.
+
+    Args:
+        t: the number of coefficients. By default, that of least variance.
+    """
+
+    name = "hm"
+    title = "Hadamard mechanism"
+
+    def _settle(self) -> None:
+        gain = math.expm1(self.epsilon)
+        best = min(range(1, MAX_BITS + 1), key=lambda t: (gain + 2**t) ** 2 / t)
+        self._settle_integer("t", 1, MAX_BITS, best)
+
+    @property
+    def _noise_and_slope(self) -> tuple[float, float]:
+        t, a = self.t, self._truthfulness
+        return float(1 / (t * a * a)), float((t - 1) / (t * a) - 1)
+
+    @property
+    def _mean_variance(self) -> float:
+        noise, slope = self._noise_and_slope
+        return noise + slope / self._size
+
+    @property
+    def _updates_per_report(self) -> int:
+        return self.t
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        from .kernels import add_hadamard_terms
+
+        add_hadamard_terms(cells, rows["masks"], rows["bucket"])
+
+    def _debias(self, cells: Cells, n: int) -> Debiased:
+        noise, slope = self._noise_and_slope
+        return Debiased(self._correlations(cells, self.t), n * noise, slope)

@@ -1,0 +1,87 @@
+"""Local hashing with hashes that are linear over GF(2), decoded by one Walsh transform."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Bools, Cells, Ints, Rows, parity, unsigned_for, walsh_transform
+from ..core.entropy import Entropy
+from ..core.estimates import Debiased
+from ..core.payload import Field, pack
+from ..core.spec import BEST
+from .local_hashing import LocalHashing, hashing_noise
+
+MAX_BITS = 16
+# Each further bit doubles the Walsh server's work, so a larger t must be asked for.
+_MAX_DEFAULT_BITS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParityHashing(LocalHashing):
+    """Hashes into g = 2**t buckets: bit i of the hash is the parity of the item under mask i.
+
+    The masks are uniform, so two items collide with chance exactly 1/g.
+    """
+
+    t: int = BEST
+
+    @property
+    def g(self) -> int:
+        return 2**self.t
+
+    @property
+    def _cell_count(self) -> int:
+        return 2**self._item_bits
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return Field("masks", self._cell_count, self.t), Field("bucket", self.g)
+
+    def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
+        masks = entropy.below(self._cell_count, self.t * len(items)).reshape(self.t, -1)
+        hashed = np.zeros(len(items), unsigned_for(self.g))
+        for mask in masks[::-1]:
+            hashed += hashed + parity(mask & items)
+        return pack(self._dtype, masks=masks.T, bucket=self._bucket(hashed, truthful, entropy))
+
+    def _correlations(self, cells: Cells, terms: int) -> np.ndarray:
+        """Estimates from cells to which each report added `terms` signed Walsh coefficients."""
+        return walsh_transform(cells)[: self._size] / float(terms * self._truthfulness)
+
+
+class WalshLocalHashing(ParityHashing):
+    """Within a few percent of OLH's variance, in time O(n g + d log d) and not O(n d).
+
+    A report supports x if all t bits of its bucket match the hash of x. That indicator is a sum
+    of g Walsh functions of x, so the server adds their coefficients and transforms once.
+
+    Guarantee: epsilon-local DP, for any two values.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: that of `LocalHashing`, with g = 2**t.
+
+    Args:
+        t: the bits in a bucket. By default, that of least variance up to 12.
+    """
+
+    name = "wlh"
+    title = "Walsh local hashing"
+
+    def _settle(self) -> None:
+        best = min(range(1, _MAX_DEFAULT_BITS + 1), key=lambda t: hashing_noise(self.epsilon, 2**t))
+        self._settle_integer("t", 1, MAX_BITS, best)
+
+    @property
+    def _updates_per_report(self) -> int:
+        return self.g - 1
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        from .kernels import add_walsh_terms
+
+        add_walsh_terms(cells, rows["masks"], rows["bucket"])
+
+    def _debias(self, cells: Cells, n: int) -> Debiased:
+        return Debiased(
+            self._correlations(cells, self.g - 1), n * self._support.noise, self._support.slope
+        )
