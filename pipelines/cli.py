@@ -1,0 +1,225 @@
+"""The beam-ldp command. Jobs are imported when they run, so that --help is instant."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from . import options as opt
+from .console import counted
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # Rich's tracebacks can show variables, and so private values.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_BEAM_COMMANDS = ("demo", "estimate")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from beam_ldp import __version__
+
+        print(f"beam-ldp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Count things without seeing who did what: local differential privacy on Apache Beam."""
+
+
+@app.command()
+def demo(
+    context: typer.Context,
+    output: opt.OutputFolder,
+    seed: opt.Seed = None,
+    runner: opt.Runner = "local",
+) -> None:
+    """Run the whole path on the bundled table of flights."""
+    from beam_ldp.beam.storage import Draft
+
+    from .demo import run_demo
+    from .estimate import Engine
+
+    with Draft(output) as draft:
+        text = run_demo(draft, Engine(runner, context.obj), seed)
+    _show_results(text, output)
+
+
+@app.command()
+def spec(
+    epsilon: opt.Epsilon,
+    output: opt.OutputFile,
+    mechanism: opt.MechanismName = "auto",
+    domain: opt.DomainTable = None,
+    domain_size: opt.DomainSize = None,
+    settings: opt.Settings = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.HashSeed = None,
+) -> None:
+    """Write the public spec that devices and analysts share."""
+    from .spec import Recipe, describe, read_domain
+    from .tables import Table
+
+    recipe = Recipe(mechanism, epsilon, settings or (), seed)
+    _refuse_overwriting(output, domain)
+    table = (
+        Table(domain, column, count_column, encoding=encoding, counts_users=False)
+        if domain
+        else None
+    )
+    made = recipe.build(read_domain(table, domain_size))
+    made.save(output)
+    print(f"Wrote {output}: {describe(made)}.")
+
+
+@app.command()
+def randomise(
+    spec_path: opt.SpecPath,
+    table: opt.TablePath,
+    output: opt.OutputFile,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    time_column: opt.TimeColumn = None,
+    time_format: opt.TimeFormat = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """Play a table's users as devices, and write their reports as Avro."""
+    from beam_ldp import load_spec
+
+    from .randomise import write_reports
+    from .tables import Table, read_population
+
+    loaded = load_spec(spec_path)
+    _refuse_overwriting(output, spec_path, table)
+    source = Table(table, column, count_column, time_column, encoding, time_format)
+    population = read_population(source, loaded.time_resolution)
+    write_reports(loaded, population, output, seed)
+    kind = "report" if seed is None else "simulated report"
+    print(f"Wrote {output}: {counted(population.users, kind)}.")
+
+
+app.command("randomize", hidden=True)(randomise)
+
+
+@app.command()
+def estimate(
+    context: typer.Context,
+    spec_path: opt.SpecPath,
+    inputs: opt.Inputs,
+    output: opt.OutputFolder,
+    postprocess: opt.Postprocess = None,
+    max_rejected: opt.MaxRejected = "1%",
+    runner: opt.Runner = "local",
+) -> None:
+    """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from beam_ldp import load_spec
+    from beam_ldp.analysis.postprocessing import require_rule
+    from beam_ldp.beam.storage import Draft
+
+    from .estimate import Engine, parse_share, tally_inputs
+    from .output import publish_estimates
+
+    loaded, share = load_spec(spec_path), parse_share(max_rejected)
+    rule = None if postprocess is None else require_rule(postprocess)
+    with Draft(output) as draft:
+        tally = tally_inputs(loaded, inputs, draft, Engine(runner, context.obj), share)
+        text = publish_estimates(draft, tally, rule)
+    _show_results(text, output)
+
+
+@app.command()
+def simulate(
+    table: opt.TablePath,
+    epsilon: opt.Epsilon,
+    output: opt.OutputFolder,
+    mechanism: opt.MechanismName = "auto",
+    settings: opt.Settings = None,
+    domain: opt.DomainTable = None,
+    domain_size: opt.DomainSize = None,
+    users: opt.Users = None,
+    top: opt.Top = 10,
+    postprocess: opt.Postprocess = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """See how accurate a collection would be, on a table whose truth is known."""
+    from beam_ldp.analysis.postprocessing import require_rule
+    from beam_ldp.beam.storage import Draft
+
+    from .output import publish_simulation
+    from .simulate import sample, tally_users
+    from .spec import Recipe, describe, read_domain
+    from .tables import Table, read_population
+
+    recipe = Recipe(mechanism, epsilon, settings or (), seed)
+    rule = None if postprocess is None else require_rule(postprocess)
+    source = Table(table, column, count_column, encoding=encoding)
+    listing = (
+        replace(source, pattern=domain, count_column=None, counts_users=False) if domain else None
+    )
+    with Draft(output) as draft:
+        given, population = read_domain(listing, domain_size), read_population(source)
+        made = recipe.build(population.domain() if given is None else given)
+        if users is not None:
+            population = sample(population, users, seed)
+        text = publish_simulation(draft, tally_users(made, population, seed), population, rule, top)
+    _show_results(f"Simulated {describe(made)}.\n\n{text}", output)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 on success, and with 2 and one message on bad input."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for_beam: list[str] = []
+    if "--" in arguments and arguments[0] in _BEAM_COMMANDS:
+        split = arguments.index("--")
+        arguments, for_beam = arguments[:split], arguments[split + 1 :]
+    try:
+        app(arguments, prog_name="beam-ldp", obj=for_beam)
+    except ValueError as error:
+        from beam_ldp import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def console_main() -> None:
+    """The installed command: `main`, and what only a process of its own may change."""
+    # Unwind on SIGTERM too, so that drafts are removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Importing Beam without its GCP extra logs a warning about BigQuery, which is never used.
+    logging.getLogger().addFilter(lambda record: "apitools" not in record.getMessage())
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    main()
+
+
+def _refuse_overwriting(output: str, *patterns: str | None) -> None:
+    from beam_ldp import InputError
+    from beam_ldp.core.files import match_local
+
+    sources = [path for pattern in patterns if pattern for path in match_local(pattern).values()]
+    if os.path.exists(output) and any(os.path.samefile(output, source) for source in sources):
+        raise InputError(f"{output} is also an input. Give the output another name.")
+
+
+def _show_results(text: str, folder: str) -> None:
+    print(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")

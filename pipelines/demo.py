@@ -1,0 +1,39 @@
+"""The `demo` job: the whole path, from a spec to estimates, on the bundled flights table."""
+
+import os
+from importlib import resources
+
+from beam_ldp.beam.storage import Draft, is_local
+from beam_ldp.core.errors import InputError
+from beam_ldp.oracles.choose import choose
+
+from .estimate import Engine, tally_inputs
+from .output import publish_simulation
+from .randomise import write_reports
+from .spec import describe
+from .tables import Table, read_population
+
+_EPSILON = 3
+
+
+def run_demo(draft: Draft, engine: Engine, seed: int | None) -> str:
+    if not is_local(draft.folder):
+        raise InputError(
+            f"The demo writes to this computer, not to {draft.folder}. Name a local folder."
+        )
+    with resources.as_file(
+        resources.files(__package__) / "assets" / "quickstart_flights.csv"
+    ) as path:
+        flights = read_population(Table(str(path), column="dest", count_column="count"))
+    print(f"Where did {flights.users:,} flights from New York go in 2013? No flight will say.")
+
+    spec = choose(epsilon=_EPSILON, domain=flights.domain())
+    print(f"1. The analyst publishes a spec: {describe(spec)}.")
+    reports = os.path.join(draft.scratch, "reports.avro")
+    write_reports(spec, flights, reports, seed)
+    print("2. Each flight randomises its destination and sends an Avro report.")
+    tally = tally_inputs(spec, [reports], draft, engine, max_rejected=0)
+    print("3. Beam combines the reports.\n")
+
+    tally.simulated = True
+    return publish_simulation(draft, tally, flights, rule=None, top=10)

@@ -1,0 +1,122 @@
+"""The command line's arguments and options, each defined once."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+_TABLES = "Reading tables"
+
+SpecPath = Annotated[str, Argument(metavar="SPEC", help="A file that `beam-ldp spec` wrote.")]
+TablePath = Annotated[
+    str,
+    Argument(
+        metavar="TABLE",
+        help="CSV or TSV (also gzipped), JSON Lines, Parquet or Avro; a path or a glob.",
+    ),
+]
+Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="INPUT...",
+        help="Report files, or tallies that earlier runs stored; paths or globs.",
+    ),
+]
+
+OutputFolder = Annotated[
+    str, Option("-o", "--output", metavar="DIR", help="The folder for the results.")
+]
+OutputFile = Annotated[str, Option("-o", "--output", metavar="FILE", help="The file to write.")]
+
+MechanismName = Annotated[
+    str,
+    Option(
+        "--mechanism", metavar="NAME", help="auto, de, sue, oue, blh, olh, flh, hm, hr, wlh or ss."
+    ),
+]
+Epsilon = Annotated[
+    float, Option("--epsilon", help="The privacy loss of one report, from 0.01 to 20.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A parameter of the mechanism. May be repeated."),
+]
+DomainTable = Annotated[
+    str | None,
+    Option(
+        "--domain", metavar="TABLE", help="A table whose distinct values are the public domain."
+    ),
+]
+DomainSize = Annotated[
+    int | None, Option("--domain-size", metavar="D", help="Count the integers below D.")
+]
+
+Column = Annotated[
+    str | None,
+    Option(
+        "--column",
+        help="The values' column. By default `value`, or the only one.",
+        rich_help_panel=_TABLES,
+    ),
+]
+CountColumn = Annotated[
+    str | None,
+    Option("--count-column", help="A row stands for this many users.", rich_help_panel=_TABLES),
+]
+TimeColumn = Annotated[
+    str | None,
+    Option(
+        "--time-column",
+        help="Each row's event time; UTC unless it has a zone.",
+        rich_help_panel=_TABLES,
+    ),
+]
+TimeFormat = Annotated[
+    str | None,
+    Option(
+        "--time-format",
+        help="A strptime layout, or `unix`, for times that are ambiguous.",
+        rich_help_panel=_TABLES,
+    ),
+]
+Encoding = Annotated[
+    str, Option("--encoding", help="The encoding of a text table.", rich_help_panel=_TABLES)
+]
+
+Seed = Annotated[
+    int | None,
+    Option("--seed", metavar="N", help="Make the run repeatable, and mark it a simulation."),
+]
+HashSeed = Annotated[
+    int | None, Option("--seed", metavar="N", help="Make a mechanism's public hashes repeatable.")
+]
+Users = Annotated[
+    int | None, Option("--users", metavar="N", help="Draw a sample of N users, with replacement.")
+]
+Top = Annotated[
+    int,
+    Option("--top", min=1, max=10**6, metavar="K", help="How many top values to show and score."),
+]
+Postprocess = Annotated[
+    str | None,
+    Option(
+        "--postprocess",
+        metavar="NAME",
+        help="non-negative, base-cut, norm, norm-mul, norm-sub, norm-cut, power-law or empirical-bayes.",
+    ),
+]
+MaxRejected = Annotated[
+    str,
+    Option(
+        "--max-rejected",
+        metavar="SHARE",
+        help="Fail if more reports than this are malformed: 1% or 0.01.",
+    ),
+]
+Runner = Annotated[
+    str,
+    Option(
+        "--runner",
+        metavar="NAME",
+        help="`local` runs in this process, offline. Or name a Beam runner.",
+    ),
+]

@@ -1,0 +1,30 @@
+"""The `randomise` job: a table's users become a file of reports."""
+
+import os
+import shutil
+
+from beam_ldp.core.entropy import Entropy
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.files import write_atomically
+from beam_ldp.core.report_files import ReportWriter
+from beam_ldp.core.spec import Mechanism
+from beam_ldp.core.wire import record_dtype
+
+from .devices import play, require_playable
+from .tables import Population
+
+
+def write_reports(spec: Mechanism, population: Population, output: str, seed: int | None) -> None:
+    require_playable(population, "Split the table.")
+    needed = population.users * record_dtype(spec).itemsize
+    entropy = Entropy(seed)
+    with write_atomically(output) as file:
+        free = shutil.disk_usage(os.path.dirname(file.name)).free
+        if needed > free:
+            raise InputError(
+                f"{output} would take {needed / 1e9:,.1f} GB, and its disk has {free / 1e9:,.1f} "
+                "GB free. Use a mechanism with shorter reports, or another disk."
+            )
+        writer = ReportWriter(file, spec, entropy)
+        for reports in play(spec, population, entropy, shuffle=True):
+            writer.write(reports)

@@ -1,0 +1,54 @@
+"""Whole numbers of users, as people type them."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+
+from beam_ldp.core.arrays import Cells
+from beam_ldp.core.limits import MAX_USERS_PER_TABLE
+
+from .columns import Column
+
+_GROUPED = re.compile(
+    r"""[1-9][0-9]{0,2}
+    (?: ([,'\u2019_\s]) (?:[0-9]{2,3}\1)* [0-9]{3} (?:\.0+ | ,0{1,2})?  # 1,234 or 1 234
+      | (?:\.[0-9]{3}){2,}                                             # 1.234.567
+      | (?:\.[0-9]{3})+ ,0{1,2} )                                      # 1.234,00""",
+    re.VERBOSE,
+)
+_DECIMAL_PART = re.compile(r"(\.0+|,0{1,2})$")
+_THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+
+
+def parse_counts(column: Column) -> Cells:
+    counts = np.empty(len(column.texts), np.int64)
+    for code, text in enumerate(column.texts):
+        try:
+            counts[code] = _count(text.strip())
+        except ValueError as problem:
+            raise column.error(code, f"the count {problem}") from None
+    return counts[column.codes]
+
+
+def _count(text: str) -> int:
+    mend = "Write a whole number of users, 0 or more."
+    if not text:
+        raise ValueError(f"is empty. {mend}")
+    if _THOUSANDS_OR_FRACTION.fullmatch(text):
+        raise ValueError(f"has a dot that could mark thousands or a fraction. Remove it. {mend}")
+    if _GROUPED.fullmatch(text.lstrip("+-")):
+        whole = text if text.count(".") > 1 and "," not in text else _DECIMAL_PART.sub("", text)
+        text = re.sub("[^-0-9]", "", whole)
+    text = text.replace(",", ".")
+    if not _NUMBER.fullmatch(text):
+        raise ValueError(f"is not a number. {mend}")
+    number = Decimal(text)
+    if number < 0:
+        raise ValueError(f"is negative. {mend}")
+    if number > MAX_USERS_PER_TABLE:
+        raise ValueError(f"is over the limit of {MAX_USERS_PER_TABLE:,} users. Check the column.")
+    if number != int(number):
+        raise ValueError(f"is fractional. {mend}")
+    return int(number)

@@ -1,0 +1,73 @@
+"""CSV and TSV. Rows are numbered as a spreadsheet would number them."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain, compress, islice
+from operator import itemgetter
+
+import numpy as np
+
+from beam_ldp.core.arrays import Ints
+from beam_ldp.core.errors import InputError
+
+from .columns import BATCH_ROWS, Batch, Table
+from .layout import SAMPLE_LINES, Layout, find_layout, parse
+from .text import open_lines
+
+# A last line of our own. If it does not come back as a row, an open quote swallowed it.
+_END = "\ue000end"
+
+
+def read_delimited(table: Table, path: str) -> Iterator[Batch]:
+    with open_lines(path, table.encoding) as lines:
+        sample = list(islice(lines, SAMPLE_LINES))
+        layout = find_layout(table, path, sample)
+        reader = islice(
+            parse(chain(sample, lines, [_END]), layout.separator), layout.header_row, None
+        )
+        first = layout.header_row + 1
+        while True:
+            rows: list[list[str]] = []
+            try:
+                rows.extend(islice(reader, BATCH_ROWS))
+            except csv.Error:
+                raise InputError(
+                    f"{path}, row {first + len(rows)}: a cell is over {csv.field_size_limit():,} "
+                    "characters. Shorten it, or close its quote."
+                ) from None
+            finished = bool(rows) and rows[-1] == [_END]
+            if not finished and (not rows or "".join(rows[-1]).endswith(_END)):
+                raise InputError(
+                    f"{path}, row {first + len(rows) - 1}: a quote is never closed. Close it."
+                )
+            yield _batch(path, layout, rows[:-1] if finished else rows, first)
+            if finished:
+                return
+            first += len(rows)
+
+
+def _batch(path: str, layout: Layout, rows: list[list[str]], first: int) -> Batch:
+    filled = list(map(bool, map(str.strip, map("".join, rows))))
+    numbers = first + np.flatnonzero(filled)
+    rows = list(compress(rows, filled))
+    _require_widths(path, layout, rows, numbers)
+    cells = {
+        role: list(map(str.strip, map(itemgetter(place), rows)))
+        for role, place in layout.columns.items()
+    }
+    return Batch(path, numbers, cells, layout.header)
+
+
+def _require_widths(path: str, layout: Layout, rows: list[list[str]], numbers: Ints) -> None:
+    """Rows may add empty cells, or leave out last ones that are not wanted."""
+    named = max(place for place, name in enumerate(layout.header) if name) + 1
+    least = max(max(layout.columns.values()) + 1, min(named, 2))
+    widths = np.fromiter(map(len, rows), np.intp, len(rows))
+    for position in np.flatnonzero((widths < least) | (widths > named)).tolist():
+        row = rows[position]
+        if len(row) < least or "".join(row[len(layout.header) :]).strip():
+            raise InputError(
+                f"{path}, row {numbers[position]}: the header has {named} cells but this row has "
+                f"{len(row)}. Put quotes round a cell that holds the separator; remove a line of "
+                "notes."
+            )

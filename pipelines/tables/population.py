@@ -1,0 +1,184 @@
+"""A table's rows, summed into how many users hold each value at each time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from beam_ldp.core.arrays import Cells, Ints
+from beam_ldp.core.avro import MAGIC as AVRO_MAGIC
+from beam_ldp.core.domain import OTHER, OutsideDomainError
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.files import match_local, open_to_read
+from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
+from beam_ldp.core.spec import Mechanism
+from beam_ldp.core.times import ABSENT, floor_to
+
+from ..console import counted, note, progress
+from .columns import Batch, Column, Table, folded
+from .counts import parse_counts
+from .dates import TimeParser
+from .delimited import read_delimited
+from .records import read_avro, read_json_lines, read_parquet
+
+_TOTAL_LABELS = ("total", "totals", "grand total", "sum", "")
+
+
+@dataclass(frozen=True)
+class Population:
+    """counts[i] users hold values[codes[i]] at times[i]. The value of an empty cell is ""."""
+
+    name: str
+    values: list[str]
+    places: list[str]
+    codes: Ints
+    counts: Cells
+    times: Cells
+
+    @property
+    def users(self) -> int:
+        return int(self.counts.sum())
+
+    def domain(self) -> list[str]:
+        """The distinct values. They are sorted, so a spec does not show which are frequent."""
+        if OTHER in self.values:
+            place = self.places[self.values.index(OTHER)]
+            raise InputError(
+                f"{place}: {OTHER} is the name for unlisted values. Rename or remove it."
+            )
+        if not any(self.values):
+            raise InputError(
+                f"{self.name} has only empty values. Name another column with --column."
+            )
+        return list(filter(None, self.values))
+
+    def items(self, spec: Mechanism) -> Ints:
+        """What `spec` randomises for each entry."""
+        try:
+            return spec._encode([value or None for value in self.values])[self.codes]
+        except OutsideDomainError as error:
+            raise InputError(
+                f"{self.places[error.position]}: the value is not one of the integers below the "
+                "domain's size. Raise --domain-size, or list the values with --domain."
+            ) from None
+
+
+def read_population(table: Table, time_resolution: int = 1) -> Population:
+    paths = list(match_local(table.pattern).values())
+    values = _Values()
+    parts = []
+    users = 0.0
+    with progress("Reading"):
+        for path in paths:
+            for codes, counts, times in _read_file(table, path, values):
+                users += counts.sum(dtype=float)
+                if users > MAX_USERS_PER_TABLE:
+                    raise InputError(
+                        f"{path} holds over {MAX_USERS_PER_TABLE:,} users, the limit. Check the "
+                        "counts."
+                    )
+                floored = np.where(times == ABSENT, ABSENT, floor_to(time_resolution, times))
+                parts.append(_summed(codes, counts, floored))
+    if not parts:
+        raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
+    codes, counts, times = map(np.concatenate, zip(*parts, strict=True))
+    if "" in values.codes:
+        blank = values.codes[""]
+        rest = counted(int(counts[codes == blank].sum()), "user")
+        note(
+            f"{values.places[blank]}: the value is empty ({rest} in all). An empty value is "
+            "unlisted."
+        )
+    if table.time_column and (untimed := int(counts[times == ABSENT].sum())):
+        note(
+            f"{table.pattern}: the time is empty for {counted(untimed, 'user')}. Their reports "
+            "carry no time."
+        )
+    # Sorted, so that a seeded run does not depend on the order of the rows.
+    texts = sorted(values.codes)
+    order = [values.codes[text] for text in texts]
+    places = [values.places[code] for code in order]
+    return Population(
+        table.pattern, texts, places, *_summed(np.argsort(order)[codes], counts, times)
+    )
+
+
+class _Values:
+    """The distinct values so far, and where each first stood."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+        self.places: list[str] = []
+
+    def encode(self, column: Column) -> Ints:
+        for code, text in enumerate(column.texts):
+            if text in self.codes:
+                continue
+            if len(text.encode(errors="replace")) > MAX_VALUE_BYTES:
+                raise column.error(
+                    code, f"the value is over the limit of {MAX_VALUE_BYTES:,} bytes. Shorten it."
+                )
+            if len(self.codes) == MAX_DOMAIN:
+                raise column.error(
+                    code, f"a table may hold {MAX_DOMAIN:,} distinct values. Split it."
+                )
+            self.codes[text] = len(self.codes)
+            self.places.append(column.batch.place(int(column.first[code])))
+        return np.array([self.codes[text] for text in column.texts], np.int64)[column.codes]
+
+
+def _read_file(table: Table, path: str, values: _Values) -> Iterator[tuple[Ints, Cells, Cells]]:
+    clock = TimeParser(table.time_format)
+    rows = users = 0
+    total_row = None
+    for batch in _batches(table, path):
+        size = len(batch.rows)
+        if not size:
+            continue
+        if (
+            not rows
+            and not table.count_column
+            and "count" in map(folded, batch.header)
+            and table.counts_users
+        ):
+            note(
+                f"{path}: each row counts as one user. To use its count column, pass "
+                "--count-column count."
+            )
+        column = batch.column("value")
+        counts = (
+            parse_counts(batch.column("count")) if table.count_column else np.ones(size, np.int64)
+        )
+        times = clock.parse(batch.column("time")) if table.time_column else np.full(size, ABSENT)
+        yield values.encode(column), counts, times
+        rows, users = rows + size, users + int(counts.sum())
+        is_total = (
+            folded(column.texts[column.codes[-1]]).rstrip(":") in _TOTAL_LABELS
+            and users == 2 * counts[-1]
+        )
+        total_row = batch.place(-1) if is_total and rows > 2 else None
+    if total_row:
+        raise InputError(
+            f"{total_row}: this is the total of the rows above, and would count twice. Remove it."
+        )
+
+
+def _batches(table: Table, path: str) -> Iterator[Batch]:
+    with open_to_read(path) as file:
+        magic = file.read(4)
+    name = path.lower().removesuffix(".gz")
+    if magic == AVRO_MAGIC or name.endswith(".avro"):
+        return read_avro(table, path)
+    if magic == b"PAR1" or name.endswith(".parquet"):
+        return read_parquet(table, path)
+    if name.endswith((".jsonl", ".ndjson", ".json")):
+        return read_json_lines(table, path)
+    return read_delimited(table, path)
+
+
+def _summed(codes: Ints, counts: Cells, times: Cells) -> tuple[Ints, Cells, Cells]:
+    """One entry for each time and value, in that order."""
+    order = np.lexsort((codes, times))
+    codes, times = codes[order], times[order]
+    starts = np.flatnonzero(np.r_[True, (codes[1:] != codes[:-1]) | (times[1:] != times[:-1])])
+    return codes[starts], np.add.reduceat(counts[order], starts), times[starts]
