@@ -101,7 +101,8 @@ Postprocess = Annotated[
     Option(
         "--postprocess",
         metavar="NAME",
-        help="non-negative, base-cut, norm, norm-mul, norm-sub, norm-cut, power-law or empirical-bayes.",
+        help="non-negative, base-cut, norm, norm-mul, norm-sub, norm-cut, power-law or "
+        "empirical-bayes.",
     ),
 ]
 MaxRejected = Annotated[

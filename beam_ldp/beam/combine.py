@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.estimates import Estimates, require_confidence
 from ..core.spec import Mechanism
 from ..core.tally import Tally
-from .elements import require_spec, split_key
+from .elements import Transform, require_spec, split_key
 
 
 class TallyFn(beam.CombineFn):
@@ -63,7 +63,7 @@ class _TallyCoder(beam.coders.Coder):
         return Tally
 
 
-class EstimateFrequencies(beam.PTransform):
+class EstimateFrequencies(Transform):
     """Gives one `Estimates` for each pane of each non-empty window, from reports or tallies.
 
     Keeps the caller's windows and triggers; unbounded input needs them. Spends no privacy. A

@@ -13,6 +13,7 @@ from ..core.spec import Mechanism
 from .batch import Batch
 from .elements import (
     REJECTED,
+    Transform,
     key_text,
     require_spec,
     split_outputs,
@@ -21,7 +22,7 @@ from .elements import (
 )
 
 
-class DecodeReports(beam.PTransform):
+class DecodeReports(Transform):
     """Turns messages from `Client.report` into blocks of reports.
 
     A message keeps its timestamp and windows; one that has neither takes the time in its report.

@@ -1,9 +1,10 @@
 """Keys, timestamps and windows, as every transform here treats them."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 from apache_beam.transforms.window import IntervalWindow, TimestampedValue
@@ -16,6 +17,17 @@ from ..core.tally_format import Window
 from ..core.times import ABSENT, EARLIEST, LATEST, as_datetime
 
 REJECTED = "rejected"
+
+
+class Transform(beam.PTransform):
+    """Numbers its default label, so that two of a kind fit in one pipeline without names."""
+
+    _made: ClassVar[Counter[str]] = Counter()
+
+    def __init__(self) -> None:
+        name = type(self).__name__
+        self._made[name] += 1
+        super().__init__(name if self._made[name] == 1 else f"{name} {self._made[name]}")
 
 
 def require_spec(spec: Any) -> Mechanism:

@@ -15,10 +15,10 @@ from ..core.errors import InputError
 from ..core.spec import Mechanism
 from ..core.values import is_array
 from .batch import Batch
-from .elements import require_spec, with_key
+from .elements import Transform, require_spec, with_key
 
 
-class Randomise(beam.PTransform):
+class Randomise(Transform):
     """Turns values, or arrays of values, into blocks of reports. Keeps timestamps and windows.
 
     The workers see the raw values, so they are trusted as a device would be. A bundle that is

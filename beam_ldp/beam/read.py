@@ -11,7 +11,14 @@ from ..core.errors import require_integer
 from ..core.files import PathLike
 from ..core.report_files import read_reports, require_reports_of
 from ..core.spec import Mechanism
-from .elements import REJECTED, require_spec, split_outputs, stamp_with_report_times, with_key
+from .elements import (
+    REJECTED,
+    Transform,
+    require_spec,
+    split_outputs,
+    stamp_with_report_times,
+    with_key,
+)
 from .storage import match_files, open_avro
 
 Patterns = PathLike | Iterable[PathLike]
@@ -26,7 +33,7 @@ class _Range(NamedTuple):
     stop: int
 
 
-class ReadReports(beam.PTransform):
+class ReadReports(Transform):
     """Reads Avro files of reports into blocks.
 
     Files are matched and their headers checked when the pipeline is built. A glob that matches

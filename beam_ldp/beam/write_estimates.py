@@ -13,11 +13,11 @@ from ..core.errors import InputError
 from ..core.estimates import Estimates
 from ..core.files import PathLike
 from .combine import estimate
-from .elements import key_text, split_key, window_bounds
+from .elements import Transform, key_text, split_key, window_bounds
 from .storage import Draft
 
 
-class WriteEstimates(beam.PTransform):
+class WriteEstimates(Transform):
     """Writes bounded `Estimates`, or (key, Estimates) pairs, into a folder. Gives its path.
 
     The folder gets estimates.csv, estimates.avro, tally.avro and summary.json, all or nothing.

@@ -20,12 +20,12 @@ from ..core.reports import Reports
 from ..core.spec import Mechanism
 from ..core.times import EARLIEST, LATEST, floor_to
 from . import storage
-from .elements import key_text, require_spec, split_key, window_bounds
+from .elements import Transform, key_text, require_spec, split_key, window_bounds
 
 _MAX_OPEN_FILES = 64
 
 
-class WriteReports(beam.PTransform):
+class WriteReports(Transform):
     """Writes a bounded collection of blocks, or (key, block) pairs, into a folder. Gives the paths.
 
     Files are named `reports[-KEY][-WINDOW]-SHARD.avro`, and appear only once all are written. A

@@ -108,9 +108,9 @@ def _by_shape(readings: dict[str, _Rows]) -> tuple[str, int]:
     separator = max(readings, key=agreement)
     rows = readings[separator]
     usual = Counter(_filled(cells) for _, cells in rows).most_common(1)[0][0]
-    return separator, next(
-        index for index, (_, cells) in enumerate(rows) if _filled(cells) >= usual
-    )
+    # pandas leaves the name of its index column empty.
+    full = (_filled(cells) + (not cells[0]) >= usual for _, cells in rows)
+    return separator, list(full).index(True)
 
 
 def _filled(cells: list[str]) -> int:

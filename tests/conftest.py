@@ -1,0 +1,67 @@
+import csv
+import json
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from beam_ldp_pipelines.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+def _refuse_the_network(event, arguments):
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    elif event == "socket.getaddrinfo":
+        host = arguments[0]
+    else:
+        return
+    if host not in (None, "localhost", "127.0.0.1", "::1"):
+        raise RuntimeError(f"A test tried to reach {host}.")
+
+
+sys.addaudithook(_refuse_the_network)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the data sets in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder. Text arguments are split at spaces; paths are not."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*parts, status=0):
+        words = [part.split() if isinstance(part, str) else [str(part)] for part in parts]
+        with pytest.raises(SystemExit) as stop:
+            main([word for group in words for word in group])
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    def refuses(*parts):
+        """The one message of a run that must fail and leave no trace."""
+        before = sorted(tmp_path.rglob("*"))
+        err = run(*parts, status=2).err
+        assert sorted(tmp_path.rglob("*")) == before
+        assert "Traceback" not in err
+        (message,) = [line for line in err.splitlines() if not line.startswith("Note:")]
+        return message
+
+    run.refuses = refuses
+    return run
+
+
+def read_rows(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text(encoding="utf-8"))
