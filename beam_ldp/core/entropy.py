@@ -7,6 +7,7 @@ import decimal
 import hashlib
 import os
 from fractions import Fraction
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -81,15 +82,17 @@ class Entropy:
         """Sets each undecided bit with the chance whose binary fraction is 0.`digits`.
 
         A fair coin at each digit either settles a bit to that digit or passes it on, so digit i
-        decides with chance 2**-i. After seven digits most words are settled and drop out.
+        decides with chance 2**-i. After eight digits most words are settled and drop out.
         """
         result = np.zeros_like(undecided)
-        for digit in digits[:7]:
-            settled = self.uniform("<u8", len(undecided))
-            settled &= undecided
-            undecided ^= settled
+        for digit, run in groupby(digits[:8]):
+            # A run of ones settles the bits that were undecided before it and are not after it.
             if digit == "1":
-                result |= settled
-        if digits[7:] and len(live := np.flatnonzero(undecided != 0)):
-            result[live] |= self._compare(digits[7:], undecided[live])
+                result ^= undecided
+            for _ in run:
+                undecided &= self.uniform("<u8", len(undecided))
+            if digit == "1":
+                result ^= undecided
+        if digits[8:] and len(live := np.flatnonzero(undecided != 0)):
+            result[live] |= self._compare(digits[8:], undecided[live])
         return result
