@@ -7,6 +7,8 @@ import numpy as np
 
 from .arrays import Bools, Ints, Rows, unsigned_for
 
+_LANES = 256
+
 
 class Field(NamedTuple):
     """One integer under `bound`, or `count` of them, each in the narrowest type that fits."""
@@ -36,14 +38,17 @@ def pack(dtype: np.dtype[np.void], **columns: Ints) -> Rows:
 def out_of_range(fields: Iterable[Field], rows: Rows) -> Bools:
     """Which payloads have a field at or over its bound."""
     bad = np.zeros(len(rows), bool)
+    ceiling = _ceiling(rows)
     for name, bound, _ in fields:
-        column = rows[name]
-        if len(rows) and bound < 256**column.itemsize and _largest(column) >= bound:
-            bad |= (column >= bound).reshape(len(rows), -1).any(axis=1)
+        if int(ceiling[name].max(initial=0)) >= bound:
+            bad |= (rows[name] >= bound).reshape(len(rows), -1).any(axis=1)
     return bad
 
 
-def _largest(column: Ints) -> int:
-    if column.ndim == 2 and column.shape[1] <= 8 and not column.flags.c_contiguous:
-        return max(part.max() for part in column.T)  # NumPy is slow along a short last axis.
-    return column.max()
+def _ceiling(rows: Rows) -> Rows:
+    """A few payloads that bound all the others, byte by byte: one quick pass over the memory."""
+    whole = len(rows) - len(rows) % _LANES
+    raw = np.ascontiguousarray(rows).view(np.uint8)
+    lanes = raw[: whole * rows.itemsize].reshape(-1, _LANES * rows.itemsize)
+    parts = [lanes.max(axis=0)] if whole else []
+    return np.concatenate([*parts, raw[whole * rows.itemsize :]]).view(rows.dtype)

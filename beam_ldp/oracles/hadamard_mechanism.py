@@ -2,7 +2,7 @@
 
 import math
 
-from ..core.arrays import Cells, Rows
+from ..core.arrays import Cells, Ints
 from ..core.estimates import Debiased
 from .walsh import MAX_BITS, ParityHashing
 
@@ -45,11 +45,9 @@ class HadamardMechanism(ParityHashing):
     def _updates_per_report(self) -> int:
         return self.t
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        from .kernels import add_hadamard_terms
-
-        add_hadamard_terms(cells, rows["masks"], rows["bucket"])
+    def _terms(self, signed: Ints) -> Ints:
+        return signed
 
     def _debias(self, cells: Cells, n: int) -> Debiased:
         noise, slope = self._noise_and_slope
-        return Debiased(self._correlations(cells, self.t), n * noise, slope)
+        return Debiased(self._correlations(cells), n * noise, slope)

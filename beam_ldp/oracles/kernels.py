@@ -94,30 +94,8 @@ def add_pool_counts(supporters: Cells, counts: Cells, pool: Ints) -> None:
 
 
 @_compile
-def add_hadamard_terms(cells: Cells, masks: Ints, buckets: Ints) -> None:
-    """Adds to the cell of mask i the sign that bit i of the bucket gives."""
-    for report in range(len(buckets)):
-        bucket = np.int64(buckets[report])
-        for i in range(masks.shape[1]):
-            cells[masks[report, i]] += 1 - 2 * ((bucket >> i) & 1)
-
-
-@_compile
-def add_walsh_terms(cells: Cells, masks: Ints, buckets: Ints) -> None:
-    """For each non-empty set of masks, adds their signs' product to the cell of their XOR."""
-    t = masks.shape[1]
-    # A Gray code visits each set by changing one member: the lowest set bit of the step.
-    changes = np.zeros((1 << t) - 1, np.uint8)
-    for step in range(1, 1 << t):
-        while not (step >> changes[step - 1]) & 1:
-            changes[step - 1] += 1
-    signed = np.empty(t, np.uint64)  # Each mask, with its sign as one more bit.
-    one = np.uint64(1)
-    for report in range(len(buckets)):
-        bucket = np.int64(buckets[report])
-        for i in range(t):
-            signed[i] = (np.int64(masks[report, i]) << 1) | ((bucket >> i) & 1)
-        term = np.uint64(0)
-        for change in changes:
-            term ^= signed[change]
-            cells[term >> one] += 1 - 2 * np.int64(term & one)
+def add_signed_terms(cells: Cells, terms: Ints) -> None:
+    """A term is a cell's index and one more bit. Adds 1 to that cell, or -1 if the bit is set."""
+    one = np.uint32(1)
+    for i in range(len(terms)):
+        cells[np.uint32(terms[i] >> one)] += 1 - 2 * np.int64(terms[i] & one)

@@ -79,12 +79,6 @@ class FreshLocalHashing(LocalHashing):
         bucket = self._bucket(hash_items(coefficients, items, self.g), truthful, entropy)
         return pack(self._dtype, coefficients=coefficients.T, bucket=bucket)
 
-    def _malformed(self, rows: Rows) -> Bools:
-        # Every field has one bound and one type, so the common case takes a single pass.
-        if rows.view(unsigned_for(self.g)).max(initial=0) < self.g:
-            return np.zeros(len(rows), bool)
-        return super()._malformed(rows)
-
     def _add(self, cells: Cells, rows: Rows) -> None:
         from .kernels import add_hash_matches
 

@@ -1,10 +1,11 @@
 """Local hashing with hashes that are linear over GF(2), decoded by one Walsh transform."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Ints, Rows, parity, unsigned_for, walsh_transform
+from ..core.arrays import Bools, Cells, Floats, Ints, Rows, parity, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
 from ..core.estimates import Debiased
 from ..core.payload import Field, pack
@@ -14,6 +15,7 @@ from .local_hashing import LocalHashing, hashing_noise
 MAX_BITS = 16
 # Each further bit doubles the Walsh server's work, so a larger t must be asked for.
 _MAX_DEFAULT_BITS = 12
+_TERMS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +46,25 @@ class ParityHashing(LocalHashing):
             hashed += hashed + parity(mask & items)
         return pack(self._dtype, masks=masks.T, bucket=self._bucket(hashed, truthful, entropy))
 
-    def _correlations(self, cells: Cells, terms: int) -> np.ndarray:
-        """Estimates from cells to which each report added `terms` signed Walsh coefficients."""
-        return walsh_transform(cells)[: self._size] / float(terms * self._truthfulness)
+    @abstractmethod
+    def _terms(self, signed: Ints) -> Ints:
+        """The Walsh coefficients to add. Row i of `signed` is mask i, then bit i of the bucket."""
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        from .kernels import add_signed_terms
+
+        bits = np.arange(self.t, dtype=np.uint32)[:, None]
+        step = max(64, _TERMS_AT_ONCE // self._updates_per_report)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            signed = part["masks"].T.astype(np.uint32, order="C")
+            signed <<= 1
+            signed |= (part["bucket"].astype(np.uint32) >> bits) & 1
+            add_signed_terms(cells, self._terms(signed).ravel())
+
+    def _correlations(self, cells: Cells) -> Floats:
+        scale = float(self._updates_per_report * self._truthfulness)
+        return walsh_transform(cells)[: self._size] / scale
 
 
 class WalshLocalHashing(ParityHashing):
@@ -76,12 +94,13 @@ class WalshLocalHashing(ParityHashing):
     def _updates_per_report(self) -> int:
         return self.g - 1
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        from .kernels import add_walsh_terms
-
-        add_walsh_terms(cells, rows["masks"], rows["bucket"])
+    def _terms(self, signed: Ints) -> Ints:
+        """The XOR of every non-empty set of masks. XOR also multiplies their signs."""
+        terms = np.empty((self.g, signed.shape[1]), np.uint32)
+        terms[0] = 0
+        for bit, mask in enumerate(signed):
+            np.bitwise_xor(terms[: 2**bit], mask, out=terms[2**bit : 2 ** (bit + 1)])
+        return terms[1:]
 
     def _debias(self, cells: Cells, n: int) -> Debiased:
-        return Debiased(
-            self._correlations(cells, self.g - 1), n * self._support.noise, self._support.slope
-        )
+        return Debiased(self._correlations(cells), n * self._support.noise, self._support.slope)
