@@ -9,27 +9,53 @@ import numpy as np
 
 from ..core.arrays import Cells, Ints
 
-# A byte can count this many reports before it must be moved to a wider counter.
+# How many reports a narrow counter can hold before it must be moved to a wider one.
+_NIBBLE_LIMIT = 15
 _BYTE_LIMIT = 255
 
 _compile = numba.njit(nogil=True)
 
 
-@_compile
 def add_bit_columns(cells: Cells, bits: Ints) -> None:
-    """Adds bit j of every row to cell j."""
+    """Adds bit j of every row of bytes to cell j."""
     count, width = bits.shape
-    planes = np.zeros((8, width), np.uint8)
-    for start in range(0, count, _BYTE_LIMIT):
-        for report in range(start, min(start + _BYTE_LIMIT, count)):
-            row = bits[report]
-            for shift in range(8):
-                plane, mask = planes[shift], np.uint8(1 << shift)
-                for byte in range(width):
-                    plane[byte] += np.uint8(row[byte] & mask) != 0
-        for cell in range(len(cells)):
-            cells[cell] += planes[cell & 7, cell >> 3]
-        planes[:] = 0
+    in_place = count - count % _NIBBLE_LIMIT if count > _BYTE_LIMIT and width % 8 == 0 else 0
+    if in_place:
+        _add_word_columns(cells, np.ascontiguousarray(bits[:in_place]).view("<u8"))
+    rest = bits[in_place:]
+    padded = np.zeros((len(rest) + -len(rest) % _NIBBLE_LIMIT, width + -width % 8), np.uint8)
+    padded[: len(rest), :width] = rest
+    _add_word_columns(cells, padded.view("<u8"))
+
+
+@_compile
+def _add_word_columns(cells: Cells, words: Ints) -> None:
+    """Counts 15 rows in the nibbles of a word, 255 in bytes, and all in one plane for each bit."""
+    count, width = words.shape
+    nibbles, in_bytes = np.zeros((4, width), np.uint64), np.zeros((8, width), np.uint64)
+    counts, totals = in_bytes.view(np.uint8), np.zeros((8, 8 * width), np.int64)
+    ones, halves = np.uint64(0x1111111111111111), np.uint64(0x0F0F0F0F0F0F0F0F)
+    for row in range(0, count, 5):
+        a, b, c, d, e = words[row], words[row + 1], words[row + 2], words[row + 3], words[row + 4]
+        for plane in range(4):
+            shift, sums = np.uint64(plane), nibbles[plane]
+            for i in range(width):
+                three = (a[i] >> shift & ones) + (b[i] >> shift & ones) + (c[i] >> shift & ones)
+                sums[i] += three + (d[i] >> shift & ones) + (e[i] >> shift & ones)
+        if (row + 5) % _NIBBLE_LIMIT == 0:
+            for plane in range(4):
+                sums, low, high = nibbles[plane], in_bytes[plane], in_bytes[plane + 4]
+                for i in range(width):
+                    low[i] += sums[i] & halves
+                    high[i] += sums[i] >> np.uint64(4) & halves
+                    sums[i] = 0
+        if (row + 5) % _BYTE_LIMIT == 0 or row + 5 == count:
+            for plane in range(8):
+                for i in range(8 * width):
+                    totals[plane, i] += counts[plane, i]
+                    counts[plane, i] = 0
+    for cell in range(len(cells)):
+        cells[cell] += totals[cell & 7, cell >> 3]
 
 
 @_compile
