@@ -16,6 +16,8 @@ from .core.estimates import Estimates
 from .core.reports import Reports
 from .core.spec import Mechanism
 from .core.tally import Tally
+from .heavy_hitters.pem import PrefixExtending
+from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
 from .oracles.choose import choose
 from .oracles.direct import DirectEncoding
 from .oracles.fast_local_hashing import FastLocalHashing
@@ -25,30 +27,43 @@ from .oracles.local_hashing import BinaryLocalHashing, OptimisedLocalHashing
 from .oracles.subset_selection import SubsetSelection
 from .oracles.unary import OptimisedUnaryEncoding, SymmetricUnaryEncoding
 from .oracles.walsh import WalshLocalHashing
+from .sketches.bloom import BloomFilter
+from .sketches.count_min import AppleCMS, AppleHCMS, CountMin, CountSketch
+from .sketches.rappor import Rappor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AppleCMS",
+    "AppleHCMS",
     "BinaryLocalHashing",
+    "BloomFilter",
     "Client",
+    "CountMin",
+    "CountSketch",
     "DecodeReports",
     "DirectEncoding",
     "EstimateFrequencies",
     "Estimates",
     "FastLocalHashing",
+    "FindHeavyHitters",
     "HadamardMechanism",
     "HadamardResponse",
     "InputError",
     "Mechanism",
     "OptimisedLocalHashing",
     "OptimisedUnaryEncoding",
+    "PrefixExtending",
     "Randomise",
+    "Rappor",
     "ReadReports",
     "Reports",
+    "SequenceFragmentPuzzle",
     "SubsetSelection",
     "SymmetricUnaryEncoding",
     "Tally",
     "TallyFn",
+    "TreeHistogram",
     "WalshLocalHashing",
     "WriteEstimates",
     "WriteReports",
@@ -67,6 +82,7 @@ if TYPE_CHECKING:
     from .beam import (
         DecodeReports,
         EstimateFrequencies,
+        FindHeavyHitters,
         Randomise,
         ReadReports,
         TallyFn,

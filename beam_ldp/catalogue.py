@@ -1,62 +1,31 @@
 """Every mechanism by name, for spec files and the command line."""
 
-import difflib
-import inspect
 import json
 import os
-from collections.abc import Callable, Mapping
 from typing import Any
 
+from .core.building import Builders
 from .core.errors import InputError
 from .core.files import PathLike, open_to_read
 from .core.limits import MAX_SPEC_BYTES
 from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism
+from .heavy_hitters.pem import PrefixExtending
+from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
+from .oracles.by_name import KINDS
 from .oracles.choose import choose
-from .oracles.direct import DirectEncoding
-from .oracles.fast_local_hashing import FastLocalHashing
-from .oracles.hadamard_mechanism import HadamardMechanism
-from .oracles.hadamard_response import HadamardResponse
-from .oracles.local_hashing import BinaryLocalHashing, OptimisedLocalHashing
-from .oracles.subset_selection import SubsetSelection
-from .oracles.unary import OptimisedUnaryEncoding, SymmetricUnaryEncoding
-from .oracles.walsh import WalshLocalHashing
+from .sketches.by_name import SKETCHES
+from .sketches.rappor import Rappor
 
-MECHANISMS: dict[str, type[Mechanism]] = {
-    kind.name: kind
-    for kind in (
-        DirectEncoding,
-        SymmetricUnaryEncoding,
-        OptimisedUnaryEncoding,
-        BinaryLocalHashing,
-        OptimisedLocalHashing,
-        FastLocalHashing,
-        HadamardMechanism,
-        HadamardResponse,
-        WalshLocalHashing,
-        SubsetSelection,
-    )
-}
-
-_BUILDERS: dict[str, Callable[..., Mechanism]] = {"auto": choose, **MECHANISMS}
-
-
-def parameter_names(name: str) -> list[str]:
-    """The parameters that the mechanism called `name` takes."""
-    if name not in _BUILDERS:
-        close = difflib.get_close_matches(name, _BUILDERS, n=1)
-        hint = f"Did you mean {close[0]}? " if close else ""
-        raise InputError(
-            f"There is no mechanism {name!r}. {hint}Use one of: {', '.join(_BUILDERS)}."
-        )
-    return list(inspect.signature(_BUILDERS[name]).parameters)
-
-
-def build_spec(name: str, parameters: Mapping[str, Any]) -> Mechanism:
-    known = parameter_names(name)
-    for key in parameters:
-        if key not in known:
-            raise InputError(f"{name} has no parameter {key!r}. It takes: {', '.join(known)}.")
-    return _BUILDERS[name](**parameters)
+_ALL: tuple[type[Mechanism], ...] = (
+    *KINDS,
+    *SKETCHES.values(),
+    Rappor,
+    PrefixExtending,
+    SequenceFragmentPuzzle,
+    TreeHistogram,
+)
+MECHANISMS = {kind.name: kind for kind in _ALL}
+BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
 
 
 def load_spec(path: PathLike) -> Mechanism:
@@ -70,7 +39,7 @@ def load_spec(path: PathLike) -> Mechanism:
             f"{path} has a format or a mechanism that this release lacks. Upgrade beam-ldp."
         )
     try:
-        spec = build_spec(kind.name, document["parameters"])
+        spec = BUILDERS.build(kind.name, document.get("decoding", {}) | document["parameters"])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError):

@@ -18,11 +18,13 @@ _FALSE_POSITIVES = 2
 def postprocess(result: Estimates, rule: str) -> Estimates:
     """A copy of `result` whose `estimate` follows `rule`.
 
-    `raw`, `std_error`, `low` and `high` still describe the unbiased counts. The rules are
+    `raw`, `std_error`, `low` and `high` still describe the counts before it. The rules are
     non-negative, base-cut, norm, norm-mul, norm-sub, norm-cut, power-law and empirical-bayes.
+    The norm rules and power-law assume that the result's values cover every user.
     """
     name = require_rule(rule)
-    estimate = RULES[name](result._debiased, result.n) if result.n else np.zeros(len(result))
+    empty = not (result.n and len(result))
+    estimate = np.zeros(len(result)) if empty else RULES[name](result._debiased, result.n)
     return replace(result, estimate=estimate, postprocessed=name)
 
 

@@ -27,6 +27,7 @@ _ORDER = (
     "high",
     "raw",
     "truth",
+    "truncated",
     *_TEXT_COLUMNS[:3],
 )
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -88,7 +89,7 @@ def defuse(text: str) -> str:
 
 
 def estimates_schema(names: Sequence[str]) -> dict[str, Any]:
-    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {"truth": "long"}
+    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {"truth": "long", "truncated": "boolean"}
     fields = [{"name": name, "type": kinds.get(name, "double")} for name in names]
     return {"type": "record", "name": "beam_ldp.v1.Estimate", "fields": fields}
 
@@ -112,6 +113,8 @@ def _rows(
 
 
 def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
+    if name == "truncated":
+        return ["true" if cut else "false" for cut in column]
     return list(map(defuse, column)) if name in _TEXT_COLUMNS else column
 
 
@@ -132,6 +135,7 @@ def _summary(sections: Sequence[Section]) -> dict[str, Any]:
             "fingerprint": result.tally.spec.fingerprint,
             "confidence": result.confidence,
             "postprocess": result.postprocessed,
+            "bias": next(filter(None, (result.bias for result in results)), None),
             "privacy": result.privacy_statement,
         }
     if any(section.labels for section in sections):

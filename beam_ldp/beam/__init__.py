@@ -2,6 +2,7 @@
 
 from .combine import EstimateFrequencies, TallyFn
 from .decode import DecodeReports
+from .discover import FindHeavyHitters
 from .randomise import Randomise
 from .read import ReadReports
 from .write_estimates import WriteEstimates
@@ -10,6 +11,7 @@ from .write_reports import WriteReports
 __all__ = [
     "DecodeReports",
     "EstimateFrequencies",
+    "FindHeavyHitters",
     "Randomise",
     "ReadReports",
     "TallyFn",

@@ -11,6 +11,7 @@ from ..core.errors import InputError
 from ..core.estimates import Estimates, require_confidence
 from ..core.spec import Mechanism
 from ..core.tally import Tally
+from ..core.values import listed_candidates
 from .elements import Transform, require_spec, split_key
 
 
@@ -75,6 +76,7 @@ class EstimateFrequencies(Transform):
         per_key: whether input and output are (key, ...) pairs.
         postprocess: the name of a post-processing rule.
         confidence: the level of the intervals.
+        candidates: the values to count, under a spec that lists none.
     """
 
     def __init__(
@@ -84,15 +86,20 @@ class EstimateFrequencies(Transform):
         per_key: bool = False,
         postprocess: str | None = None,
         confidence: float = 0.95,
+        candidates: Iterable[Any] | None = None,
     ) -> None:
         super().__init__()
         self._spec, self._per_key = require_spec(spec), per_key
         self._rule = None if postprocess is None else require_rule(postprocess)
         self._confidence = require_confidence(confidence)
+        spec._require_countable(candidates is not None)
+        self._candidates = None if candidates is None else listed_candidates(candidates)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         tallies = reports | TallyReports(self._spec, self._per_key)
-        return tallies | "Debias" >> beam.Map(_debias, self._per_key, self._confidence, self._rule)
+        return tallies | "Debias" >> beam.Map(
+            _debias, self._per_key, self._confidence, self._rule, self._candidates
+        )
 
 
 class TallyReports(beam.PTransform):
@@ -116,14 +123,18 @@ class TallyReports(beam.PTransform):
         )
 
 
-def estimate(tally: Tally, confidence: float, rule: str | None) -> Estimates:
-    result = tally.estimate(confidence)
+def estimate(
+    tally: Tally, confidence: float, rule: str | None, candidates: list[str] | None = None
+) -> Estimates:
+    result = tally.estimate(confidence, candidates=candidates)
     return postprocess(result, rule) if rule else result
 
 
-def _debias(element: Any, per_key: bool, confidence: float, rule: str | None) -> Any:
+def _debias(
+    element: Any, per_key: bool, confidence: float, rule: str | None, candidates: list[str] | None
+) -> Any:
     key, tally = split_key(element, per_key)
-    result = estimate(tally, confidence, rule)
+    result = estimate(tally, confidence, rule, candidates)
     return (key, result) if per_key else result
 
 

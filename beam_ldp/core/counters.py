@@ -30,6 +30,13 @@ class Counters:
         indices = np.flatnonzero(filled)
         return cls(len(cells), indices, cells[indices])
 
+    def canonical(self) -> "Counters":
+        """What `smallest` gives for this vector, without making a sparse one dense."""
+        if self.indices is None or _is_crowded(len(self.values), self.size):
+            return self.smallest(self.dense())
+        filled = self.values != 0
+        return Counters(self.size, self.indices[filled], self.values[filled])
+
     @property
     def is_dense(self) -> bool:
         return self.indices is None

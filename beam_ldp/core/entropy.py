@@ -76,7 +76,10 @@ class Entropy:
 
     def biased_bits(self, threshold: int, count: int) -> NDArray[np.uint64]:
         """`count` words whose bits are independent events of chance threshold / 2**64."""
-        return self._compare(f"{threshold:064b}".rstrip("0"), np.full(count, _ALL_BITS))
+        ones = np.full(count, _ALL_BITS)
+        return (
+            ones if threshold == CERTAIN else self._compare(f"{threshold:064b}".rstrip("0"), ones)
+        )
 
     def _compare(self, digits: str, undecided: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Sets each undecided bit with the chance whose binary fraction is 0.`digits`.

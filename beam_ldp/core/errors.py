@@ -1,6 +1,7 @@
 """The one error that bad input raises, and the checks of public parameters."""
 
 import numbers
+from collections.abc import Collection
 from typing import Any
 
 
@@ -20,6 +21,14 @@ def require_integer(name: str, value: Any, low: int, high: int) -> int:
     ):
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)
+
+
+def require_one_of(name: str, value: Any, options: Collection[str]) -> str:
+    """Returns a public parameter in lower case, if it is one of the options."""
+    option = str(value).strip().lower().replace("_", "-")
+    if option not in options:
+        raise InputError(f"{name} must be one of {', '.join(options)}, not {value!r}.")
+    return option
 
 
 def require_between(name: str, value: Any, low: float, high: float) -> float:

@@ -1,5 +1,6 @@
 """Estimated counts with their error bars."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Ints
+from .arrays import Bools, Floats, Ints
 from .errors import require_between
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ SIMULATION_NOTICE = (
     "who knows the seed can undo. A real collection would have this guarantee:"
 )
 
+NOTHING_FOUND = "No string stands out from the noise."
+
 _PRINTED_ROWS = 15
 
 
@@ -33,14 +36,32 @@ class Debiased(NamedTuple):
     slope: float
 
 
+class Counts(NamedTuple):
+    """What a mechanism makes of a tally. See `Estimates` for the fields."""
+
+    value: NDArray[Any]
+    debiased: Debiased
+    bias: str | None = None
+    truncated: Bools | None = None
+    searched: bool = False
+
+    @classmethod
+    def of_nobody(cls, value: NDArray[Any]) -> "Counts":
+        return cls(value, Debiased(np.zeros(len(value)), 0.0, 0.0))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
-    """How many users hold each value, as arrays in the domain's order.
+    """How many users hold each value, as arrays.
 
     Attributes:
-        value: the domain's values.
-        estimate: the counts. They are unbiased, so may be negative, unless post-processed.
-        raw: the unbiased counts, which post-processing leaves alone.
+        value: the domain's values or the candidates, in order; or the strings that were found,
+            largest first.
+        estimate: the counts. They are not clipped, so may be negative, unless post-processed.
+        raw: the counts before any post-processing.
+        bias: None if `raw` is unbiased; else a sentence that says how it is biased.
+        truncated: under a protocol that cuts long strings, whether each value was cut. Such a
+            value ends in "…", and counts every string that starts so.
         std_error: the standard error of `raw`.
         low, high: the normal interval round `raw`, for each value on its own.
         confidence: the interval's level.
@@ -56,16 +77,36 @@ class Estimates:
     confidence: float
     tally: "Tally"
     _debiased: Debiased
+    # Puts the same question, before post-processing, to another tally.
+    _again: "Callable[[Tally], Estimates]"
     postprocessed: str | None = None
+    bias: str | None = None
+    truncated: Bools | None = None
+    _searched: bool = False
 
     @classmethod
-    def _of(cls, tally: "Tally", debiased: Debiased, confidence: float) -> "Estimates":
+    def _of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> "Estimates":
         confidence = require_confidence(confidence)
-        estimate, noise, slope = debiased
+        estimate, noise, slope = counts.debiased
         std_error = np.sqrt(np.maximum(noise + slope * np.clip(estimate, 0, tally.n), 0))
         margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
         low, high = estimate - margin, estimate + margin
-        return cls(tally.spec._values, estimate, std_error, low, high, confidence, tally, debiased)
+        return cls(
+            *(
+                counts.value,
+                estimate,
+                std_error,
+                low,
+                high,
+                confidence,
+                tally,
+                counts.debiased,
+                again,
+            ),
+            bias=counts.bias,
+            truncated=counts.truncated,
+            _searched=counts.searched,
+        )
 
     @property
     def raw(self) -> Floats:
@@ -109,7 +150,8 @@ class Estimates:
 
     def _columns(self) -> dict[str, NDArray[Any]]:
         names = ["value", "estimate", "std_error", "low", "high"]
-        return {name: getattr(self, name) for name in names + ["raw"] * bool(self.postprocessed)}
+        names += ["raw"] * bool(self.postprocessed) + ["truncated"] * (self.truncated is not None)
+        return {name: getattr(self, name) for name in names}
 
     def _ranking(self) -> Ints:
         """Positions from the largest estimate down. The unbiased counts break ties."""
@@ -119,6 +161,8 @@ class Estimates:
         shown = self._ranking()[:top]
         columns = []
         for name, column in (self._columns() | more).items():
+            if name == "truncated":
+                continue  # The value shows it.
             if name == "value":
                 texts, align = [label(value) for value in column[shown]], str.ljust
             else:
@@ -135,7 +179,17 @@ class Estimates:
             "simulation" if self.simulated else None,
         ]
         lines = ["  ".join(row) for row in zip(*columns, strict=True)]
-        return "\n".join([*lines, f"({', '.join(filter(None, facts))})"])
+        if not len(self):
+            lines = [NOTHING_FOUND]
+        return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
+
+    def _caveats(self) -> list[str]:
+        """What a reader must know besides the numbers."""
+        caveats = [self.bias] if self.bias and len(self) else []
+        if self.truncated is not None and self.truncated.any():
+            limit = self.tally.spec._parameters()["max_length"]
+            caveats.append(f"A value that ends in … was cut at the limit of {limit} bytes.")
+        return caveats
 
 
 def require_confidence(confidence: float) -> float:
@@ -147,4 +201,6 @@ def label(value: Any, width: int = 40) -> str:
     text = "".join(
         char if char.isprintable() else repr(char)[1:-1] for char in str(value)[: width + 1]
     )
+    if not text.strip():
+        return f'"{text}"'
     return text if len(text) <= width else text[: width - 1] + "…"

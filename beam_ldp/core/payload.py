@@ -1,9 +1,10 @@
 """The fixed-width layout of a mechanism's report."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Bools, Ints, Rows, unsigned_for
 
@@ -33,6 +34,25 @@ def pack(dtype: np.dtype[np.void], **columns: Ints) -> Rows:
     for name, column in columns.items():
         rows[name] = column
     return rows
+
+
+def joined(dtype: np.dtype[np.void], *parts: NDArray[Any]) -> Rows:
+    """Payloads whose bytes are those of each part in turn."""
+    rows = np.empty(len(parts[0]), _opaque_fields(part.dtype for part in parts))
+    for number, part in enumerate(parts):
+        rows[f"f{number}"] = part.view(f"V{part.itemsize}")
+    return rows.view(dtype)
+
+
+def separated(rows: Rows, *dtypes: np.dtype[Any]) -> list[NDArray[Any]]:
+    """The contiguous parts that `joined` took."""
+    parts = rows.view(_opaque_fields(dtypes))
+    return [parts[f"f{number}"].copy().view(dtype) for number, dtype in enumerate(dtypes)]
+
+
+def _opaque_fields(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[np.void]:
+    """NumPy copies plain bytes many times faster than records."""
+    return np.dtype([("", f"V{dtype.itemsize}") for dtype in dtypes])
 
 
 def out_of_range(fields: Iterable[Field], rows: Rows) -> Bools:

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from .arrays import Ints
 from .errors import require_integer
-from .estimates import Estimates, label
+from .estimates import NOTHING_FOUND, Estimates, label
 
 
 def figure_size(bars: int) -> tuple[float, float]:
@@ -39,6 +39,8 @@ def plot_estimates(result: Estimates, top: int, ax: Axes | None, truth: Ints | N
         ax.plot(truth[shown], places, "D", color="#c2410c", markersize=4, label="truth")
     ax.set_yticks(places, [label(value) for value in result.value[shown]], parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
+    if not len(shown):
+        ax.text(0.5, 0.5, NOTHING_FOUND, ha="center", transform=ax.transAxes)
     ax.set_xlabel("users (simulation)" if result.simulated else "users")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

@@ -4,19 +4,18 @@ import dataclasses
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import wire
 from .arrays import Bools, Cells, Ints, Rows
 from .domain import Domain
 from .entropy import Entropy
 from .errors import InputError, require_between, require_integer
-from .estimates import Debiased
+from .estimates import Counts
 from .files import PathLike, write_atomically
 from .limits import MAX_EPSILON, MAX_PAYLOAD_BYTES, MAX_TALLY_CELLS, MIN_EPSILON
 from .payload import Field, out_of_range, payload_dtype
@@ -26,8 +25,20 @@ from .tally import Tally
 SPEC_FORMAT = "beam-ldp spec"
 SPEC_FORMAT_VERSION = 1
 
+Draw = Callable[[Ints, Entropy], Rows]
+
 # The default of a parameter that the mechanism works out from the others.
 BEST: Any = None
+
+
+def decoding(default: Any) -> Any:
+    """A parameter that only the server reads: saved, but no part of the fingerprint."""
+    return dataclasses.field(default=default, metadata={"role": "decoding"})
+
+
+def sizing(default: Any) -> Any:
+    """A hint that only picks other parameters' defaults, and is not saved."""
+    return dataclasses.field(default=default, compare=False, metadata={"role": "sizing"})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,6 +55,7 @@ class Mechanism(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     version: ClassVar[int] = 1
+    _finds_strings: ClassVar[bool] = False
 
     epsilon: float
     time_resolution: int = 3600
@@ -52,6 +64,9 @@ class Mechanism(ABC):
         self._set("epsilon", require_between("epsilon", self.epsilon, MIN_EPSILON, MAX_EPSILON))
         self._settle_integer("time_resolution", 1, 366 * 86400, best=3600)
         self._settle()
+        self._require_within_limits()
+
+    def _require_within_limits(self) -> None:
         for what, size, limit in (
             ("counters in a tally", self._cell_count, MAX_TALLY_CELLS),
             ("bytes in a report", self._dtype.itemsize, MAX_PAYLOAD_BYTES),
@@ -94,19 +109,23 @@ class Mechanism(ABC):
     @property
     def privacy_statement(self) -> str:
         """The guarantee, its unit and whom it trusts, in plain words."""
-        epsilon = self._identity()["parameters"]["epsilon"]
+        epsilon = _plain(self.epsilon)
         odds = np.ceil(np.exp(self.epsilon) * 100) / 100
         return (
             f"Each report has local differential privacy with epsilon {epsilon} and delta 0: "
             f"whatever it says, it is at most {odds:,.2f} times as likely under one value as under "
-            "any other. The unit is one report, so a person who sends k reports spends k times "
-            "epsilon. Only the device that randomises the value is trusted, with its random "
+            f"any other. {self._unit_statement} "
+            "Only the device that randomises the value is trusted, with its random "
             "numbers; the collector, the pipeline and the analyst are not. That a report was "
             f"sent, its key and its time, floored to {self.time_resolution:,} seconds, are not "
             "hidden."
         )
 
     # What a mechanism implements.
+
+    @property
+    def _unit_statement(self) -> str:
+        return "The unit is one report, so a person who sends k reports spends k times epsilon."
 
     def _settle(self) -> None:  # noqa: B027 - a mechanism need have no parameters of its own
         """Checks the mechanism's own parameters, and fills in those left as BEST."""
@@ -121,11 +140,6 @@ class Mechanism(ABC):
     def _cell_count(self) -> int:
         """How many integers a tally holds."""
 
-    @property
-    @abstractmethod
-    def _values(self) -> NDArray[Any]:
-        """The values that `_debias` estimates, in order."""
-
     @abstractmethod
     def _encode(self, values: Iterable[Any]) -> Ints:
         """Maps values to the items that `_randomise` takes, one along the first axis for each."""
@@ -139,8 +153,33 @@ class Mechanism(ABC):
         """Adds well-formed payloads to a tally's cells. Must be exact and commutative."""
 
     @abstractmethod
-    def _debias(self, cells: Cells, n: int) -> Debiased:
-        """Estimates every count, and its variance, from the cells of n reports."""
+    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        """Estimates the domain's counts, or the candidates', from the cells of n reports."""
+
+    def _search(self, cells: Cells, n: int, top: int) -> Counts:
+        """Finds the most frequent strings without a list, if `_finds_strings`."""
+        raise NotImplementedError
+
+    def _shown(self, values: Sequence[str]) -> list[Any]:
+        """Under which value a result would count each of these."""
+        return list(values)
+
+    def _require_countable(self, has_candidates: bool) -> None:
+        """Refuses, before any work is done, what `_count` could not do."""
+        if not has_candidates:
+            also = ", or find the frequent ones with discover" * self._finds_strings
+            raise InputError(
+                f"A {self.name} spec lists no values. Pass the candidates to count, as "
+                f"--candidates TABLE or candidates=[...]{also}."
+            )
+
+    def _remembering(self, state: PathLike | None) -> Draw:
+        """How one device draws its payloads, given the file in which it may keep state."""
+        if state is not None:
+            raise InputError(
+                f"{self.name} remembers nothing: each report spends epsilon. Remove state."
+            )
+        return self._randomise
 
     def _malformed(self, rows: Rows) -> Bools:
         """Which payloads no honest device could have sent."""
@@ -152,15 +191,32 @@ class Mechanism(ABC):
     def _dtype(self) -> np.dtype[np.void]:
         return payload_dtype(self._fields)
 
-    def _report(self, items: Ints, entropy: Entropy) -> Reports:
+    def _require_searchable(self) -> None:
+        if not self._finds_strings:
+            raise InputError(
+                f"Reports under {self.name} can only be counted for known values. Use estimate, "
+                "or collect under pem, sfp or treehist to discover strings."
+            )
+
+    def _decoded_with(self, settings: Mapping[str, Any]) -> Self:
+        """The same spec with other decoding parameters."""
+        known = list(self._parameters("decoding"))
+        for key in settings:
+            if key not in known:
+                raise InputError(
+                    f"{key} cannot be set after collection. For {self.name}, "
+                    + (f"these can: {', '.join(known)}." if known else "nothing can. Remove it.")
+                )
+        return dataclasses.replace(self, **settings) if settings else self
+
+    def _report(self, items: Ints, entropy: Entropy, draw: Draw | None = None) -> Reports:
+        draw = draw or self._randomise
         rows = np.empty(len(items), self._dtype)
         raw = wire.opaque(rows)
         # Work in pieces whose temporary arrays stay in the processor's cache.
         step = max(1, min(2**15, 2**18 // rows.itemsize))
         for start in range(0, len(items), step):
-            raw[start : start + step] = wire.opaque(
-                self._randomise(items[start : start + step], entropy)
-            )
+            raw[start : start + step] = wire.opaque(draw(items[start : start + step], entropy))
         return Reports(self.fingerprint, rows, simulated=entropy.seeded)
 
     def _to_json(self) -> bytes:
@@ -169,11 +225,21 @@ class Mechanism(ABC):
             "format_version": SPEC_FORMAT_VERSION,
             "fingerprint": self.fingerprint,
         }
-        return json.dumps(header | self._identity(), ensure_ascii=False, indent=2).encode() + b"\n"
+        document = header | self._identity()
+        if settings := self._parameters("decoding"):
+            document["decoding"] = settings
+        return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"
 
     def _identity(self) -> dict[str, Any]:
-        parameters = {name: _plain(value) for name, value in self.__getstate__().items()}
-        return {"mechanism": self.name, "version": self.version, "parameters": parameters}
+        return {"mechanism": self.name, "version": self.version, "parameters": self._parameters()}
+
+    def _parameters(self, role: str | None = None) -> dict[str, Any]:
+        """The parameters of one role, as JSON holds them. By default, those that devices use."""
+        return {
+            field.name: _plain(getattr(self, field.name))
+            for field in dataclasses.fields(self)
+            if field.metadata.get("role") == role
+        }
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

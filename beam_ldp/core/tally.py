@@ -1,6 +1,8 @@
 """The exact, mergeable sum of reports."""
 
 from collections import Counter
+from collections.abc import Iterable
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +11,12 @@ from . import tally_format
 from .arrays import Cells, Rows
 from .avro import BlockReader
 from .counters import Counters
-from .errors import InputError
-from .estimates import Estimates
+from .errors import InputError, require_integer
+from .estimates import Counts, Estimates
 from .files import PathLike, open_to_read, write_atomically
+from .limits import MAX_TOP
 from .reports import Reports
+from .values import listed_candidates
 from .wire import opaque, require_same_spec
 
 if TYPE_CHECKING:
@@ -95,9 +99,33 @@ class Tally:
         copy.merge(self)
         return copy
 
-    def estimate(self, confidence: float = 0.95) -> Estimates:
-        """Unbiased counts with standard errors and intervals. Spends no privacy."""
-        return Estimates._of(self.copy(), self.spec._debias(self._dense(), self.n), confidence)
+    def estimate(
+        self, confidence: float = 0.95, *, candidates: Iterable[Any] | None = None, **settings: Any
+    ) -> Estimates:
+        """Counts with standard errors and intervals. Spends no privacy.
+
+        Args:
+            confidence: the level of the intervals.
+            candidates: the values to count, under a spec that lists none. Repeats count once.
+            settings: decoding parameters to use in place of the spec's, such as `estimator`.
+        """
+        spec = self.spec._decoded_with(settings)
+        spec._require_countable(candidates is not None)
+        listed = None if candidates is None else listed_candidates(candidates)
+        counts = spec._count(self._dense(), self.n, listed or [])
+        again = methodcaller("estimate", confidence, candidates=listed, **settings)
+        return self._result(spec, counts, confidence, again)
+
+    def discover(self, top: int = 10, *, confidence: float = 0.95, **settings: Any) -> Estimates:
+        """Up to `top` frequent strings, under a heavy-hitter protocol. Spends no privacy.
+
+        `settings` are decoding parameters to use in place of the spec's, such as `alphabet`.
+        """
+        self.spec._require_searchable()
+        spec = self.spec._decoded_with(settings)
+        top = require_integer("top", top, 1, MAX_TOP)
+        again = methodcaller("discover", top, confidence=confidence, **settings)
+        return self._result(spec, spec._search(self._dense(), self.n, top), confidence, again)
 
     def to_bytes(self) -> bytes:
         """One Avro message. Equal tallies give equal bytes."""
@@ -139,6 +167,13 @@ class Tally:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<Tally of {self.n:,} {kind} under spec {self.spec.fingerprint}>"
 
+    def _result(
+        self, spec: "Mechanism", counts: Counts, confidence: float, again: Any
+    ) -> Estimates:
+        snapshot = Tally(spec)
+        snapshot.merge(self)
+        return Estimates._of(snapshot, counts, confidence, again)
+
     def _settled(self) -> Counters:
         """The cells, with every waiting report added."""
         if self._waiting:
@@ -159,6 +194,13 @@ class Tally:
         return tally_format.Stored(
             self.spec.fingerprint, key, window, counts, self.simulated, self._settled()
         )
+
+    @classmethod
+    def _of_cells(cls, spec: "Mechanism", cells: Cells, n: int) -> "Tally":
+        """Takes over the sums that another program made of n reports."""
+        tally = cls(spec)
+        tally._counts["accepted"], tally._cells = n, Counters.smallest(cells)
+        return tally
 
     @classmethod
     def _restored(cls, spec: "Mechanism", stored: tally_format.Stored) -> "Tally":

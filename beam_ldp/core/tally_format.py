@@ -131,7 +131,7 @@ def _header() -> bytes:
 
 
 def _encode(stored: Stored) -> dict[str, Any]:
-    cells = Counters.smallest(stored.cells.dense())
+    cells = stored.cells.canonical()
     largest = int(np.abs(cells.values).max(initial=0))
     width = next(width for width in (1, 2, 4, 8) if largest < 2 ** (8 * width - 1))
     start, end = stored.window or (None, None)

@@ -3,12 +3,16 @@
 import numbers
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .arrays import Ints
 from .errors import InputError
+from .limits import MAX_DOMAIN
+
+_normalised = partial(unicodedata.normalize, "NFC")
 
 
 def as_text(value: Any) -> str | None:
@@ -22,7 +26,7 @@ def as_text(value: Any) -> str | None:
         except UnicodeDecodeError:
             return None
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", str.__str__(value))
+        return _normalised(str.__str__(value))
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, numbers.Integral):
@@ -55,7 +59,25 @@ def distinct_texts(values: Iterable[Any], name: str = "values") -> tuple[list[st
     if getattr(values, "ndim", 1) != 1:
         raise InputError(f"{name} must have one dimension. Pass a single column.")
     distinct, codes = _factorise(values)
-    return [as_text(value) for value in distinct], codes
+    distinct = list(distinct)
+    convert = _normalised if set(map(type, distinct)) == {str} else as_text
+    return list(map(convert, distinct)), codes
+
+
+def distinct_strings(values: Iterable[Any], name: str = "values") -> tuple[list[bytes], Ints]:
+    """Like `distinct_texts`, in UTF-8. Where no domain is listed, a missing value is empty."""
+    texts, codes = distinct_texts(values, name)
+    return [text.encode(errors="replace") if text else b"" for text in texts], codes
+
+
+def listed_candidates(candidates: Iterable[Any]) -> list[str]:
+    """The distinct canonical texts, in the order in which they first occur."""
+    if hasattr(candidates, "__len__") and len(candidates) > MAX_DOMAIN:  # type: ignore[arg-type]
+        raise InputError(f"There may be at most {MAX_DOMAIN:,} candidates. Use fewer.")
+    texts, codes = distinct_texts(candidates, "candidates")
+    if not len(codes):
+        raise InputError("There are no candidates. List at least one value.")
+    return list(dict.fromkeys([texts[code] or "" for code in codes.tolist()]))
 
 
 def _factorise(values: Any) -> tuple[Iterable[Any], Ints]:

@@ -1,14 +1,12 @@
 """Direct encoding, or generalised randomised response."""
 
-import numpy as np
-
-from ..core.arrays import Bools, Cells, Ints, Rows, select
+from ..core.arrays import Bools, Ints, Rows, select
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
-from .oracle import MixtureOracle
+from .oracle import CountingOracle
 
 
-class DirectEncoding(MixtureOracle):
+class DirectEncoding(CountingOracle):
     """Sends the item itself or a uniform one. The best oracle for small domains.
 
     Guarantee: epsilon-local DP, for any two values.
@@ -37,5 +35,5 @@ class DirectEncoding(MixtureOracle):
         uniform = entropy.below(self._size, len(items))
         return pack(self._dtype, item=select(truthful, items, uniform))
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        np.add.at(cells, rows["item"], 1)
+    def _named_cells(self, rows: Rows) -> Ints:
+        return rows["item"]

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.estimates import Debiased
-from ..core.hashing import MAX_HASH_SEED, splitmix64
+from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, splitmix64
 from ..core.payload import Field, pack
 from ..core.spec import BEST
 from .local_hashing import LocalHashing, best_buckets, hash_items
+from .oracle import CountingOracle
 
 _MAX_BUCKETS = 2**16
 _MAX_POOL = 2**18
@@ -20,7 +22,7 @@ _DEFAULT_CELLS = 2**22
 
 
 @dataclass(frozen=True, kw_only=True)
-class FastLocalHashing(LocalHashing):
+class FastLocalHashing(LocalHashing, CountingOracle):
     """Local hashing that picks one of k public hashes (Cormode, Maddock and Maple 2021).
 
     Adding a report is one increment, but the pool's collisions do not average out: estimates are
@@ -35,12 +37,13 @@ class FastLocalHashing(LocalHashing):
 
     Args:
         g: the number of buckets. By default, that of least variance.
-        k: the pool's size. By default 10,000, or fewer if g is large.
+        k: the pool's size. By default 10,000, or fewer if g is large; in a sketch, 500.
         hash_seed: the pool's public seed, by default a random one. It plays no part in the noise.
     """
 
     name = "flh"
     title = "fast local hashing"
+    _row_defaults: ClassVar[dict[str, Any]] = {"k": 500}
 
     g: int = BEST
     k: int = BEST
@@ -49,7 +52,7 @@ class FastLocalHashing(LocalHashing):
     def _settle(self) -> None:
         self._settle_integer("g", 2, _MAX_BUCKETS, best_buckets(self.epsilon, _MAX_BUCKETS))
         self._settle_integer("k", 1, _MAX_POOL, min(_DEFAULT_POOL, _DEFAULT_CELLS // self.g))
-        self._settle_integer("hash_seed", 0, MAX_HASH_SEED, int(Entropy().below(2**32, 1)[0]))
+        self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
 
     @property
     def _fields(self) -> tuple[Field, ...]:
@@ -70,8 +73,8 @@ class FastLocalHashing(LocalHashing):
         hashed = hash_items(self._pool.take(picks, axis=1), items, self.g)
         return pack(self._dtype, hash=picks, bucket=self._bucket(hashed, truthful, entropy))
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        np.add.at(cells, rows["hash"].astype(np.intp) * self.g + rows["bucket"], 1)
+    def _named_cells(self, rows: Rows) -> Ints:
+        return rows["hash"].astype(np.intp) * self.g + rows["bucket"]
 
     def _debias(self, cells: Cells, n: int) -> Debiased:
         from .kernels import add_pool_counts

@@ -2,7 +2,7 @@
 
 import math
 
-from ..core.arrays import Cells, Ints
+from ..core.arrays import Bools, Cells, Ints, Rows
 from ..core.estimates import Debiased
 from .walsh import MAX_BITS, ParityHashing
 
@@ -25,6 +25,7 @@ class HadamardMechanism(ParityHashing):
 
     name = "hm"
     title = "Hadamard mechanism"
+    _is_signed = True
 
     def _settle(self) -> None:
         gain = math.expm1(self.epsilon)
@@ -44,6 +45,10 @@ class HadamardMechanism(ParityHashing):
     @property
     def _updates_per_report(self) -> int:
         return self.t
+
+    def _negate(self, rows: Rows, negative: Bools) -> None:
+        """Flips every coefficient. Given the masks, a negated item still owns one bucket of g."""
+        rows["bucket"][negative] ^= self.g - 1
 
     def _terms(self, signed: Ints) -> Ints:
         return signed

@@ -11,11 +11,11 @@ from ..core.entropy import Entropy
 from ..core.estimates import Debiased
 from ..core.payload import Field, pack
 from ..core.spec import BEST
-from .oracle import MixtureOracle, best_near
+from .oracle import CountingOracle, best_near
 
 
 @dataclass(frozen=True, kw_only=True)
-class HadamardResponse(MixtureOracle):
+class HadamardResponse(CountingOracle):
     """Sends one integer of about log2(d) bits (Acharya, Sun and Zhang 2019).
 
     Outputs form B blocks. Item x has block x mod B and Hadamard row 1 + x div B, and owns the
@@ -82,8 +82,8 @@ class HadamardResponse(MixtureOracle):
         column ^= parity(row & column) * (row & -row)
         return pack(self._dtype, cell=select(truthful, block * self._width + column, uniform))
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        np.add.at(cells, rows["cell"], 1)
+    def _named_cells(self, rows: Rows) -> Ints:
+        return rows["cell"]
 
     def _debias(self, cells: Cells, n: int) -> Debiased:
         a, size = float(self._truthfulness), self._size

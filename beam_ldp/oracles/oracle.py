@@ -2,20 +2,21 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-from ..core.arrays import Bools, Cells, Ints, Rows
+from ..core.arrays import Bools, Cells, Ints, Rows, group_positions
 from ..core.domain import DomainField
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.errors import InputError
-from ..core.estimates import Debiased
+from ..core.estimates import Counts, Debiased
 from ..core.spec import Mechanism
+from ..core.wire import opaque
 
 
 class Support(NamedTuple):
@@ -51,6 +52,11 @@ class Oracle(Mechanism):
             list lacks is reported as `(other)`.
     """
 
+    # The defaults that differ when this oracle is one of a sketch's many rows.
+    _row_defaults: ClassVar[dict[str, Any]] = {}
+    # Whether it has `_negate`, and so can count a user as -1.
+    _is_signed: ClassVar[bool] = False
+
     domain: DomainField = DomainField()  # noqa: RUF009 - a descriptor, not a default
 
     @property
@@ -78,18 +84,36 @@ class Oracle(Mechanism):
         return self._size
 
     @property
-    def _values(self) -> NDArray[Any]:
-        return self.domain.values
-
-    @property
     def _item_bits(self) -> int:
         return (self._size - 1).bit_length()
 
     def _encode(self, values: Iterable[Any]) -> Ints:
         return self.domain.encode(values)
 
+    def _shown(self, values: Sequence[str]) -> list[Any]:
+        return self.domain.values[self._encode([value or None for value in values])].tolist()
+
+    def _require_countable(self, has_candidates: bool) -> None:
+        if has_candidates:
+            raise InputError(
+                f"A {self.name} spec counts the values of its own domain. Remove the candidates."
+            )
+
+    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        return Counts(self.domain.values, self._debias(cells, n))
+
     def _debias(self, cells: Cells, n: int) -> Debiased:
+        """Estimates every item's count, and its variance, from the cells of n reports."""
         return self._support.debias(cells, n)
+
+    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+        """Adds each payload to its slot's row of `cells`."""
+        for slot, positions in group_positions(slots):
+            self._add(cells[slot], opaque(rows).take(positions).view(rows.dtype))
+
+    def _negate(self, rows: Rows, negative: Bools) -> None:
+        """Makes these payloads count as -1, at no cost in privacy."""
+        raise NotImplementedError
 
 
 class MixtureOracle(Oracle):
@@ -138,6 +162,23 @@ class MixtureOracle(Oracle):
 
     def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
         return self._draw(items, entropy.coins(self._threshold, len(items)), entropy)
+
+
+class CountingOracle(MixtureOracle):
+    """An oracle whose tally counts how often each cell was named."""
+
+    @abstractmethod
+    def _named_cells(self, rows: Rows) -> Ints:
+        """One cell, or one row of cells, for each payload."""
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        np.add.at(cells, self._named_cells(rows).ravel(), 1)
+
+    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+        starts = slots.astype(np.intp)[:, None] * self._cell_count
+        np.add.at(
+            cells.ravel(), (self._named_cells(rows).reshape(len(rows), -1) + starts).ravel(), 1
+        )
 
 
 def best_near(ideal: float, low: int, high: int, cost: Callable[[int], float]) -> int:

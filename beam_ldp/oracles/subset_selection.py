@@ -6,15 +6,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Ints, Rows, select, unsigned_for
+from ..core.arrays import Bools, Ints, Rows, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
 from ..core.spec import BEST
-from .oracle import MixtureOracle, best_near
+from .oracle import CountingOracle, best_near
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubsetSelection(MixtureOracle):
+class SubsetSelection(CountingOracle):
     """Sends k of the d items, more likely with the true one among them (Ye and Barg 2018).
 
     Guarantee: epsilon-local DP, for any two values.
@@ -88,8 +88,8 @@ class SubsetSelection(MixtureOracle):
         bad[np.flatnonzero(falls) // self.k] = True
         return bad
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        np.add.at(cells, rows["items"].ravel(), 1)
+    def _named_cells(self, rows: Rows) -> Ints:
+        return rows["items"]
 
 
 def _repeats(ordered: Ints) -> Bools:

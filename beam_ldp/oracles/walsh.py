@@ -1,6 +1,7 @@
 """Local hashing with hashes that are linear over GF(2), decoded by one Walsh transform."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,14 +54,26 @@ class ParityHashing(LocalHashing):
     def _add(self, cells: Cells, rows: Rows) -> None:
         from .kernels import add_signed_terms
 
+        for _, terms in self._terms_in_parts(rows):
+            add_signed_terms(cells, terms.ravel())
+
+    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+        from .kernels import add_signed_terms
+
+        starts = slots.astype(np.uint32) * np.uint32(2 * self._cell_count)
+        for part, terms in self._terms_in_parts(rows):
+            terms += starts[part]
+            add_signed_terms(cells.ravel(), terms.ravel())
+
+    def _terms_in_parts(self, rows: Rows) -> Iterator[tuple[slice, Ints]]:
         bits = np.arange(self.t, dtype=np.uint32)[:, None]
         step = max(64, _TERMS_AT_ONCE // self._updates_per_report)
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            signed = part["masks"].T.astype(np.uint32, order="C")
+            part = slice(start, start + step)
+            signed = rows[part]["masks"].T.astype(np.uint32, order="C")
             signed <<= 1
-            signed |= (part["bucket"].astype(np.uint32) >> bits) & 1
-            add_signed_terms(cells, self._terms(signed).ravel())
+            signed |= (rows[part]["bucket"].astype(np.uint32) >> bits) & 1
+            yield part, self._terms(signed)
 
     def _correlations(self, cells: Cells) -> Floats:
         scale = float(self._updates_per_report * self._truthfulness)

@@ -1,0 +1,1 @@
+"""Finding frequent strings that nobody has listed: the protocols, and the searches they share."""

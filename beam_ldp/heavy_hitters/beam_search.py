@@ -1,0 +1,180 @@
+"""The default search: a wide beam, ranked by the evidence along each path, and then a test.
+
+A path's score is the log of the odds that a frequent string starts so: each symbol adds its log
+prior and its level's log-likelihood ratio. A score is capped at 0 before it is passed on, so wrong
+children cannot live off a heavy parent. The prior is learned from one pass's finds for the next.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.arrays import Bools, Floats, Ints
+from ..core.errors import InputError
+from ..sketches.table import Table
+from .alphabet import BETWEEN, INVALID
+from .evidence import Evidence, discoveries, p_values
+from .paths import Paths, gathered
+from .prior import Prior
+from .strings import CUT, END, stems
+
+if TYPE_CHECKING:
+    from .protocol import Protocol, Tables
+
+DEFAULT_BEAM = 10_000
+# The rarest string sought, in standard errors of a sketch that had every report.
+_SENSITIVITY = 12
+# A level with few users can only speak for heavier strings, so it asks for at least this z-score.
+_LEAST_STRENGTH = 2.0
+_PASSES = 3
+_FINALISTS = 200
+_CONFIDENT, _HOPELESS = 3.0, -25.0
+# Between levels nothing tells paths apart, so this many are kept.
+_MOST_UNSCORED = 2**17
+_PARENTS_AT_ONCE = 512
+
+
+def beam_search(spec: "Protocol", tables: "Tables", top: int) -> Ints:
+    """The rows of the strings that pass the false-discovery test."""
+    search = _Search(spec, tables, top)
+    examples = finalists = found = Paths.roots(0, spec.max_length).rows
+    for _ in range(_PASSES):
+        ended, confident = search.run(Prior(spec._automaton, examples))
+        # Every pass's finalists count towards the test's correction.
+        finalists = _distinct(finalists, ended)
+        found = finalists[search.passes_test(finalists)]
+        known, examples = len(examples), _distinct(examples, found, confident)
+        if len(examples) == known:
+            break
+    return found
+
+
+class _Search:
+    def __init__(self, spec: "Protocol", tables: "Tables", top: int) -> None:
+        self._spec, self._finalists = spec, max(_FINALISTS, 4 * top)
+        self._beam = spec.beam or DEFAULT_BEAM
+
+        def evidence(table: Table) -> Evidence:
+            strength = _SENSITIVITY * math.sqrt(table.n / tables.n)
+            return Evidence(table, max(strength, _LEAST_STRENGTH))
+
+        self._levels = [evidence(table) if table.n else None for table in tables.guides]
+        self._witnesses = [(evidence(table), after) for table, after in tables.witnesses]
+
+    def passes_test(self, rows: Ints) -> Bools:
+        """Asks only the tables that played no part in choosing each string."""
+        levels = self._spec._ending_levels(rows)
+        witnesses = [(evidence, levels < before) for evidence, before in self._witnesses]
+        chances = p_values(self._spec._whole_keys(rows), witnesses)
+        return discoveries(chances, self._spec.false_discovery_rate)
+
+    def run(self, prior: Prior) -> tuple[Ints, Ints]:
+        """One pass. Gives its finalists, and the prefixes of which it is confident."""
+        spec = self._spec
+        paths = Paths.roots(spec._tags, spec.max_length)
+        ended, confident = [], [paths.rows[:0]]
+        for position in range(spec.max_length + 1):
+            level = int(np.searchsorted(spec._stops, position + 1))
+            moves = spec._automaton.moves(position)
+            contexts = prior.contexts(paths.rows, paths.states, position)
+            ended.append(self._ended(paths, prior, contexts, level, position, moves))
+            if position == spec.max_length:
+                break
+            paths = self._longer(paths, prior, contexts, level, position, moves)
+            if not paths.size:
+                break
+            if spec._tags == 1:
+                sure = paths.rows[paths.scores > _CONFIDENT]
+                sure[:, position + 1] = CUT
+                confident.append(sure)
+            paths = self._capped(paths)
+        finished = gathered(*ended)
+        count = max(self._finalists, int(np.sum(finished.scores > _CONFIDENT)))
+        return finished.best(count).rows, np.concatenate(confident)
+
+    def _ended(
+        self, paths: Paths, prior: Prior, contexts: Ints, level: int, position: int, moves: Ints
+    ) -> Paths:
+        """The strings that stop here. They leave the beam."""
+        spec, endings = self._spec, []
+        parents = np.flatnonzero(paths.states == BETWEEN)
+        for symbol in (END, CUT):
+            if moves[BETWEEN, symbol] == INVALID:
+                continue
+            ending = paths.extended(parents, np.full(len(parents), symbol), position, moves)
+            if position < spec.max_length:
+                ending.scores[:] += prior.log_chances[contexts[parents], symbol]
+            endings.append(ending)
+        ended = gathered(*endings)
+        ended = ended.where(ended.tags == spec._tags_of(ended.rows))
+        if evidence := self._levels[level]:
+            keys = spec._level_keys(ended.rows, level, ended.tags)
+            ended.scores[:] += self._limited(evidence.ratios(keys), evidence)
+        return ended.where(ended.scores > _HOPELESS).best(self._beam)
+
+    def _longer(
+        self, paths: Paths, prior: Prior, contexts: Ints, level: int, position: int, moves: Ints
+    ) -> Paths:
+        """The best paths that are one byte longer."""
+        spec = self._spec
+        scored = spec._stops[level] == position + 1 and spec.weights[level] != 0
+        evidence = self._levels[level] if scored else None
+        best = _Best(self._beam if scored else _MOST_UNSCORED)
+        for start in range(0, paths.size, _PARENTS_AT_ONCE):
+            some = paths.where(slice(start, start + _PARENTS_AT_ONCE))
+            scores = prior.log_chances.take(contexts[start : start + some.size], axis=0)
+            scores += some.scores[:, None]
+            scores[:, CUT:] = -np.inf
+            if evidence:
+                keys = stems(some.rows, spec._firsts[level], position, spec._seeds(some.tags))
+                scores += self._limited(evidence.ratios_by_last_symbol(keys), evidence)
+            best.offer(scores.ravel(), 256 * start)
+        places, scores = best.ranked()
+        if level == 0 and not scored and len(places) == _MOST_UNSCORED:
+            raise InputError(
+                f"There are too many strings of {spec._stops[0]} bytes, the first level, to try "
+                "them all. Give an alphabet, or collect with a smaller start."
+            )
+        return paths.extended(places >> 8, places & 0xFF, position, moves)._replace(scores=scores)
+
+    def _limited(self, ratios: Floats, evidence: Evidence) -> Floats:
+        """Under tags, a heavy string must not drown a lighter one that shares its tag."""
+        return ratios if self._spec._tags == 1 else np.minimum(ratios, evidence.strength**2 + 4)
+
+    def _capped(self, paths: Paths) -> Paths:
+        if self._spec._tags == 1:
+            return paths._replace(scores=np.minimum(paths.scores, 0))
+        # A fragment does not remember the ones before it, so a wrong one must stay behind for good.
+        lead = np.zeros(self._spec._tags, np.float32)
+        np.maximum.at(lead, paths.tags, paths.scores)
+        return paths._replace(scores=paths.scores - lead[paths.tags])
+
+
+class _Best:
+    """The highest scores of a long sequence that comes in parts."""
+
+    def __init__(self, count: int) -> None:
+        self.floor, self._count = _HOPELESS, count
+        self._places: list[Ints] = [np.empty(0, np.intp)]
+        self._scores: list[Floats] = [np.empty(0, np.float32)]
+
+    def offer(self, scores: Floats, offset: int) -> None:
+        places = np.flatnonzero(scores > self.floor)
+        self._places.append(places + offset)
+        self._scores.append(scores[places])
+        if sum(map(len, self._places)) > 2 * self._count:
+            places, scores = np.concatenate(self._places), np.concatenate(self._scores)
+            kept = np.argpartition(scores, -self._count)[-self._count :]
+            self._places, self._scores = [places[kept]], [scores[kept]]
+            self.floor = float(scores[kept[0]])
+
+    def ranked(self) -> tuple[Ints, Floats]:
+        places, scores = np.concatenate(self._places), np.concatenate(self._scores)
+        order = np.argsort(-scores)[: self._count]
+        return places[order], scores[order]
+
+
+def _distinct(*parts: Ints) -> Ints:
+    rows = np.concatenate(parts)
+    return np.unique(rows.view(f"V{rows.shape[1]}")).view(np.uint8).reshape(-1, rows.shape[1])

@@ -1,0 +1,55 @@
+"""The prefix extending method."""
+
+from ..core.arrays import Bools, Cells, Ints, Rows
+from ..core.entropy import Entropy
+from ..core.payload import Field
+from .protocol import Protocol, Tables
+
+
+class PrefixExtending(Protocol):
+    """PEM (Wang, Li and Jha 2019): each device spends all of epsilon on one prefix. The best here.
+
+    A short string is reported whole at every deeper level, so those levels can test it.
+    `Protocol` describes the parameters.
+
+    Guarantee: epsilon-local DP, for any two strings of any lengths.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: the level is drawn without looking at the string. Given it, the report is one of a
+    `Sketch`, whose guarantee covers any two prefixes.
+    """
+
+    name = "pem"
+    title = "prefix extending"
+
+    def _last_weight(self, geometric: float) -> float:
+        """What all longer prefixes would have had, and a share with which to test long strings."""
+        return 10 * geometric / self.step + 0.5
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return self._stack.fields
+
+    @property
+    def _cell_count(self) -> int:
+        return self._stack.cell_count
+
+    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+        return self._report_level(items, entropy)
+
+    def _malformed(self, rows: Rows) -> Bools:
+        return self._stack.malformed(rows)
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        self._stack.add(cells, rows)
+
+    def _tables(self, cells: Cells, n: int) -> Tables:
+        *prefixes, last = levels = self._stack.decode(cells)
+        # No level follows the last, so most of its rows are kept back to test the longest strings.
+        seen = len(last.senders) // 3
+        guides, unseen = [*prefixes, last.rows(slice(seen))], last.rows(slice(seen, None))
+        witnesses = [(table, level) for level, table in enumerate(guides) if level and table.n]
+        witnesses += [(unseen, len(levels))] * bool(unseen.n)
+        wholes = [(table, level + 1) for level, table in enumerate(levels) if table.n]
+        return Tables(levels, guides, witnesses, wholes, n)

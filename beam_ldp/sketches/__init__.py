@@ -1,0 +1,1 @@
+"""Domain reduction: mechanisms that hash any string, and count the candidates named later."""

@@ -1,0 +1,84 @@
+"""Bloom filters with cohorts, over any oracle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.estimates import Counts
+from ..core.spec import BEST
+from .sketch import MAX_ROWS, Sketch
+from .table import Table
+
+MAX_HASHES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class BloomFilter(Sketch):
+    """Draws a cohort, and reports one of the bits that the value sets in that cohort's filter.
+
+    Candidates are decoded together, by regression. To randomise the whole filter bit by bit,
+    which is less accurate, use `Rappor`.
+
+    Guarantee: epsilon-local DP, for any two strings.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else.
+
+    Argument: that of `Sketch`, which also describes `oracle`, `hash_seed` and `users`. Which of
+    the hashes is used is drawn without looking at the value, as the cohort is.
+
+    Args:
+        cohorts: the number of filters, each with hashes of its own.
+        bits: the size of a filter.
+        hashes: how many bits a value sets. The oracle's noise grows in proportion.
+    """
+
+    name = "bloom"
+    title = "Bloom filters"
+    _shape_names = ("cohorts", "bits")
+    _fewest_columns = 1
+
+    cohorts: int = BEST
+    bits: int = BEST
+    hashes: int = BEST
+
+    def _settle(self) -> None:
+        self._settle_integer("hashes", 1, MAX_HASHES, 2)
+        # Regression undoes heavy collisions, so a few large filters will do.
+        self._settle_integer("cohorts", 1, MAX_ROWS, 32)
+        super()._settle()
+
+    @property
+    def _probes(self) -> int:
+        return self.hashes
+
+    def _domain_for(self, columns: int) -> int:
+        return max(columns, 2)
+
+    def _terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
+        if self.bits == 1:  # Every value sets the only bit, so there is nothing to take out.
+            return counts[:, :1], noise[:, :1]
+        return super()._terms(counts, noise, senders)
+
+    def _estimate(self, table: Table, texts: list[str]) -> Counts:
+        from .regression import Bits, regress, require_room
+
+        require_room(len(texts), table.salts.size)
+        keys, senders = self._keys(texts), table.senders[:, None].astype(float)
+        places = np.empty((len(keys), table.salts.size), np.int32)
+        for part, found in table.places_in_parts(keys):
+            places[part] = found.reshape(table.salts.size, -1).T
+        # `_terms` stretched the counts and shifted them. The fit's constant takes up the shift.
+        shrink = (self.bits - 1) / self.bits or 1
+        counts = table.terms * shrink
+        noise = table.noise * shrink**2
+        # Which hash a user draws adds to the oracle's own variance.
+        variance = noise + (table.slope + 1 - 1 / self.hashes) * (
+            counts + senders / self.bits
+        ).clip(0)
+        scale = self.hashes / senders
+        weight = np.broadcast_to(
+            senders / self._oracle._mean_variance / self.hashes**2, noise.shape
+        )
+        bits = Bits((counts * scale).ravel(), (variance * scale**2).ravel(), weight.ravel())
+        return regress(bits, places, True, texts, table.n)

@@ -1,0 +1,113 @@
+"""Client state format 1: what a RAPPOR device keeps for life."""
+
+import hashlib
+import json
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.entropy import Entropy
+from ..core.errors import InputError
+from ..core.files import PathLike, open_to_read
+from ..core.hashing import Words
+
+STATE_FORMAT = "beam-ldp client state"
+STATE_FORMAT_VERSION = 1
+
+_SECRET_BYTES = 32
+_MAX_STATE_BYTES = 2**12
+
+
+class Memo(NamedTuple):
+    """A cohort, and a secret from which every value's permanent noise follows.
+
+    So the file is written once, never grows, and does not list the values that the device held.
+    """
+
+    cohort: int
+    secret: bytes
+    simulated: bool
+
+    def permanent_words(self, bloom: bytes, count: int) -> Words:
+        """Always the same for one filter. Changing this would draw every device's noise again."""
+        return np.frombuffer(hashlib.shake_256(self.secret + bloom).digest(8 * count), "<u8")
+
+
+def open_memo(path: PathLike, fingerprint: str, cohorts: int, entropy: Entropy) -> Memo:
+    """Reads the state, after creating it if there is none. Racing processes all get the same."""
+    if not os.path.exists(path):
+        cohort, secret = entropy.below(cohorts, 1)[0], entropy.uniform("u1", _SECRET_BYTES)
+        _create(
+            Path(path), _document(fingerprint, Memo(int(cohort), secret.tobytes(), entropy.seeded))
+        )
+    memo = _read(path, fingerprint, cohorts)
+    if memo.simulated and not entropy.seeded:
+        raise InputError(
+            f"{path} was made from a seed, so it protects nobody. Use a new state file."
+        )
+    return memo
+
+
+def _document(fingerprint: str, memo: Memo) -> dict[str, object]:
+    fields = {
+        "format": STATE_FORMAT,
+        "format_version": STATE_FORMAT_VERSION,
+        "fingerprint": fingerprint,
+        "cohort": memo.cohort,
+        "secret": memo.secret.hex(),
+        "simulated": memo.simulated,
+    }
+    checksum = hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]
+    return fields | {"checksum": checksum}
+
+
+def _create(path: Path, document: dict[str, object]) -> None:
+    """The file is on disk, whole and readable by its owner alone, before any report uses it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".") as draft:
+            json.dump(document, draft, indent=2)
+            draft.flush()
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):  # Unlike a rename, a link never replaces a rival's.
+                os.link(draft.name, path)
+        if os.name == "posix":
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def _read(path: PathLike, fingerprint: str, cohorts: int) -> Memo:
+    damaged = InputError(
+        f"{path} is damaged or is not a client's state. Restore it: a new one would draw the "
+        "permanent noise again, and spend the lifetime epsilon again."
+    )
+    with open_to_read(path) as file:
+        text = file.read(_MAX_STATE_BYTES)
+    try:
+        document = json.loads(text)
+        if document["format"] == STATE_FORMAT and document["format_version"] > STATE_FORMAT_VERSION:
+            raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
+        memo = Memo(document["cohort"], bytes.fromhex(document["secret"]), document["simulated"])
+        if document != _document(document["fingerprint"], memo):
+            raise damaged
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise damaged from None
+    if document["fingerprint"] != fingerprint:
+        raise InputError(
+            f"{path} belongs to spec {document['fingerprint']}, but this spec is {fingerprint}. "
+            "Give each spec a state file of its own."
+        )
+    if memo.cohort not in range(cohorts):
+        raise damaged
+    return memo

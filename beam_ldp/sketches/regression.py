@@ -1,0 +1,124 @@
+"""Decodes Bloom filters: which shares of the candidates explain how often each bit is set?"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..core.arrays import Floats, Ints
+from ..core.errors import InputError
+from ..core.estimates import Counts, Debiased
+
+SELECTED = (
+    "There are more candidates than the filters can tell apart, so the clearest were picked and "
+    "fitted first. That biases counts near the noise."
+)
+
+# All candidates are fitted at once up to this share of the bits, as in RAPPOR, and this number.
+_SHARE_OF_BITS = 0.8
+_MOST_FITTED = 4096
+_MOST_PLACES = 2**28
+# A prior so wide (10 times all users) that it only matters for candidates that collide everywhere.
+_RIDGE = 0.01
+_MOST_ROUNDS = 12
+_FIRST_BATCH = 32
+_LOOKUPS_AT_ONCE = 2**17
+
+
+class Bits(NamedTuple):
+    """For each bit of each cohort that has reports: the share of its users who set it.
+
+    The weights must not depend on the noise in the shares, or the fit would be biased.
+    """
+
+    share: Floats
+    variance: Floats
+    weight: Floats
+
+
+class _Fit(NamedTuple):
+    share: Floats
+    variance: Floats
+    residual: Floats
+    bit_variance: Floats
+
+
+def require_room(candidates: int, bits_each: int) -> None:
+    if candidates * bits_each > _MOST_PLACES:
+        raise InputError(
+            f"With {bits_each:,} bits for each, over all cohorts, at most "
+            f"{_MOST_PLACES // bits_each:,} candidates can be decoded. List fewer."
+        )
+
+
+def regress(bits: Bits, places: Ints, repeats_add: bool, texts: list[str], n: int) -> Counts:
+    """Row i of `places` lists the bits that candidate i sets, cohort by cohort."""
+    room = min(_MOST_FITTED, max(1, int(_SHARE_OF_BITS * len(bits.share))))
+    fits = len(places) <= room
+    fit = _fit(bits, places, repeats_add) if fits else _select(bits, places, repeats_add, room // 2)
+    debiased = Debiased(n * fit.share, n**2 * fit.variance, 0.0)
+    return Counts(np.array(texts, object), debiased, None if fits else SELECTED)
+
+
+def _fit(bits: Bits, places: Ints, repeats_add: bool) -> _Fit:
+    """Weighted least squares. A constant takes up the average of the values that nobody listed."""
+    entries = np.ones(places.size), places.flatten(), places.shape[1] * np.arange(len(places) + 1)
+    candidates = sparse.csr_array(entries, shape=(len(places), len(bits.share)))
+    candidates.sum_duplicates()
+    if not repeats_add:
+        candidates.data[:] = 1
+    design = sparse.vstack([candidates, np.ones((1, len(bits.share)))], format="csr")
+    weighted = (design * bits.weight).tocsr()
+    normal = (weighted @ design.T).toarray()
+    normal[np.diag_indices_from(normal)] *= 1 + 1e-12  # Keeps rounding from undoing the ridge.
+    inverse = linalg.inv(normal + _RIDGE * np.eye(len(normal)))
+    share = inverse @ (design @ (bits.weight * bits.share))
+    residual = bits.share - design.T @ share
+
+    # Those values do not fall evenly. What the noise leaves unexplained is their collisions.
+    free = max(1 - len(normal) / len(residual), 1 / len(residual))
+    unexplained = bits.weight @ (residual**2 / free - bits.variance) / bits.weight.sum()
+    bit_variance = bits.variance + max(unexplained, 0)
+    spread = ((weighted * bit_variance) @ weighted.T).toarray() + _RIDGE * np.eye(len(normal))
+    variance = np.sum((inverse @ spread) * inverse, axis=1)
+    return _Fit(share[:-1], variance[:-1], residual, bit_variance)
+
+
+def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
+    """Adds the candidates that stand out from the residual, refits, and drops those that fade.
+
+    Any other candidate gets the share that it would have if it alone joined the fit.
+    """
+    threshold = math.sqrt(2 * math.log(len(places)))  # Noise lifts about one candidate this high.
+    # A cohort's bits have one weight, so every candidate's sum is the same.
+    typical = places[0]
+    apart_from_constant = max(1 - len(typical) / len(bits.share), 1e-6)
+    information = bits.weight[typical].sum() * apart_from_constant + _RIDGE
+    chosen = np.empty(0, np.intp)
+    for attempt in range(_MOST_ROUNDS):
+        fit = _fit(bits, places[chosen], repeats_add)
+        clear = fit.share > 0.8 * threshold * np.sqrt(fit.variance)
+        if not clear.all():
+            chosen = chosen[clear]
+            fit = _fit(bits, places[chosen], repeats_add)
+        share = _sums(bits.weight * fit.residual / information, places)
+        noise = bits.weight**2 * fit.bit_variance / information**2
+        stands_out = share > threshold * math.sqrt(len(typical) * noise.mean())
+        stands_out[chosen], fitted = False, chosen
+        fresh, batch = (
+            np.flatnonzero(stands_out),
+            min(_FIRST_BATCH * 2**attempt, room - len(chosen)),
+        )
+        if not len(fresh) or batch <= 0:
+            break
+        chosen = np.concatenate([chosen, fresh[np.argsort(-share[fresh])[:batch]]])
+    variance = _sums(noise, places)
+    share[fitted], variance[fitted] = fit.share, fit.variance
+    return fit._replace(share=share, variance=variance)
+
+
+def _sums(by_bit: Floats, places: Ints) -> Floats:
+    step = max(1, _LOOKUPS_AT_ONCE // places.shape[1])
+    parts = (places[start : start + step] for start in range(0, len(places), step))
+    return np.concatenate([by_bit.take(part).sum(axis=1) for part in parts])

@@ -1,0 +1,173 @@
+"""What every sketch over an oracle shares."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..core.arrays import Bools, Cells, Floats, Ints, Rows, unsigned_for
+from ..core.entropy import Entropy
+from ..core.errors import InputError, require_integer
+from ..core.estimates import Counts
+from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, hash_strings
+from ..core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE
+from ..core.payload import Field
+from ..core.spec import BEST, Mechanism, sizing
+from ..core.values import distinct_strings
+from ..oracles.by_name import ORACLES
+from ..oracles.oracle import Oracle
+from .sizing import EXPECTED_USERS, best_shape
+from .stack import Stack
+from .table import Table
+
+MAX_ROWS = 2**16
+
+_SET_BY_SKETCH = ("epsilon", "domain", "time_resolution")
+
+
+class OracleChoice(dict[str, Any]):
+    """An oracle's name and its own parameters. Hashable, so that a frozen spec can hold it."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sketch(Mechanism):
+    """Draws one row, hashes the value to a column of that row, and reports it through an oracle.
+
+    Argument: the row is drawn without looking at the value. Given the row, any two values become
+    two items of the oracle, whose guarantee covers every pair. So the hashes need not be secret
+    or even good.
+
+    Args:
+        oracle: an oracle's name, or a mapping such as {"name": "flh", "k": 500}.
+        hash_seed: the hashes' public seed, by default a random one. One seed repeats its
+            collisions in every run, so draw a new one for each collection.
+        users: the number of reports expected, from which the default size follows.
+    """
+
+    # What the subclass calls its numbers of rows and of columns.
+    _shape_names: ClassVar[tuple[str, str]] = ("rows", "columns")
+    _fewest_columns: ClassVar[int] = 2
+    _only_oracle: ClassVar[Mapping[str, Any] | None] = None
+
+    oracle: str | Mapping[str, Any] = BEST
+    hash_seed: int = BEST
+    users: int = sizing(EXPECTED_USERS)
+
+    @abstractmethod
+    def _estimate(self, table: Table, texts: list[str]) -> Counts:
+        """Estimates the candidates from a table that holds some reports."""
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        rows, columns = self._shape_names
+        return getattr(self, rows), getattr(self, columns)
+
+    @property
+    def _width(self) -> int:
+        """How many results a hash has."""
+        return self._shape[1]
+
+    @property
+    def _probes(self) -> int:
+        """How many hashes each row has."""
+        return 1
+
+    def _domain_for(self, columns: int) -> int:
+        return columns
+
+    def _send(self, columns: Ints, entropy: Entropy) -> Rows:
+        return self._oracle._randomise(columns.astype(unsigned_for(self._width)), entropy)
+
+    def _terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
+        """From each row's item counts: every column's unbiased term, and its oracle noise.
+
+        Each other user lands on a key's column with chance 1/width, which is taken out.
+        """
+        width = self._width
+        return (width * counts - senders) / (width - 1), noise * (width / (width - 1)) ** 2
+
+    def _settle(self) -> None:
+        self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
+        self._set("oracle", self._checked_choice())
+        users = require_integer("users", self.users, 1, MAX_USERS_PER_TABLE)
+        (row_name, column_name), (rows, columns) = self._shape_names, self._shape
+        self._settle_integer(row_name, 1, MAX_ROWS, BEST)
+        self._settle_integer(column_name, self._fewest_columns, MAX_DOMAIN // 2, BEST)
+        if rows is BEST or columns is BEST:
+            rows, columns = best_shape(self._oracle_for, users, *self._shape)
+            self._set(row_name, rows)
+            self._set(column_name, columns)
+        oracle = self._oracle_for(self._shape[1])
+        own = {
+            key: value for key, value in oracle._parameters().items() if key not in _SET_BY_SKETCH
+        }
+        self._set("oracle", OracleChoice(name=oracle.name, **own))
+
+    def _checked_choice(self) -> OracleChoice:
+        given = self.oracle if self.oracle is not BEST else {}
+        fixed = self._only_oracle or {}
+        choice = OracleChoice({"name": "auto", **fixed})
+        choice.update(given if isinstance(given, Mapping) else {"name": given})
+        choice["name"] = str(choice["name"]).strip().lower()
+        if fixed and choice != fixed:
+            raise InputError(f"{self.name} has an oracle of its own. To pick one, use count-min.")
+        ORACLES.parameter_names(choice["name"])
+        for key in set(_SET_BY_SKETCH).intersection(choice):
+            raise InputError(f"The sketch sets its oracle's {key}. Remove oracle.{key}.")
+        return choice
+
+    @property
+    def _choice(self) -> OracleChoice:
+        return OracleChoice(self.oracle)  # type: ignore[arg-type]
+
+    def _oracle_for(self, columns: int) -> Oracle:
+        given = self._choice
+        name = given.pop("name")
+        known = ORACLES.parameter_names(name)
+        seed = {"hash_seed": self.hash_seed} if "hash_seed" in known else {}
+        defaults = getattr(ORACLES[name], "_row_defaults", {}) | seed
+        shared = {"epsilon": self.epsilon, "domain": self._domain_for(columns)}
+        return ORACLES.build(name, defaults | given | shared)
+
+    @cached_property
+    def _oracle(self) -> Oracle:
+        return self._oracle_for(self._shape[1])
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return Stack(self)
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return self._stack.fields
+
+    @property
+    def _cell_count(self) -> int:
+        return self._stack.cell_count
+
+    def _encode(self, values: Iterable[Any]) -> Words:
+        strings, codes = distinct_strings(values)
+        return hash_strings(strings, self.hash_seed)[codes]
+
+    def _keys(self, texts: list[str]) -> Words:
+        return hash_strings([text.encode(errors="replace") for text in texts], self.hash_seed)
+
+    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+        return self._stack.randomise(items, 0, entropy)
+
+    def _malformed(self, rows: Rows) -> Bools:
+        return self._stack.malformed(rows)
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        self._stack.add(cells, rows)
+
+    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        if not n:
+            return Counts.of_nobody(np.array(candidates, object))
+        return self._estimate(self._stack.decode(cells)[0], candidates)
