@@ -5,13 +5,17 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from . import options as opt
 from .console import counted
+
+if TYPE_CHECKING:
+    from beam_ldp import Mechanism
+
+    from .question import Question
 
 app = typer.Typer(
     add_completion=False,
@@ -20,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_BEAM_COMMANDS = ("demo", "estimate")
+_BEAM_COMMANDS = ("demo", "estimate", "discover")
 
 
 def _show_version(wanted: bool) -> None:
@@ -123,24 +127,43 @@ def estimate(
     spec_path: opt.SpecPath,
     inputs: opt.Inputs,
     output: opt.OutputFolder,
+    candidates: opt.Candidates = None,
     postprocess: opt.Postprocess = None,
+    settings: opt.DecodingSettings = None,
+    max_rejected: opt.MaxRejected = "1%",
+    runner: opt.Runner = "local",
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from .question import Question
+    from .spec import load_with_settings, read_candidates
+    from .tables import listing
+
+    loaded = load_with_settings(spec_path, settings or ())
+    listed = read_candidates(listing(candidates, column, encoding))
+    question = Question.counting(loaded, listed, postprocess)
+    _answer(question, loaded, inputs, output, max_rejected, runner, context.obj)
+
+
+@app.command()
+def discover(
+    context: typer.Context,
+    spec_path: opt.SpecPath,
+    inputs: opt.Inputs,
+    output: opt.OutputFolder,
+    top: opt.MostFound = 10,
+    settings: opt.DecodingSettings = None,
     max_rejected: opt.MaxRejected = "1%",
     runner: opt.Runner = "local",
 ) -> None:
-    """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
-    from beam_ldp import load_spec
-    from beam_ldp.analysis.postprocessing import require_rule
-    from beam_ldp.beam.storage import Draft
+    """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
+    from .question import Question
+    from .spec import load_with_settings
 
-    from .estimate import Engine, parse_share, tally_inputs
-    from .output import publish_estimates
-
-    loaded, share = load_spec(spec_path), parse_share(max_rejected)
-    rule = None if postprocess is None else require_rule(postprocess)
-    with Draft(output) as draft:
-        tally = tally_inputs(loaded, inputs, draft, Engine(runner, context.obj), share)
-        text = publish_estimates(draft, tally, rule)
-    _show_results(text, output)
+    loaded = load_with_settings(spec_path, settings or ())
+    question = Question.discovering(loaded, top)
+    _answer(question, loaded, inputs, output, max_rejected, runner, context.obj)
 
 
 @app.command()
@@ -152,6 +175,7 @@ def simulate(
     settings: opt.Settings = None,
     domain: opt.DomainTable = None,
     domain_size: opt.DomainSize = None,
+    candidates: opt.Candidates = None,
     users: opt.Users = None,
     top: opt.Top = 10,
     postprocess: opt.Postprocess = None,
@@ -165,23 +189,46 @@ def simulate(
     from beam_ldp.beam.storage import Draft
 
     from .output import publish_simulation
-    from .simulate import sample, tally_users
-    from .spec import Recipe, describe, read_domain
-    from .tables import Table, read_population
+    from .simulate import plan_simulation, sample, tally_users
+    from .spec import Recipe, describe, read_candidates, read_domain
+    from .tables import Table, listing, read_population
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     rule = None if postprocess is None else require_rule(postprocess)
-    source = Table(table, column, count_column, encoding=encoding)
-    listing = (
-        replace(source, pattern=domain, count_column=None, counts_users=False) if domain else None
-    )
     with Draft(output) as draft:
-        given, population = read_domain(listing, domain_size), read_population(source)
-        made = recipe.build(population.domain() if given is None else given)
+        given = read_domain(listing(domain, column, encoding), domain_size)
+        listed = read_candidates(listing(candidates, column, encoding))
+        population = read_population(Table(table, column, count_column, encoding=encoding))
         if users is not None:
             population = sample(population, users, seed)
-        text = publish_simulation(draft, tally_users(made, population, seed), population, rule, top)
+        made, question = plan_simulation(recipe, population, given, listed, rule, top)
+        tally = tally_users(made, population, seed)
+        text = publish_simulation(draft, tally, population, question, top)
     _show_results(f"Simulated {describe(made)}.\n\n{text}", output)
+
+
+@app.command()
+def import_rappor(
+    params: opt.RapporParams,
+    output: opt.OutputFolder,
+    counts: opt.RapporCounts = None,
+    reports: opt.RapporReports = None,
+    map_path: opt.RapporMap = None,
+    candidates: opt.Candidates = None,
+    postprocess: opt.Postprocess = None,
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Decode the CSV files of Google's RAPPOR, and keep them as a spec and a tally."""
+    from beam_ldp.beam.storage import Draft
+
+    from .import_rappor import RapporFiles, decode
+    from .tables import listing
+
+    files = RapporFiles(params, counts, reports, map_path, encoding)
+    with Draft(output) as draft:
+        text = decode(draft, files, listing(candidates, column, encoding), postprocess)
+    _show_results(text, output)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -210,6 +257,27 @@ def console_main() -> None:
     logging.getLogger().addFilter(lambda record: "apitools" not in record.getMessage())
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()
+
+
+def _answer(
+    question: "Question",
+    spec: "Mechanism",
+    inputs: Sequence[str],
+    output: str,
+    max_rejected: str,
+    runner: str,
+    for_beam: Sequence[str],
+) -> None:
+    from beam_ldp.beam.storage import Draft
+
+    from .estimate import Engine, parse_share, tally_inputs
+    from .output import publish_estimates
+
+    share = parse_share(max_rejected)
+    with Draft(output) as draft:
+        tally = tally_inputs(spec, inputs, draft, Engine(runner, for_beam), share)
+        text = publish_estimates(draft, tally, question)
+    _show_results(text, output)
 
 
 def _refuse_overwriting(output: str, *patterns: str | None) -> None:

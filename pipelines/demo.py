@@ -9,6 +9,7 @@ from beam_ldp.oracles.choose import choose
 
 from .estimate import Engine, tally_inputs
 from .output import publish_simulation
+from .question import Question
 from .randomise import write_reports
 from .spec import describe
 from .tables import Table, read_population
@@ -36,4 +37,4 @@ def run_demo(draft: Draft, engine: Engine, seed: int | None) -> str:
     print("3. Beam combines the reports.\n")
 
     tally.simulated = True
-    return publish_simulation(draft, tally, flights, rule=None, top=10)
+    return publish_simulation(draft, tally, flights, Question(), top=10)

@@ -9,6 +9,8 @@ import jinja2
 import matplotlib
 
 from beam_ldp.analysis.result_files import Section
+from beam_ldp.core.estimates import NOTHING_FOUND, label
+from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.core.plotting import detached_figure
 
 _BARS = 20
@@ -19,6 +21,7 @@ def render(section: Section, summary: dict[str, Any]) -> str:
     result = section.estimates
     shown = result._ranking()[:_ROWS]
     columns = {name: column[shown].tolist() for name, column in section.columns.items()}
+    columns.pop("truncated", None)  # The value shows it.
     source = (resources.files(__package__) / "assets" / "report.html.j2").read_text(
         encoding="utf-8"
     )
@@ -26,7 +29,11 @@ def render(section: Section, summary: dict[str, Any]) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters["whole"] = lambda number: f"{round(number):,}"
+    environment.filters["visible"] = lambda value: label(value, MAX_VALUE_BYTES)
     return environment.from_string(source).render(
+        title="Frequent strings" if result._searched else "Frequency estimates",
+        searched=result._searched,
+        nothing_found=NOTHING_FOUND,
         result=result,
         spec=result.tally.spec,
         summary=summary,

@@ -30,7 +30,11 @@ OutputFile = Annotated[str, Option("-o", "--output", metavar="FILE", help="The f
 MechanismName = Annotated[
     str,
     Option(
-        "--mechanism", metavar="NAME", help="auto, de, sue, oue, blh, olh, flh, hm, hr, wlh or ss."
+        "--mechanism",
+        metavar="NAME",
+        help="For listed values: auto, de, sue, oue, blh, olh, flh, hm, hr, wlh or ss. For any "
+        "string: count-min, count-sketch, bloom, rappor, apple-cms or apple-hcms. To discover "
+        "strings: pem, sfp or treehist.",
     ),
 ]
 Epsilon = Annotated[
@@ -39,6 +43,22 @@ Epsilon = Annotated[
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A parameter of the mechanism. May be repeated."),
+]
+DecodingSettings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="A decoding parameter, such as estimator or alphabet. May be repeated.",
+    ),
+]
+Candidates = Annotated[
+    str | None,
+    Option(
+        "--candidates",
+        metavar="TABLE",
+        help="The values to count, under a spec that lists none: this table's distinct values.",
+    ),
 ]
 DomainTable = Annotated[
     str | None,
@@ -96,6 +116,7 @@ Top = Annotated[
     int,
     Option("--top", min=1, max=10**6, metavar="K", help="How many top values to show and score."),
 ]
+MostFound = Annotated[int, Option("--top", metavar="K", help="The most strings to report.")]
 Postprocess = Annotated[
     str | None,
     Option(
@@ -104,6 +125,19 @@ Postprocess = Annotated[
         help="non-negative, base-cut, norm, norm-mul, norm-sub, norm-cut, power-law or "
         "empirical-bayes.",
     ),
+]
+RapporParams = Annotated[
+    str, Argument(metavar="PARAMS", help="RAPPOR's params file, with the columns k,h,m,p,q,f.")
+]
+RapporCounts = Annotated[
+    str | None, Option("--counts", metavar="CSV", help="Bit sums by cohort; a path or a glob.")
+]
+RapporReports = Annotated[
+    str | None,
+    Option("--reports", metavar="CSV", help="Reports with cohort and irr; a path or a glob."),
+]
+RapporMap = Annotated[
+    str | None, Option("--map", metavar="CSV", help="The candidates, with the bits that each sets.")
 ]
 MaxRejected = Annotated[
     str,

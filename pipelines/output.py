@@ -1,41 +1,60 @@
 """Fills an output folder, and words what the terminal shows."""
 
+from typing import Any
+
+import numpy as np
+
 from beam_ldp.analysis.result_files import Section, write_results
-from beam_ldp.beam.combine import estimate
 from beam_ldp.beam.storage import Draft
+from beam_ldp.core.estimates import Estimates
 from beam_ldp.core.tally import Tally
 
 from .console import progress
 from .html_report import render
+from .question import Question
 from .simulate import scores, true_counts
 from .tables import Population
 
-_CONFIDENCE = 0.95
 
-
-def publish_estimates(draft: Draft, tally: Tally, rule: str | None) -> str:
+def publish_estimates(draft: Draft, tally: Tally, question: Question) -> str:
     with progress("Estimating"):
-        result = estimate(tally, _CONFIDENCE, rule)
-        _write(draft, Section(result))
-    return result._table(10)
+        return publish_result(draft, question(tally), question.top or 10)
+
+
+def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
+    _write(draft, Section(result))
+    return result._table(printed)
 
 
 def publish_simulation(
-    draft: Draft, tally: Tally, population: Population, rule: str | None, top: int
+    draft: Draft, tally: Tally, population: Population, question: Question, top: int
 ) -> str:
     with progress("Estimating"):
-        result = estimate(tally, _CONFIDENCE, rule)
-        truth = true_counts(tally.spec, population)
-        scored = scores(result, truth, top)
+        result = question(tally)
+        counts = true_counts(tally.spec, population)
+        truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
+        scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
         _write(draft, Section(result, truth=truth), **scored)
     # Not spec.json, which in this folder could be the spec of a real collection.
     with draft.create("simulated-spec.json") as file:
         file.write(tally.spec._to_json())
+    verdict = _search_verdict(scored) if question.top else _count_verdict(scored)
+    return f"{result._table(top, truth=truth)}\n{verdict}"
+
+
+def _count_verdict(scored: dict[str, Any]) -> str:
     return (
-        f"{result._table(top, truth=truth)}\n"
         f"Root mean squared error {scored['mse'] ** 0.5:,.1f} users (predicted, before any "
         f"post-processing: {scored['predicted_mse'] ** 0.5:,.1f}). {scored['coverage']:.1%} of "
         "intervals hold the truth."
+    )
+
+
+def _search_verdict(scored: dict[str, Any]) -> str:
+    return (
+        f"Against the true top {scored['top']}: precision {scored['precision']:.2f}, recall "
+        f"{scored['recall']:.2f}, F1 {scored['f1']:.2f}. Strings that nobody holds: "
+        f"{scored['held_by_nobody']}."
     )
 
 

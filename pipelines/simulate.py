@@ -1,5 +1,6 @@
 """The `simulate` job: plays a table through a spec in memory, and scores the result."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from beam_ldp.analysis import metrics
 from beam_ldp.core.arrays import Cells
+from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, require_integer
 from beam_ldp.core.estimates import Estimates
@@ -15,7 +17,28 @@ from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 
 from .devices import play, require_playable
+from .question import Question
+from .spec import Recipe
 from .tables import Population
+
+
+def plan_simulation(
+    recipe: Recipe,
+    population: Population,
+    domain: "DomainLike | None",
+    candidates: list[str] | None,
+    rule: str | None,
+    top: int,
+) -> tuple[Mechanism, Question]:
+    """The table's own values stand in for a domain or for candidates that were not given."""
+    if recipe.needs_domain and domain is None:
+        domain = population.domain()
+    spec = recipe.build(domain, population.users)
+    if candidates is None and spec._finds_strings:
+        return spec, Question.discovering(spec, top, rule)
+    if candidates is None and not recipe.needs_domain:
+        candidates = population.values
+    return spec, Question.counting(spec, candidates, rule)
 
 
 def sample(population: Population, users: int, seed: int | None) -> Population:
@@ -38,24 +61,32 @@ def tally_users(spec: Mechanism, population: Population, seed: int | None) -> Ta
     return tally
 
 
-def true_counts(spec: Mechanism, population: Population) -> Cells:
-    truth = np.zeros(len(spec._values), np.int64)
-    np.add.at(truth, population.items(spec), population.counts)
-    return truth
+def true_counts(spec: Mechanism, population: Population) -> Counter[Any]:
+    """How many users a perfect result would give each value."""
+    holders = np.zeros(len(population.values), np.int64)
+    np.add.at(holders, population.codes, population.counts)
+    truth: Counter[Any] = Counter()
+    for value, count in zip(spec._shown(population.values), holders.tolist(), strict=True):
+        truth[value] += count
+    return +truth
 
 
-def scores(result: Estimates, truth: Cells, top: int) -> dict[str, Any]:
-    """Errors are in users squared. `predicted_mse` and `coverage` are about the unbiased counts."""
-    true_top = np.argsort(-truth, kind="stable")[:top].tolist()
-    returned = result._ranking()[:top].tolist()
-    return {
-        "mse": metrics.mse(result.estimate, truth),
-        "predicted_mse": float(np.mean(result.std_error**2)),
-        "coverage": float(np.mean((result.low <= truth) & (truth <= result.high))),
+def scores(result: Estimates, truth: Cells, true_top: list[Any], top: int) -> dict[str, Any]:
+    """Errors are in users squared, over the result's rows, whose true counts are `truth`."""
+    returned = result.value[result._ranking()[:top]].tolist()
+    scored = {
         "top": len(true_top),
-        "k_mse": metrics.k_mse(result.estimate, truth, top),
         "precision": metrics.precision(returned, true_top),
         "recall": metrics.recall(returned, true_top),
         "f1": metrics.f1(returned, true_top),
         "ncr": metrics.ncr(returned, true_top),
+        "held_by_nobody": int(np.sum(truth[result._ranking()[:top]] == 0)),
+    }
+    if not len(result):
+        return scored
+    return scored | {
+        "mse": metrics.mse(result.estimate, truth),
+        "k_mse": metrics.k_mse(result.estimate, truth, top),
+        "predicted_mse": float(np.mean(result.std_error**2)),
+        "coverage": float(np.mean((result.low <= truth) & (truth <= result.high))),
     }

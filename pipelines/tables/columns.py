@@ -29,12 +29,20 @@ class Table:
     encoding: str = "utf-8"
     time_format: str | None = None
     counts_users: bool = True  # False for a table that only lists values.
+    fixed_names: bool = False  # True if a format, and not the user, names the columns.
 
     @property
     def named(self) -> dict[str, str]:
         """The column that the user named for each role."""
         names = {"value": self.column, "count": self.count_column, "time": self.time_column}
         return {role: name for role, name in names.items() if name is not None}
+
+
+def listing(pattern: str | None, column: str | None, encoding: str) -> Table | None:
+    """A table that only lists values, if one was named."""
+    return (
+        None if pattern is None else Table(pattern, column, encoding=encoding, counts_users=False)
+    )
 
 
 class Batch(NamedTuple):
@@ -105,6 +113,8 @@ def pick_columns(
             )
         if matches:
             picked[role] = matches[0]
+        elif role in table.named and table.fixed_names:
+            raise InputError(f"{path} has no column {name!r}. {known}")
         elif role in table.named:
             raise InputError(f"{path} has no column {name!r}, which {_FLAGS[role]} names. {known}")
     if "value" not in picked:

@@ -26,14 +26,17 @@ def parse_counts(column: Column) -> Cells:
     counts = np.empty(len(column.texts), np.int64)
     for code, text in enumerate(column.texts):
         try:
-            counts[code] = _count(text.strip())
+            counts[code] = whole_number(text.strip())
         except ValueError as problem:
             raise column.error(code, f"the count {problem}") from None
     return counts[column.codes]
 
 
-def _count(text: str) -> int:
-    mend = "Write a whole number of users, 0 or more."
+def whole_number(text: str) -> int:
+    """Raises a ValueError that completes the sentence "The number ..."."""
+    if len(text) < 15 and text.isascii() and text.isdigit():
+        return int(text)
+    mend = "Write a whole number, 0 or more."
     if not text:
         raise ValueError(f"is empty. {mend}")
     if _THOUSANDS_OR_FRACTION.fullmatch(text):
@@ -48,7 +51,7 @@ def _count(text: str) -> int:
     if number < 0:
         raise ValueError(f"is negative. {mend}")
     if number > MAX_USERS_PER_TABLE:
-        raise ValueError(f"is over the limit of {MAX_USERS_PER_TABLE:,} users. Check the column.")
+        raise ValueError(f"is over the limit of {MAX_USERS_PER_TABLE:,}. Check the column.")
     if number != int(number):
         raise ValueError(f"is fractional. {mend}")
     return int(number)

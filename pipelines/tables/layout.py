@@ -12,8 +12,8 @@ from ..console import counted, note
 from .columns import DEFAULT_COLUMN, Table, folded, pick_columns
 
 SAMPLE_LINES = 200
+SEPARATORS = ",;\t|"
 
-_SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # In a file of one column, a comma is part of the value.
 _MAX_TITLE_ROWS = 20
 _NUMBER = re.compile(r"[-+]?[0-9][0-9,. ]*")
@@ -34,7 +34,7 @@ def parse(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def find_layout(table: Table, path: str, sample: list[str]) -> Layout:
-    readings = {separator: _filled_rows(sample, separator) for separator in _SEPARATORS}
+    readings = {separator: _filled_rows(sample, separator) for separator in SEPARATORS}
     if not any(readings.values()):
         raise InputError(f"{path} is empty. It needs a header row and at least one row of values.")
     if any("\0" in line for line in sample[:2]):
@@ -78,7 +78,7 @@ def _filled_rows(sample: list[str], separator: str) -> _Rows:
     try:
         for number, row in enumerate(parse(sample, separator), 1):
             cells = [cell.strip() for cell in row]
-            if any(cell.strip(_SEPARATORS) for cell in cells) and not (
+            if any(cell.strip(SEPARATORS) for cell in cells) and not (
                 number == 1 and cells[0].startswith("sep=")
             ):
                 rows.append((number, cells))

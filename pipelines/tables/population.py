@@ -86,8 +86,8 @@ def read_population(table: Table, time_resolution: int = 1) -> Population:
         blank = values.codes[""]
         rest = counted(int(counts[codes == blank].sum()), "user")
         note(
-            f"{values.places[blank]}: the value is empty ({rest} in all). An empty value is "
-            "unlisted."
+            f"{values.places[blank]}: the value is empty ({rest} in all). It counts as "
+            "(other) in a listed domain, and as the empty string elsewhere."
         )
     if table.time_column and (untimed := int(counts[times == ABSENT].sum())):
         note(
