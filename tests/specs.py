@@ -29,3 +29,33 @@ def make(name, epsilon=3, domain=37, **more):
 def zipf(size, count, seed=0):
     weights = np.arange(1, size + 1) ** -1.1
     return np.random.default_rng(seed).choice(size, count, p=weights / weights.sum())
+
+
+SKETCHES = {"count-min": ldp.CountMin, "count-sketch": ldp.CountSketch, "bloom": ldp.BloomFilter}
+PRESETS = {"apple-cms": ldp.AppleCMS, "apple-hcms": ldp.AppleHCMS, "rappor": ldp.Rappor}
+PROTOCOLS = {
+    "pem": ldp.PrefixExtending,
+    "sfp": ldp.SequenceFragmentPuzzle,
+    "treehist": ldp.TreeHistogram,
+}
+WRAPPERS = SKETCHES | PRESETS | PROTOCOLS
+
+
+def oracle_choice(name):
+    kind, parameters = ORACLES[name]
+    return {"name": kind.name, **parameters}
+
+
+def wrap(name, epsilon=3, rows=4, columns=256, **more):
+    """A small sketch or protocol with fixed hashes."""
+    shape = ("cohorts", "bits") if name in ("bloom", "rappor") else ("rows", "columns")
+    parameters = dict(zip(shape, (rows, columns), strict=True)) | {"hash_seed": 11}
+    if name in PROTOCOLS:
+        parameters["max_length"] = 6
+    return WRAPPERS[name](epsilon=epsilon, **(parameters | more))
+
+
+def words(size, count, seed=0):
+    """Zipf-distributed strings, their distinct values and the true counts."""
+    names, drawn = np.array([f"w{i}" for i in range(size)], object), zipf(size, count, seed)
+    return names[drawn], names, np.bincount(drawn, minlength=size)

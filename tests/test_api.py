@@ -14,6 +14,8 @@ EXPORTED = """
     OptimisedUnaryEncoding Randomise ReadReports Reports SubsetSelection SymmetricUnaryEncoding
     Tally TallyFn WalshLocalHashing WriteEstimates WriteReports choose f1 k_mse load_spec mse ncr
     postprocess precision recall
+    AppleCMS AppleHCMS BloomFilter CountMin CountSketch FindHeavyHitters PrefixExtending Rappor
+    SequenceFragmentPuzzle TreeHistogram
 """
 
 
@@ -44,6 +46,7 @@ def test_every_public_object_pickles():
         ldp.DecodeReports(spec),
         ldp.ReadReports("day/*", spec),
         ldp.EstimateFrequencies(spec),
+        ldp.FindHeavyHitters(ldp.PrefixExtending(epsilon=1)),
         ldp.WriteReports("day", spec),
         ldp.WriteEstimates("out"),
     ):

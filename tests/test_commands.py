@@ -18,6 +18,7 @@ from beam_ldp.catalogue import MECHANISMS
 
 from .conftest import read_rows, read_summary
 from .report_files import write_with_fastavro
+from .specs import PROTOCOLS
 
 FILES = {"estimates.csv", "estimates.avro", "tally.avro", "summary.json", "report.html"}
 
@@ -251,11 +252,9 @@ def test_a_seeded_simulation_repeats(name, cli):
             f"--seed 1 -o {folder}"
         )
     assert Path("one/estimates.csv").read_text() == Path("two/estimates.csv").read_text()
-    assert (
-        sum(int(row["truth"]) for row in read_rows("one/estimates.csv"))
-        == read_summary("one")["reports"]
-        == 500
-    )
+    assert read_summary("one")["reports"] == 500
+    if name not in PROTOCOLS:  # A search need not find every value.
+        assert sum(int(row["truth"]) for row in read_rows("one/estimates.csv")) == 500
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -9,9 +9,9 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.analysis.result_files import estimates_schema
-from beam_ldp.catalogue import MECHANISMS
 from beam_ldp.core import tally_format, wire
 from beam_ldp.core.avro import message_header
+from beam_ldp.oracles.by_name import KINDS
 
 from .conftest import ROOT, read_rows, read_summary
 from .reference import Reference
@@ -25,7 +25,7 @@ def published(name):
     return json.loads((SCHEMAS / name).read_text(encoding="utf-8"))
 
 
-@pytest.fixture(params=MECHANISMS)
+@pytest.fixture(params=[kind.name for kind in KINDS])
 def vector(request):
     return published(f"vectors/{request.param}.json")
 
