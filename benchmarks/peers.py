@@ -24,7 +24,7 @@ _SECONDS = 0.5
 
 class Peer(NamedTuple):
     library: str
-    randomise: Callable[[list[int]], list[Any]]
+    randomise: Callable[[list[Any]], list[Any]]
     serve: Callable[[list[Any]], Any]
 
 
@@ -79,9 +79,8 @@ def _multi_freq(name: str, d: int) -> Iterator[Peer]:
         )
 
 
-def _rates(peer: Peer, d: int) -> dict[str, float]:
+def rates(peer: Peer, values: list[Any]) -> dict[str, float]:
     """Reports per CPU second. The server's cost per report is scaled to the whole collection."""
-    values = zipf_values(d, COLLECTION).tolist()
     count = count_for(lambda count: peer.randomise(values[:count]), _SECONDS, COLLECTION)
     client = count / cpu_seconds(lambda: peer.randomise(values[:count]))
 
@@ -101,4 +100,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     oracle, size = sys.argv[1], int(sys.argv[2])
     peers = [*_pure_ldp(oracle, size), *_multi_freq(oracle, size)]
-    print(json.dumps({peer.library: _rates(peer, size) for peer in peers}))
+    values = zipf_values(size, COLLECTION).tolist()
+    print(json.dumps({peer.library: rates(peer, values) for peer in peers}))

@@ -14,6 +14,10 @@ COLLECTION = 1_000_000
 # pure-LDP builds FLH's whole table in Python, which rules out the default pool at d = 65,536.
 FLH_POOL = 500
 HM_COEFFICIENTS = 3
+SKETCH_ROWS, SKETCH_COLUMNS = 128, 1024
+# The six-letter task of Cormode, Maddock and Maple (2021), at the size of their data.
+PEM_USERS, PEM_STRINGS, PEM_ROWS = 1_900_000, 383_467, 32
+LETTERS = "abcdefghijklmnopqrstuvwxyz."
 
 
 def zipf_values(size: int, count: int, seed: int = 1) -> NDArray[np.int64]:
@@ -38,3 +42,12 @@ def count_for(work: Callable[[int], Any], seconds: float, most: int) -> int:
     while count < most and (taken := cpu_seconds(lambda: work(count), 1)) < seconds / 2:  # noqa: B023
         count = min(most, int(count * min(8, seconds / max(taken, 1e-6))))
     return count
+
+
+def zipf_strings(size: int, count: int) -> tuple[list[str], list[str]]:
+    """Users' strings of six random letters, and the distinct ones from the most frequent down."""
+    letters = np.random.default_rng(2).choice(26**6, size, replace=False)[
+        :, None
+    ] // 26 ** np.arange(6)
+    names = (letters % 26 + ord("a")).astype(np.uint8).view("S6").ravel().astype(str).tolist()
+    return [names[value] for value in zipf_values(size, count).tolist()], names

@@ -58,6 +58,8 @@ def _read_tally(spec: Rappor, files: RapporFiles) -> Tally:
         else:
             for reports in rappor.read_reports(spec, path, files.encoding):
                 tally.add(reports)
+    if not tally.n:
+        raise InputError(f"{files.counts or files.reports} holds no reports. Check the file.")
     return tally
 
 

@@ -175,7 +175,7 @@ def test_every_way_of_importing_gives_the_same_estimates(cli, files):
         ("params", "0.75", "high", "row 2: q is not a probability"),
         ("params", '"k"', "x", "header k,h,m,p,q,f"),
         ("counts", "\n", "0000\n", "row 1: a bit's sum is over"),
-        ("counts", "\n", ".5\n", "row 1: a number is fractional"),
+        ("counts", "\n", ".5\n", "row 1: cell 17 is fractional"),
         ("map", "apple,5,", "apple,99,", "map.csv, row 1: a candidate needs"),
         ("map", "banana", "apple", "row 2: this repeats row 1"),
         ("reports", "irr\nc1,", "irr\nc1,9", "reports.csv, row 2: the cohort"),

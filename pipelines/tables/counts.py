@@ -22,13 +22,13 @@ _THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
-def parse_counts(column: Column) -> Cells:
+def parse_counts(column: Column, noun: str = "count") -> Cells:
     counts = np.empty(len(column.texts), np.int64)
     for code, text in enumerate(column.texts):
         try:
             counts[code] = whole_number(text.strip())
         except ValueError as problem:
-            raise column.error(code, f"the count {problem}") from None
+            raise column.error(code, f"the {noun} {problem}") from None
     return counts[column.codes]
 
 

@@ -18,7 +18,7 @@ from beam_ldp.sketches.regression import require_room
 
 from ..console import note
 from .columns import Column, Table, folded
-from .counts import whole_number
+from .counts import parse_counts, whole_number
 from .delimited import read_delimited
 from .layout import SAMPLE_LINES, SEPARATORS, parse
 from .text import open_lines
@@ -89,7 +89,7 @@ def read_map(spec: Rappor, path: str, encoding: str) -> tuple[list[str], Ints]:
             raise InputError(f"{path}, row {number}: this repeats row {earlier}. List it once.")
         require_room(len(seen), spec.cohorts * spec.hashes)
         cohorts, bits = np.divmod(
-            np.sort(_numbers(path, number, cells[1:])).astype(int) - 1, spec.bits
+            np.sort(_numbers(path, number, cells[1:], 2)).astype(int) - 1, spec.bits
         )
         # Where two hashes coincide, some programs list the bit twice and some once.
         edges = cohorts.searchsorted(np.arange(spec.cohorts + 1))
@@ -121,14 +121,13 @@ def read_reports(spec: Rappor, path: str, encoding: str) -> Iterator[Reports]:
 
 
 def _cohorts(spec: Rappor, column: Column) -> Ints:
-    numbers = {
-        f"{cohort}{ending}": cohort for cohort in range(spec.cohorts) for ending in ("", ".0")
-    }
-    cohorts = np.array([numbers.get(text, -1) for text in column.texts])
-    if cohorts.min() < 0:
-        problem = f"the cohort is not a number from 0 to {spec.cohorts - 1}. Check m in the params."
-        raise column.error(int(cohorts.argmin()), problem)
-    return cohorts[column.codes]
+    cohorts = parse_counts(column, "cohort")
+    if cohorts.max() >= spec.cohorts:
+        raise InputError(
+            f"{column.batch.place(int(cohorts.argmax()))}: the cohort is over {spec.cohorts - 1}. "
+            "Check m in the params."
+        )
+    return cohorts
 
 
 def _bits(spec: Rappor, column: Column) -> Ints:
@@ -183,8 +182,10 @@ def _data_rows(path: str, encoding: str) -> Iterator[_Row]:
     yield from rows
 
 
-def _numbers(path: str, number: int, cells: list[str]) -> list[int]:
+def _numbers(path: str, row: int, cells: list[str], first: int = 1) -> list[int]:
+    numbers: list[int] = []
     try:
-        return list(map(whole_number, cells))
+        numbers.extend(map(whole_number, cells))
     except ValueError as problem:
-        raise InputError(f"{path}, row {number}: a number {problem}") from None
+        raise InputError(f"{path}, row {row}: cell {first + len(numbers)} {problem}") from None
+    return numbers

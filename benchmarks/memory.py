@@ -1,0 +1,56 @@
+"""Peak memory of Beam pipelines with a large sketch, and with many keys. One process for each."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .table import Table, verdict
+from .workload import EPSILON, PEM_STRINGS, zipf_strings
+
+_JOBS = {
+    "large": ("A 1,024 x 2,048 sketch, 5M reports, 383,467 candidates", 5_000_000),
+    "sketch-keys": ("A 1,024 x 2,048 sketch, 10,000 keys of one report", 10_000),
+    "pem-keys": ("PEM's defaults, 10,000 keys of one report", 10_000),
+}
+
+
+def _run(job: str, folder: str) -> None:
+    import apache_beam as beam
+
+    import beam_ldp as ldp
+
+    count, per_key = _JOBS[job][1], job != "large"
+    values, names = zipf_strings(10 if per_key else PEM_STRINGS, 10_000)
+    spec: ldp.Mechanism = ldp.CountMin(epsilon=EPSILON, rows=1024, columns=2048)
+    analyse: beam.PTransform = ldp.EstimateFrequencies(spec, per_key=per_key, candidates=names)
+    if job == "pem-keys":
+        spec = ldp.PrefixExtending(epsilon=EPSILON)
+        analyse = ldp.FindHeavyHitters(spec, per_key=True)
+    with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
+        numbers = pipeline | beam.Create(range(count if per_key else count // len(values)))
+        users = numbers | beam.Map(lambda i: (i, values[i]) if per_key else values)
+        _ = users | ldp.Randomise(spec, per_key=per_key) | analyse | ldp.WriteEstimates(folder)
+
+
+def main() -> None:
+    print()
+    table = Table("Pipeline", "CPU seconds", "Peak memory", "Target")
+    for job, (title, count) in _JOBS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            process = subprocess.Popen([sys.executable, "-m", __spec__.name, job, folder])
+            usage = os.wait4(process.pid, 0)[2]
+            if json.loads(Path(folder, "summary.json").read_text())["reports"] != count:
+                raise SystemExit(f"{job} lost reports.")
+        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        figures = f"{usage.ru_utime + usage.ru_stime:.0f}", f"{megabytes:.0f} MB"
+        table.row(title, *figures, verdict("under 1 GB", megabytes < 1000))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        _run(*sys.argv[1:])
+    else:
+        main()
