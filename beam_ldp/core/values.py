@@ -1,8 +1,11 @@
 """Turns users' values, in any container, into canonical text."""
 
+import itertools
 import numbers
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -89,11 +92,19 @@ def _factorise(values: Any) -> tuple[Iterable[Any], Ints]:
         return _factorise_arrow(values)
     elif isinstance(values, np.ndarray) and values.dtype.kind in "iufbM":
         return np.unique(values, return_inverse=True)
-    keys = values.tolist() if hasattr(values, "tolist") else list(values)
-    if not set(map(type, keys)) <= {str, int, bytes}:
-        keys = [as_text(key) for key in keys]  # As dictionary keys, True and 1 would be one.
-    positions = {key: position for position, key in enumerate(dict.fromkeys(keys))}
-    return positions, np.fromiter(map(positions.__getitem__, keys), np.intp, len(keys))
+    if not isinstance(values, list):
+        values = values.tolist() if hasattr(values, "tolist") else list(values)
+    with suppress(TypeError):  # Unhashable values are explained below.
+        distinct, codes = _number(values)
+        # As dictionary keys, True and 1 would be one. Nothing but text equals text.
+        if set(map(type, distinct)) == {str} or set(map(type, values)) <= {str, int, bytes}:
+            return distinct, codes
+    return _number(list(map(as_text, values)))
+
+
+def _number(keys: list[Any]) -> tuple[Iterable[Any], Ints]:
+    codes: dict[Any, int] = defaultdict(itertools.count().__next__)
+    return codes, np.fromiter(map(codes.__getitem__, keys), np.intp, len(keys))
 
 
 def _factorise_arrow(values: Any) -> tuple[Iterable[Any], Ints]:
