@@ -1,0 +1,1 @@
+"""Local Flink and Kafka for trying, testing and measuring. Not part of the installed package."""
