@@ -1,33 +1,31 @@
-"""The `estimate` job: report files and stored tallies become one tally, through Beam."""
+"""The batch job: report files and stored tallies become a tally for each key and epoch."""
 
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.filesystems import FileSystems
 
 from beam_ldp.analysis.result_files import defuse, write_csv
 from beam_ldp.beam import TallyFn, storage
 from beam_ldp.beam.read import ReadBlocks
+from beam_ldp.beam.windows import TallyParts
 from beam_ldp.core import tally_format
+from beam_ldp.core.epochs import Place
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.report_files import Rejection
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
+from beam_ldp.core.windows import bounds
 
+from . import flink
 from .console import counted, note
-from .runner import running
-
-
-@dataclass(frozen=True)
-class Engine:
-    runner: str = "local"
-    arguments: Sequence[str] = ()
+from .grouping import Grouping, tally_by_place
+from .runner import Engine, running
+from .scratch import load_rejections, load_tallies, store_rejections, store_tally
 
 
 def parse_share(text: str) -> float:
@@ -49,55 +47,79 @@ def tally_inputs(
     max_rejected: float,
 ) -> Tally:
     """The sum of every input. Writes rejected.csv into the draft if any report is rejected."""
+    tallies = tally_places(spec, inputs, draft, engine, max_rejected, Grouping())
+    return sum(tallies.values(), Tally.empty(spec))
+
+
+def tally_places(
+    spec: Mechanism,
+    inputs: Sequence[str],
+    draft: storage.Draft,
+    engine: Engine,
+    max_rejected: float,
+    grouping: Grouping,
+) -> dict[Place, Tally]:
+    """Like `tally_inputs`, but for each key and epoch that the grouping tells apart."""
     paths = storage.match_files(inputs)
     with ThreadPoolExecutor(16) as pool:
-        stored = dict(zip(paths, pool.map(_is_tally_file, paths), strict=True))
-    report_files = [path for path in paths if not stored[path]]
-    tally_files = [path for path in paths if stored[path]]
-    with running(engine.runner, engine.arguments) as pipeline:
-        build(pipeline, spec, report_files, tally_files, draft.scratch)
+        is_stored = dict(zip(paths, pool.map(_is_tally_file, paths), strict=True))
+    report_files = defaultdict(list)
+    for path in paths:
+        if not is_stored[path]:
+            report_files[folder_name(path) if grouping.per_key else None].append(path)
+    # Read first, so that a bad one is found before a long job and not after it.
+    stored = chain.from_iterable(
+        _read_stored(spec, path, grouping) for path in paths if is_stored[path]
+    )
+    earlier = tally_by_place(spec, stored)
 
-    fresh = _load(spec, draft.scratch, "fresh") if report_files else Tally.empty(spec)
-    earlier = _load(spec, draft.scratch, "stored") if tally_files else Tally.empty(spec)
-    if fresh.rejected:
-        # Stored tallies met their own run's limit, so only new reports are judged.
-        _require_few_rejected(fresh, max_rejected, draft.scratch)
-        rows = ((defuse(source), *rest) for source, *rest in sorted(_rejections(draft.scratch)))
-        with draft.create("rejected.csv") as file:
-            write_csv(file, ("file", *Rejection._fields[1:]), rows)
-        note(f"rejected {counted(fresh.rejected, 'report')}; rejected.csv says where and why.")
-    return fresh + earlier
+    if engine.is_pyflink:
+        flink.run_batch(engine.arguments, spec, report_files, grouping, draft.scratch)
+    else:
+        with running(engine) as pipeline:
+            build(pipeline, spec, report_files, grouping, draft.scratch)
+    fresh = tally_by_place(spec, load_tallies(draft.scratch, spec))
+    # Stored tallies met their own run's limit, so only new reports are judged.
+    _list_rejections(list(fresh.values()), max_rejected, draft)
+    return tally_by_place(spec, chain(fresh.items(), earlier.items())) if earlier else fresh
 
 
 def build(
     pipeline: beam.Pipeline,
     spec: Mechanism,
-    report_files: Sequence[str],
-    tally_files: Sequence[str],
+    report_files: Mapping[Any, Sequence[str]],
+    grouping: Grouping,
     scratch: str,
 ) -> None:
-    """Writes into `scratch` one tally of the reports, one of the tallies, and the rejections."""
-    sources = {}
-    if tally_files:
-        sources["stored"] = (
-            pipeline | beam.Create(tally_files) | "Read tallies" >> beam.Map(_read_tally, spec)
-        )
-    if report_files:
-        sources["fresh"], rejections = pipeline | ReadBlocks(report_files, spec, timestamps=False)
-        _ = rejections | "Store rejections" >> beam.Map(_store_rejections, scratch)
-    for kind, source in sources.items():
-        _ = (
-            source
-            | f"Tally {kind}" >> beam.CombineGlobally(TallyFn(spec))
-            | f"Store {kind}" >> beam.Map(_store, scratch, kind)
-        )
+    """Tallies each key's files, and writes the tallies and the rejections into `scratch`."""
+    if not report_files:
+        return
+    need_time = grouping.windows is not None
+    blocks, rejections = pipeline | ReadBlocks(report_files, spec, False, need_time=need_time)
+    _ = rejections | "Store rejections" >> beam.Map(store_rejections, scratch)
+    # Epochs are keys and not Beam windows here: nothing in a batch waits for a watermark.
+    tallies = (
+        blocks
+        | "Split by epoch" >> beam.FlatMap(_split, spec, grouping)
+        | "Tally" >> TallyParts(spec, grouping.deduplicate)
+    )
+    if grouping.deduplicate:
+        tallies |= "Merge shards" >> beam.CombinePerKey(TallyFn(spec))
+    _ = tallies | "Store" >> beam.Map(_store, scratch)
 
 
-def _store_rejections(rejections: Any, scratch: str) -> None:
-    """Names the file after its first rejection, so that a retry overwrites it."""
-    name = hashlib.sha256(json.dumps(rejections[0]).encode()).hexdigest()
-    with storage.create(scratch, f"rejected-{name}") as file:
-        file.write(json.dumps(rejections).encode())
+def folder_name(path: str) -> str:
+    return os.path.basename(os.path.dirname(storage.absolute(path)))
+
+
+def _split(block: Any, spec: Mechanism, grouping: Grouping) -> Iterator[Any]:
+    for place, part in grouping.split(spec, *block):
+        yield tuple(place), part
+
+
+def _store(pair: Any, scratch: str) -> None:
+    place, tally = pair
+    store_tally(scratch, Place(*place), tally)
 
 
 def _is_tally_file(path: str) -> bool:
@@ -105,37 +127,50 @@ def _is_tally_file(path: str) -> bool:
         return reader.has_schema(tally_format.SCHEMA)
 
 
-def _read_tally(path: str, spec: Mechanism) -> Tally:
+def _read_stored(spec: Mechanism, path: str, grouping: Grouping) -> Iterator[tuple[Place, Tally]]:
+    windows = grouping.windows
     with storage.open_avro(path) as reader:
-        return Tally._read(spec, reader)
+        for stored in tally_format.read_disjoint(spec, reader):
+            if not any(stored.counts.values()):
+                continue
+            key = folder_name(path) if stored.key is None else stored.key
+            epoch = None
+            if windows and stored.window:
+                epoch = windows._epoch_of(int(stored.window[0].timestamp()))
+                if stored.window[1] > bounds(epoch, windows._epoch)[1]:
+                    raise InputError(
+                        f"{path} holds a tally that {windows} would cut in two. Use multiples of "
+                        "the stored windows, or pass the reports."
+                    )
+            elif windows and stored.counts["accepted"]:
+                raise InputError(
+                    f"{path} was stored without windows, so its reports' times are gone. Pass "
+                    "the reports, or drop --window."
+                )
+            yield Place(key if grouping.per_key else None, epoch), Tally._restored(spec, stored)
 
 
-def _store(tally: Any, scratch: str, kind: str) -> None:
-    with storage.create(scratch, kind) as file:
-        file.write(tally.to_bytes())
-
-
-def _load(spec: Mechanism, scratch: str, kind: str) -> Tally:
-    with storage.open_file(FileSystems.join(scratch, kind)) as file:
-        return Tally.from_bytes(spec, file.read())
-
-
-def _rejections(scratch: str) -> Iterator[Rejection]:
-    for path in storage.files_in(scratch, "rejected"):
-        with storage.open_file(path) as file:
-            yield from (Rejection(*fields) for fields in json.load(file))
-
-
-def _require_few_rejected(tally: Tally, max_rejected: float, scratch: str) -> None:
-    total = tally.n + tally.rejected
-    if tally.rejected / total <= max_rejected:
+def _list_rejections(tallies: Sequence[Tally], max_rejected: float, draft: storage.Draft) -> None:
+    rejected = sum(tally.rejected for tally in tallies)
+    if not rejected:
         return
-    reasons = Counter(rejection.reason for rejection in _rejections(scratch))
-    first = min(_rejections(scratch))
-    raise InputError(
-        f"{tally.rejected:,} of {total:,} reports were rejected, over the limit of "
-        f"{100 * max_rejected:g}% "
-        f"({', '.join(f'{reason}: {count:,}' for reason, count in reasons.most_common())}). The "
-        f"first is in {first.source}, record {first.record} of the block at byte "
-        f"{first.block_offset:,}. Mend the devices that sent them, or raise --max-rejected."
-    )
+    total = sum(tally._counts.total() for tally in tallies)
+    if rejected / total > max_rejected:
+        reasons = Counter(rejection.reason for rejection in load_rejections(draft.scratch))
+        first = min(load_rejections(draft.scratch))
+        mend = (
+            "--window needs reports with a time, as `randomise --time-column` makes"
+            if reasons.most_common(1)[0][0] == "no time"
+            else "Mend the devices that sent them"
+        )
+        raise InputError(
+            f"{rejected:,} of {total:,} reports were rejected, over the limit of "
+            f"{100 * max_rejected:g}% "
+            f"({', '.join(f'{reason}: {count:,}' for reason, count in reasons.most_common())}). "
+            f"The first is in {first.source}, record {first.record} of the block at byte "
+            f"{first.block_offset:,}. {mend}, or raise --max-rejected."
+        )
+    rows = ((defuse(source), *rest) for source, *rest in sorted(load_rejections(draft.scratch)))
+    with draft.create("rejected.csv") as file:
+        write_csv(file, ("file", *Rejection._fields[1:]), rows)
+    note(f"rejected {counted(rejected, 'report')}; rejected.csv says where and why.")

@@ -23,7 +23,7 @@ from .storage import match_files, open_avro
 
 Patterns = PathLike | Iterable[PathLike]
 
-_SPLIT_BYTES = 2**24
+SPLIT_BYTES = 2**24
 
 
 class _Range(NamedTuple):
@@ -58,7 +58,7 @@ class ReadReports(Transform):
         *,
         dead_letters: bool = False,
         timestamps: bool = True,
-        split_bytes: int = _SPLIT_BYTES,
+        split_bytes: int = SPLIT_BYTES,
     ) -> None:
         super().__init__()
         self._read = ReadBlocks(files, spec, timestamps, split_bytes)
@@ -81,7 +81,8 @@ class ReadBlocks(beam.PTransform):
         files: Patterns | Mapping[Any, Patterns],
         spec: Mechanism,
         timestamps: bool,
-        split_bytes: int = _SPLIT_BYTES,
+        split_bytes: int = SPLIT_BYTES,
+        need_time: bool = False,
     ) -> None:
         super().__init__()
         self._spec = require_spec(spec)
@@ -91,7 +92,7 @@ class ReadBlocks(beam.PTransform):
             key: [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
             for key, patterns in by_key.items()
         }
-        self._timestamps = timestamps
+        self._timestamps, self._need_time = timestamps, need_time
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
@@ -100,35 +101,44 @@ class ReadBlocks(beam.PTransform):
             for key, patterns in self._patterns.items()
             for path in match_files(patterns)
         ]
-        with ThreadPoolExecutor(16) as pool:  # Remote headers take a round trip each.
-            sizes = list(pool.map(self._checked_size, [path for _, path in files]))
+        sizes = checked_sizes(self._spec, [path for _, path in files])
         ranges = (
             begin
             | "Files" >> beam.Create(list(zip(files, sizes, strict=True)), reshuffle=False)
-            | "Split" >> beam.FlatMap(_split, self._split_bytes)
+            | "Split" >> beam.FlatMap(split_file, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
         )
-        return split_outputs(ranges, _Read(self._spec, self._per_key, self._timestamps))
+        read = _Read(self._spec, self._per_key, self._timestamps, self._need_time)
+        return split_outputs(ranges, read)
 
-    def _checked_size(self, path: str) -> int:
+
+def checked_sizes(spec: Mechanism, paths: Iterable[str]) -> list[int]:
+    """The size of each file, which must hold reports of the spec."""
+
+    def checked_size(path: str) -> int:
         with open_avro(path) as reader:
-            require_reports_of(self._spec, reader)
+            require_reports_of(spec, reader)
             return reader.size
 
+    with ThreadPoolExecutor(16) as pool:  # Remote headers take a round trip each.
+        return list(pool.map(checked_size, paths))
 
-def _split(file: Any, split_bytes: int) -> Iterator[Any]:
+
+def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
     (key, path), size = file
     for start in range(0, size, split_bytes):
         yield _Range(key, path, start, min(start + split_bytes, size))
 
 
 class _Read(beam.DoFn):
-    def __init__(self, spec: Mechanism, per_key: bool, timestamps: bool) -> None:
-        self._spec, self._per_key, self._timestamps = spec, per_key, timestamps
+    def __init__(self, spec: Mechanism, per_key: bool, timestamps: bool, need_time: bool) -> None:
+        self._spec, self._per_key = spec, per_key
+        self._timestamps, self._need_time = timestamps, need_time
 
     def process(self, part: Any) -> Iterator[Any]:
         with open_avro(part.path) as reader:
-            for reports, rejections in read_reports(self._spec, reader, part.start, part.stop):
+            blocks = read_reports(self._spec, reader, part.start, part.stop, self._need_time)
+            for reports, rejections in blocks:
                 if rejections:
                     yield beam.pvalue.TaggedOutput(REJECTED, rejections)
                 if self._timestamps:

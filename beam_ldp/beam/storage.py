@@ -31,6 +31,10 @@ def is_local(path: str) -> bool:
     return FileSystems.get_scheme(path) is None
 
 
+def absolute(path: str) -> str:
+    return os.path.abspath(path) if is_local(path) else path
+
+
 def match_files(patterns: Iterable[PathLike]) -> list[str]:
     """The files that paths or globs name, each once however often or however it is named."""
     found: dict[object, str] = {}
@@ -93,8 +97,8 @@ class Draft:
         self._created: set[str] = set()
         home = self.folder
         if is_local(home):
-            absolute = Path(os.path.realpath(home))
-            home = str(next(path for path in (absolute, *absolute.parents) if os.path.exists(path)))
+            real = Path(os.path.realpath(home))
+            home = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
             if not os.path.isdir(home):
                 raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
         with _explained("write in", self.folder):

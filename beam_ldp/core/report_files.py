@@ -56,7 +56,7 @@ def require_reports_of(spec: Mechanism, reader: BlockReader) -> None:
     same_size = payload_bytes == spec._dtype.itemsize
     width = wire.record_dtype(spec).itemsize - spec._dtype.itemsize + payload_bytes
     foreign = None
-    for block in _whole_records(reader, reader.blocks(), width):
+    for block in whole_records(reader, reader.blocks(), width):
         fingerprints = np.ndarray(block.records, ">u8", block.data, strides=(width,))
         foreign = foreign or f"{fingerprints[0]:016x}"
         if not same_size:
@@ -74,13 +74,17 @@ def require_reports_of(spec: Mechanism, reader: BlockReader) -> None:
 
 
 def read_reports(
-    spec: Mechanism, reader: BlockReader, start: int = 0, stop: int | None = None
+    spec: Mechanism,
+    reader: BlockReader,
+    start: int = 0,
+    stop: int | None = None,
+    need_time: bool = False,
 ) -> Iterator[tuple[Reports, list[Rejection]]]:
     """Decodes a byte range of a file that `require_reports_of` has passed."""
     dtype = wire.record_dtype(spec)
-    for batch in _batches(_whole_records(reader, reader.blocks(start, stop), dtype.itemsize)):
+    for batch in _batches(whole_records(reader, reader.blocks(start, stop), dtype.itemsize)):
         records = np.frombuffer(b"".join([block.data for block in batch]), dtype)
-        reports, positions, reasons = wire.decode_records(spec, records)
+        reports, positions, reasons = wire.decode_records(spec, records, need_time)
         firsts = np.cumsum([0] + [block.records for block in batch])
         owners = np.searchsorted(firsts, positions, side="right") - 1
         places = zip(
@@ -103,7 +107,7 @@ def _payload_bytes(reader: BlockReader) -> int | None:
     return size if isinstance(size, int) and reader.has_schema(wire.report_schema(size)) else None
 
 
-def _whole_records(reader: BlockReader, blocks: Iterable[Block], width: int) -> Iterator[Block]:
+def whole_records(reader: BlockReader, blocks: Iterable[Block], width: int) -> Iterator[Block]:
     for block in blocks:
         if len(block.data) != block.records * width:
             raise reader.damaged(block.offset)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from .arrays import Ints, Rows
 
 
@@ -32,7 +34,7 @@ class Reports:
 
     def __getitem__(self, which: slice | Ints) -> "Reports":
         """Some of the reports. The count of rejected ones stays with the whole."""
-        rows = self.rows[which]
+        rows = _pick(self.rows, which)
         if rows.ndim != 1:
             raise TypeError("Index a block of reports with a slice or an array.")
         return replace(
@@ -40,9 +42,15 @@ class Reports:
             rows=rows,
             rejected=0,
             _times=None if self._times is None else self._times[which],
-            _records=None if self._records is None else self._records[which],
+            _records=None if self._records is None else _pick(self._records, which),
         )
 
     def __repr__(self) -> str:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<{len(self):,} {kind} under spec {self.fingerprint}>"
+
+
+def _pick(rows: Rows, which: slice | Ints) -> Rows:
+    """`take` copies structured rows whole, where indexing would go field by field."""
+    by_position = isinstance(which, np.ndarray) and which.dtype.kind == "i"
+    return rows.take(which) if by_position else rows[which]  # type: ignore[arg-type]

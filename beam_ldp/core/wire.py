@@ -28,8 +28,9 @@ REASONS = (
     "unknown flags",
     "time out of range or not floored",
     "payload out of range",
+    "no time",
 )
-_LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD = range(len(REASONS))
+_LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
 _ACCEPTED = 255
 
 
@@ -109,8 +110,13 @@ def encode_message(spec: "Mechanism", report: Reports, entropy: Entropy) -> byte
     return _header(spec._dtype.itemsize) + encode_records(spec, report, entropy).tobytes()
 
 
-def decode_records(spec: "Mechanism", records: Rows) -> Decoded:
-    return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8))
+def as_messages(spec: "Mechanism", records: Rows) -> list[bytes]:
+    header = _header(spec._dtype.itemsize)
+    return [header + record for record in opaque(records).tolist()]
+
+
+def decode_records(spec: "Mechanism", records: Rows, need_time: bool = False) -> Decoded:
+    return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8), need_time)
 
 
 def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
@@ -134,7 +140,7 @@ def _header(payload_bytes: int) -> bytes:
     return message_header(report_schema(payload_bytes))
 
 
-def _sift(spec: "Mechanism", records: Rows, verdicts: Ints) -> Decoded:
+def _sift(spec: "Mechanism", records: Rows, verdicts: Ints, need_time: bool = False) -> Decoded:
     """Checks every field of every record. A record keeps the first reason that applies."""
     rows = records["payload"].copy().view(spec._dtype)
     times, flags = records["time"].copy(), records["flags"].copy()
@@ -143,6 +149,7 @@ def _sift(spec: "Mechanism", records: Rows, verdicts: Ints) -> Decoded:
         (_FLAGS, flags > SIMULATED),
         (_TIME, _bad_times(times, spec.time_resolution)),
         (_PAYLOAD, spec._malformed(rows)),
+        (_NO_TIME, times == ABSENT if need_time else np.False_),
     ):
         if bad.any():
             verdicts[bad & (verdicts == _ACCEPTED)] = reason

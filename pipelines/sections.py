@@ -1,0 +1,81 @@
+"""Turns tallies of epochs into the sections and files of a result, by key and window."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from beam_ldp.analysis.result_files import Create, Section, write_results
+from beam_ldp.core import tally_format
+from beam_ldp.core.epochs import Place, epochs_by_window, sum_by_key
+from beam_ldp.core.spec import Mechanism
+from beam_ldp.core.tally import Tally
+from beam_ldp.core.tally_format import Window
+from beam_ldp.core.windows import Windows, bounds
+
+from .grouping import Readout
+
+Tallies = Mapping[Place, Tally]
+
+
+def all_sections(
+    spec: Mechanism, tallies: Tallies, windows: Windows | None, readout: Readout
+) -> list[Section]:
+    if windows is None:
+        return window_sections(spec, tallies, tallies, None, readout)
+    return [
+        section
+        for start, places in epochs_by_window(windows, tallies).items()
+        for section in window_sections(spec, tallies, places, bounds(start, windows.size), readout)
+    ]
+
+
+def window_sections(
+    spec: Mechanism,
+    tallies: Tallies,
+    places: Iterable[Place],
+    window: Window | None,
+    readout: Readout,
+) -> list[Section]:
+    """One for each key. They keep only their tallies' counts, as the cells may be megabytes."""
+    return [
+        Section(replace(readout(tally), tally=totals(spec, [tally])), key, window)
+        for key, tally in sum_by_key(spec, tallies, places)
+    ]
+
+
+def totals(spec: Mechanism, tallies: Iterable[Tally]) -> Tally:
+    """The sum of the tallies' counts, with no cells."""
+    total = Tally.empty(spec)
+    for tally in tallies:
+        total._counts.update(tally._counts)
+        total.simulated |= tally.simulated
+    return total
+
+
+def write_sections(
+    create: Create,
+    sections: Sequence[Section],
+    total: Tally,
+    stored: Tallies,
+    windows: Windows | None,
+) -> dict[str, Any]:
+    """Writes a result whose tally.avro holds epochs, which never overlap, and gives its summary."""
+    places = sorted(stored, key=lambda place: (place.epoch or 0, place.key or ""))
+    records = [
+        stored[place]._stored(
+            place.key,
+            bounds(place.epoch, windows._epoch) if windows and place.epoch is not None else None,
+        )
+        for place in places
+    ]
+    summary = write_results(
+        create,
+        sections,
+        reports=total.n,
+        rejected=total.rejected,
+        late=total._counts["late"],
+        duplicate=total._counts["duplicate"],
+    )
+    with create("tally.avro") as file:
+        tally_format.write_file(file, records or [Tally.empty(total.spec)._stored()])
+    return summary
