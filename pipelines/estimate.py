@@ -12,7 +12,7 @@ import apache_beam as beam
 from beam_ldp.analysis.result_files import defuse, write_csv
 from beam_ldp.beam import TallyFn, storage
 from beam_ldp.beam.read import ReadBlocks
-from beam_ldp.beam.windows import TallyParts
+from beam_ldp.beam.windows import GatherUnsorted, TallyParts
 from beam_ldp.core import tally_format
 from beam_ldp.core.epochs import Place
 from beam_ldp.core.errors import InputError
@@ -97,6 +97,8 @@ def build(
     need_time = grouping.windows is not None
     blocks, rejections = pipeline | ReadBlocks(report_files, spec, False, need_time=need_time)
     _ = rejections | "Store rejections" >> beam.Map(store_rejections, scratch)
+    if grouping.windows:
+        blocks |= "Gather" >> beam.ParDo(GatherUnsorted(grouping.windows, grouping.deduplicate))
     # Epochs are keys and not Beam windows here: nothing in a batch waits for a watermark.
     tallies = (
         blocks

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.window import FixedWindows, GlobalWindows, SlidingWindows
+from apache_beam.transforms.window import FixedWindows, SlidingWindows
 
 from ..analysis.postprocessing import postprocess, require_rule
 from ..core.errors import InputError
@@ -12,64 +12,18 @@ from ..core.estimates import Estimates, require_confidence
 from ..core.spec import Mechanism
 from ..core.tally import Tally
 from ..core.values import listed_candidates
+from ..core.windows import Windows
 from .elements import Transform, require_spec, split_key
-
-
-class TallyFn(beam.CombineFn):
-    """Sums blocks of reports, or tallies, of any spec. Draws nothing, so retries are safe."""
-
-    def __init__(self, spec: Mechanism) -> None:
-        self._spec = require_spec(spec)
-
-    def create_accumulator(self) -> Tally:
-        return Tally.empty(self._spec)
-
-    def add_input(self, tally: Tally, element: Any) -> Tally:
-        if isinstance(element, Tally):
-            tally.merge(element)
-        elif isinstance(element, tuple):
-            raise InputError(
-                "Got (key, reports) pairs. Pass per_key=True to estimate for each key."
-            )
-        else:
-            tally.add(element)
-        return tally
-
-    def merge_accumulators(self, tallies: Iterable[Tally]) -> Tally:
-        total = self.create_accumulator()
-        for tally in tallies:  # One at a time: each may be megabytes.
-            total.merge(tally)
-        return total
-
-    def extract_output(self, tally: Tally) -> Tally:
-        return tally.copy()  # A later pane may add to the original.
-
-    def get_accumulator_coder(self) -> beam.coders.Coder:
-        return _TallyCoder(self._spec)
-
-
-class _TallyCoder(beam.coders.Coder):
-    """Ships the stored format, which is sparse or narrow, and leaves the spec out."""
-
-    def __init__(self, spec: Mechanism) -> None:
-        self._spec = spec
-
-    def encode(self, tally: Tally) -> bytes:
-        return tally.to_bytes()
-
-    def decode(self, message: bytes) -> Tally:
-        return Tally.from_bytes(self._spec, message)
-
-    def to_type_hint(self) -> type:
-        return Tally
+from .endless import require_streaming_runner
+from .tally_fn import TallyFn
+from .windows import TallyParts, TallyWindows
 
 
 class EstimateFrequencies(Transform):
     """Gives one `Estimates` for each pane of each non-empty window, from reports or tallies.
 
-    Keeps the caller's windows and triggers; unbounded input needs them. Spends no privacy. A
-    report delivered twice counts twice. Without keys or windows, empty input gives a result with
-    n = 0.
+    Spends no privacy. Without `windows` it keeps the caller's windows and triggers; unbounded
+    input needs one or the other. Without keys or windows, empty input gives a result with n = 0.
 
     Args:
         spec: the spec that the devices used.
@@ -77,6 +31,10 @@ class EstimateFrequencies(Transform):
         postprocess: the name of a post-processing rule.
         confidence: the level of the intervals.
         candidates: the values to count, under a spec that lists none.
+        windows: groups reports by the time in each. A message's own timestamp is taken as its
+            arrival, which decides whether it is late, and stands in for a time that is absent.
+            On a stream, each pane holds all that its window has had so far.
+        deduplicate: whether a report that is delivered twice, with one id, counts only once.
     """
 
     def __init__(
@@ -87,6 +45,8 @@ class EstimateFrequencies(Transform):
         postprocess: str | None = None,
         confidence: float = 0.95,
         candidates: Iterable[Any] | None = None,
+        windows: Windows | None = None,
+        deduplicate: bool = False,
     ) -> None:
         super().__init__()
         self._spec, self._per_key = require_spec(spec), per_key
@@ -94,9 +54,10 @@ class EstimateFrequencies(Transform):
         self._confidence = require_confidence(confidence)
         spec._require_countable(candidates is not None)
         self._candidates = None if candidates is None else listed_candidates(candidates)
+        self._tally = TallyReports(spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        tallies = reports | TallyReports(self._spec, self._per_key)
+        tallies = reports | self._tally
         return tallies | "Debias" >> beam.Map(
             _debias, self._per_key, self._confidence, self._rule, self._candidates
         )
@@ -105,19 +66,41 @@ class EstimateFrequencies(Transform):
 class TallyReports(beam.PTransform):
     """One tally for each key, window and pane."""
 
-    def __init__(self, spec: Mechanism, per_key: bool) -> None:
+    def __init__(
+        self,
+        spec: Mechanism,
+        per_key: bool,
+        windows: Windows | None = None,
+        deduplicate: bool = False,
+    ) -> None:
         super().__init__()
+        if not isinstance(windows, Windows | None):
+            raise InputError('windows= takes beam_ldp.Windows, such as Windows("1h", every="10m").')
+        if windows:
+            windows._require_fit(spec)
         self._spec, self._per_key = spec, per_key
+        self._windows, self._deduplicate = windows, deduplicate
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
+        require_streaming_runner(reports)
+        if self._windows:
+            return reports | TallyWindows(
+                self._spec, self._windows, self._per_key, self._deduplicate
+            )
+        has_default = reports.windowing.is_default()
+        if not reports.is_bounded and (has_default or self._deduplicate):
+            raise InputError("A stream never ends, so it needs windows. Pass windows=Windows(...).")
         resolution, windowfn = self._spec.time_resolution, reports.windowing.windowfn
         cuts_finer = _cuts_finer(windowfn, resolution)
         reports = reports | "Check" >> beam.Map(
             _checked, self._per_key, resolution if cuts_finer else None
         )
+        if self._deduplicate:
+            pairs = reports | "Pair" >> beam.Map(split_key, self._per_key)
+            pairs |= "Distinct" >> TallyParts(self._spec, deduplicate=True)
+            reports = pairs if self._per_key else pairs | beam.Values()
         if self._per_key:
             return reports | "Tally" >> beam.CombinePerKey(TallyFn(self._spec))
-        has_default = isinstance(windowfn, GlobalWindows) and reports.windowing.is_default()
         return reports | "Tally" >> beam.CombineGlobally(TallyFn(self._spec)).with_defaults(
             has_default
         )

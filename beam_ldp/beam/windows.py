@@ -1,6 +1,8 @@
 """Tallying by event time: reports are added into epochs, and epochs are merged into windows."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -18,7 +20,7 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 from ..core.duplicates import DistinctTally, ids_from_bytes, shards
 from ..core.epochs import Part, split_arrived, split_stored
 from ..core.errors import InputError
-from ..core.reports import Reports
+from ..core.reports import Reports, joined
 from ..core.spec import Mechanism
 from ..core.times import EARLIEST
 from ..core.windows import Windows
@@ -41,9 +43,12 @@ class TallyWindows(beam.PTransform):
         epochs = FixedWindows(windows._epoch)
         whole = SlidingWindows(windows.size, windows.every)
         mode = trigger.AccumulationMode
+        pairs = reports | "Check" >> beam.Map(_as_pair, self._per_key)
+        if bounded:
+            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(windows, self._deduplicate))
         tallies = (
-            reports
-            | "Split by epoch" >> beam.FlatMap(_stamp_epochs, spec, windows, self._per_key, bounded)
+            pairs
+            | "Split by epoch" >> beam.FlatMap(_stamp_epochs, spec, windows, bounded)
             # An epoch's panes hold only what is new, so that a window can add them all.
             | "Epochs" >> _window_into(epochs, windows, bounded, mode.DISCARDING)
             | "Tally epochs" >> TallyParts(spec, self._deduplicate)
@@ -52,6 +57,47 @@ class TallyWindows(beam.PTransform):
             | "Tidy" >> beam.Filter(_is_worth_showing, windows)
         )
         return tallies if self._per_key else tallies | beam.Values()
+
+
+class GatherUnsorted(beam.DoFn):
+    """Joins (key, block) pairs whose times are out of order, before they are split by epoch.
+
+    A block that is spread over many epochs would otherwise fall into pieces too small for NumPy.
+    """
+
+    _BYTES = 2**24
+
+    def __init__(self, windows: Windows, keep_ids: bool) -> None:
+        self._windows, self._keep_ids = windows, keep_ids
+
+    def start_bundle(self) -> None:
+        self._blocks: defaultdict[Any, list[Reports]] = defaultdict(list)
+        self._size = 0
+
+    def process(self, pair: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+        key, reports = pair
+        times = reports._times
+        if (
+            timestamp != MIN_TIMESTAMP
+            or times is None
+            or (times[1:] >= times[:-1]).all()
+            or int(times.max()) - int(times.min()) < 4 * self._windows._epoch
+        ):
+            yield pair
+            return
+        if not self._keep_ids:
+            reports = replace(reports, _records=None)
+        self._blocks[key].append(reports)
+        self._size += sum(
+            it.nbytes for it in (reports.rows, times, reports._records) if it is not None
+        )
+        if self._size >= self._BYTES:
+            yield from self.finish_bundle()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for key, blocks in self._blocks.items():
+            yield GlobalWindows.windowed_value((key, joined(blocks)))
+        self.start_bundle()
 
 
 class TallyParts(beam.PTransform):
@@ -65,7 +111,12 @@ class TallyParts(beam.PTransform):
         if not self._deduplicate:
             return parts | "Add" >> beam.CombinePerKey(TallyFn(self._spec))
         groups = parts | "Shard by id" >> beam.FlatMap(_shard) | beam.GroupByKey()
-        if parts.is_bounded:
+        windowing = parts.windowing
+        fires_once = (
+            windowing.triggerfn == trigger.DefaultTrigger()
+            and not windowing.allowed_lateness.micros
+        )
+        if parts.is_bounded or fires_once:
             return groups | "Add distinct" >> beam.Map(_add_distinct, self._spec)
         return groups | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
 
@@ -93,20 +144,24 @@ def _nowhen(windows: Windows) -> int:
     return EARLIEST - 2 * windows.size
 
 
-def _stamp_epochs(
-    element: Any,
-    spec: Mechanism,
-    windows: Windows,
-    per_key: bool,
-    bounded: bool,
-    timestamp: Any = beam.DoFn.TimestampParam,
-) -> Iterator[Any]:
+def _as_pair(element: Any, per_key: bool) -> Any:
     key, reports = split_key(element, per_key)
     if not isinstance(reports, Reports):
         raise InputError(
             "windows= takes blocks of reports. Decode messages first, and pass per_key=True for "
             "(key, reports) pairs."
         )
+    return key, reports
+
+
+def _stamp_epochs(
+    pair: Any,
+    spec: Mechanism,
+    windows: Windows,
+    bounded: bool,
+    timestamp: Any = beam.DoFn.TimestampParam,
+) -> Iterator[Any]:
+    key, reports = pair
     second = timestamp.micros // 10**6
     parts: Iterable[tuple[int | None, Part]]
     if reports._coarse_timestamp:  # It is stamped with its reports' time, not their arrival.

@@ -1,6 +1,8 @@
 """A block of randomised reports, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +50,26 @@ class Reports:
     def __repr__(self) -> str:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<{len(self):,} {kind} under spec {self.fingerprint}>"
+
+
+def joined(blocks: Sequence[Reports]) -> Reports:
+    """One block from several decoded ones of a spec."""
+
+    def column(name: str) -> Any:
+        arrays = [getattr(block, name) for block in blocks]
+        if any(array is None for array in arrays):
+            return None
+        dtype = arrays[0].dtype
+        return np.concatenate([array.view(f"V{dtype.itemsize}") for array in arrays]).view(dtype)
+
+    return Reports(
+        blocks[0].fingerprint,
+        column("rows"),
+        any(block.simulated for block in blocks),
+        sum(block.rejected for block in blocks),
+        column("_times"),
+        column("_records"),
+    )
 
 
 def _pick(rows: Rows, which: slice | Ints) -> Rows:

@@ -1,6 +1,7 @@
 """Event-time windows, and the epochs that they are made of."""
 
 import math
+import numbers
 import re
 from dataclasses import dataclass
 from datetime import timedelta
@@ -114,11 +115,8 @@ def _seconds(name: str, duration: Any, least: int = 1) -> int:
         match := re.fullmatch(r"([0-9]{1,12}) ?([dhmsDHS])|0", duration.strip())
     ):
         seconds = int(match[1]) * _UNITS[match[2].lower()] if match[1] else 0
-    if (
-        isinstance(seconds, str | bool | None)
-        or not least <= seconds <= _MAX_SECONDS
-        or seconds % 1
-    ):
+    is_number = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)
+    if not is_number or not least <= seconds <= _MAX_SECONDS or seconds % 1:
         raise InputError(
             f"{name} must be from {spelled(least)} to {spelled(_MAX_SECONDS)}, written as 90s, "
             f"10m, 1h or 7d, not {duration!r}."

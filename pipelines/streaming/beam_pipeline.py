@@ -28,7 +28,14 @@ def build(pipeline: beam.Pipeline, job: StreamJob, partitions: list[int]) -> Non
         read = beam.io.ReadFromPubSub(subscription=job.source.path, with_attributes=True)
         parts = pipeline | read | SplitMessages(job)
     else:
-        parts = pipeline | beam.Create(partitions) | "Read Kafka" >> beam.ParDo(_ReadKafka(job))
+        # Prism keeps one watermark for a step, not the least of its elements'. With all
+        # partitions in one step, the fastest would close windows and the others' reports be lost.
+        parts = [
+            pipeline
+            | f"Partition {partition}" >> beam.Create([partition], reshuffle=False)
+            | f"Read {partition}" >> beam.ParDo(_ReadKafka(job))
+            for partition in partitions
+        ] | beam.Flatten()
     _ = parts | PublishWindows(job)
 
 
@@ -103,17 +110,13 @@ class _ReadKafka(beam.DoFn):
         self._job = job
 
     def setup(self) -> None:
-        self._readers: dict[int, PartitionReader] = {}
+        self._reader = PartitionReader(self._job)
 
     @beam.DoFn.unbounded_per_element()
     def process(self, partition: int, offsets: Any = _OFFSETS, clock: Any = _CLOCK) -> Any:
-        if partition not in self._readers:
-            self._readers[partition] = PartitionReader(self._job)
         position, watermark = offsets.current_restriction().start, clock.current_watermark()
         seconds = max(watermark.micros // 10**6, 0) if watermark else 0
-        cursor, parts, at_end = self._readers[partition].read(
-            Cursor(partition, position - 1, seconds)
-        )
+        cursor, parts, at_end = self._reader.read(Cursor(partition, position - 1, seconds))
         if cursor.offset >= position and not offsets.try_claim(cursor.offset):
             return
         for place, part in parts:
@@ -125,8 +128,7 @@ class _ReadKafka(beam.DoFn):
             offsets.defer_remainder(_PAUSE if at_end else None)
 
     def teardown(self) -> None:
-        for reader in self._readers.values():
-            reader.close()
+        self._reader.close()
 
 
 def _stamped(job: StreamJob, place: Place, part: Part) -> TimestampedValue:
