@@ -98,7 +98,8 @@ def build(
     blocks, rejections = pipeline | ReadBlocks(report_files, spec, False, need_time=need_time)
     _ = rejections | "Store rejections" >> beam.Map(store_rejections, scratch)
     if grouping.windows:
-        blocks |= "Gather" >> beam.ParDo(GatherUnsorted(grouping.windows, grouping.deduplicate))
+        gather = GatherUnsorted(spec, grouping.windows, grouping.deduplicate)
+        blocks |= "Gather" >> beam.ParDo(gather)
     # Epochs are keys and not Beam windows here: nothing in a batch waits for a watermark.
     tallies = (
         blocks

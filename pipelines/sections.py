@@ -7,6 +7,7 @@ from typing import Any
 from beam_ldp.analysis.result_files import Create, Section, write_results
 from beam_ldp.core import tally_format
 from beam_ldp.core.epochs import Place, epochs_by_window, sum_by_key
+from beam_ldp.core.estimates import label
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 from beam_ldp.core.tally_format import Window
@@ -79,3 +80,17 @@ def write_sections(
     with create("tally.avro") as file:
         tally_format.write_file(file, records or [Tally.empty(total.spec)._stored()])
     return summary
+
+
+def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:
+    """A table's header and rows: each section's place and largest estimate, as text."""
+    places = [name for name in ("window_start", "key") if name in sections[0].labels]
+    rows = []
+    for section in sections:
+        result = section.estimates
+        best = [""] * 4
+        for at in result._ranking()[: min(1, result.n)]:
+            numbers = (result.estimate[at], result.low[at], result.high[at])
+            best = [label(result.value[at]), *(f"{round(number):,}" for number in numbers)]
+        rows.append([*(label(section.labels[name]) for name in places), f"{result.n:,}", *best])
+    return [*places, "reports", "top_value", "estimate", "low", "high"], rows

@@ -45,7 +45,7 @@ class TallyWindows(beam.PTransform):
         mode = trigger.AccumulationMode
         pairs = reports | "Check" >> beam.Map(_as_pair, self._per_key)
         if bounded:
-            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(windows, self._deduplicate))
+            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(spec, windows, self._deduplicate))
         tallies = (
             pairs
             | "Split by epoch" >> beam.FlatMap(_stamp_epochs, spec, windows, bounded)
@@ -60,15 +60,15 @@ class TallyWindows(beam.PTransform):
 
 
 class GatherUnsorted(beam.DoFn):
-    """Joins (key, block) pairs whose times are out of order, before they are split by epoch.
+    """Regroups (key, block) pairs whose times are out of order into blocks of one epoch.
 
     A block that is spread over many epochs would otherwise fall into pieces too small for NumPy.
     """
 
-    _BYTES = 2**24
+    _BYTES = 2**25
 
-    def __init__(self, windows: Windows, keep_ids: bool) -> None:
-        self._windows, self._keep_ids = windows, keep_ids
+    def __init__(self, spec: Mechanism, windows: Windows, keep_ids: bool) -> None:
+        self._spec, self._windows, self._keep_ids = spec, windows, keep_ids
 
     def start_bundle(self) -> None:
         self._blocks: defaultdict[Any, list[Reports]] = defaultdict(list)
@@ -96,7 +96,12 @@ class GatherUnsorted(beam.DoFn):
 
     def finish_bundle(self) -> Iterator[Any]:
         for key, blocks in self._blocks.items():
-            yield GlobalWindows.windowed_value((key, joined(blocks)))
+            whole = joined(blocks)
+            # Cut here, since Beam would pickle the whole just to learn its size.
+            for _, part in split_stored(self._spec, self._windows, whole):
+                if not isinstance(part, Reports):
+                    part = replace(whole[:0], rejected=part.rejected)
+                yield GlobalWindows.windowed_value((key, part))
         self.start_bundle()
 
 
