@@ -2,13 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-flink lint bench clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# SHORT=1 leaves out the long tests.
+test-flink: .venv/installed-dev
+	$(MAKE) -C runners install
+	$(BIN)/pytest tests/test_engines.py -m 'engines$(if $(SHORT), and not long)'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -19,9 +24,11 @@ lint: .venv/installed-dev
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
+	$(MAKE) -C runners install
+	$(BIN)/python -m benchmarks.engines
 
 clean:
-	rm -rf .venv .venv-peers build dist out
+	rm -rf .venv .venv-peers build dist out runners/.local
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,7 @@ from .core.estimates import Estimates
 from .core.reports import Reports
 from .core.spec import Mechanism
 from .core.tally import Tally
+from .core.windows import Windows
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
 from .oracles.choose import choose
@@ -65,6 +66,7 @@ __all__ = [
     "TallyFn",
     "TreeHistogram",
     "WalshLocalHashing",
+    "Windows",
     "WriteEstimates",
     "WriteReports",
     "choose",

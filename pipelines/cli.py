@@ -15,6 +15,7 @@ from .console import counted
 if TYPE_CHECKING:
     from beam_ldp import Mechanism
 
+    from .grouping import Grouping
     from .question import Question
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_BEAM_COMMANDS = ("demo", "estimate", "discover")
+_BEAM_COMMANDS = ("demo", "estimate", "discover", "stream")
 
 
 def _show_version(wanted: bool) -> None:
@@ -55,7 +56,7 @@ def demo(
     from beam_ldp.beam.storage import Draft
 
     from .demo import run_demo
-    from .estimate import Engine
+    from .runner import Engine
 
     with Draft(output) as draft:
         text = run_demo(draft, Engine(runner, context.obj), seed)
@@ -130,12 +131,17 @@ def estimate(
     candidates: opt.Candidates = None,
     postprocess: opt.Postprocess = None,
     settings: opt.DecodingSettings = None,
+    window: opt.Window = None,
+    every: opt.Every = None,
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
     max_rejected: opt.MaxRejected = "1%",
     runner: opt.Runner = "local",
     column: opt.Column = None,
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from .grouping import Grouping, parse_windows
     from .question import Question
     from .spec import load_with_settings, read_candidates
     from .tables import listing
@@ -143,7 +149,8 @@ def estimate(
     loaded = load_with_settings(spec_path, settings or ())
     listed = read_candidates(listing(candidates, column, encoding))
     question = Question.counting(loaded, listed, postprocess)
-    _answer(question, loaded, inputs, output, max_rejected, runner, context.obj)
+    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
+    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
 
 
 @app.command()
@@ -154,16 +161,87 @@ def discover(
     output: opt.OutputFolder,
     top: opt.MostFound = 10,
     settings: opt.DecodingSettings = None,
+    window: opt.Window = None,
+    every: opt.Every = None,
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
     max_rejected: opt.MaxRejected = "1%",
     runner: opt.Runner = "local",
 ) -> None:
     """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
+    from .grouping import Grouping, parse_windows
     from .question import Question
     from .spec import load_with_settings
 
     loaded = load_with_settings(spec_path, settings or ())
     question = Question.discovering(loaded, top)
-    _answer(question, loaded, inputs, output, max_rejected, runner, context.obj)
+    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
+    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
+
+
+@app.command()
+def stream(
+    context: typer.Context,
+    spec_path: opt.SpecPath,
+    source: opt.Source,
+    output: opt.OutputFolder,
+    window: opt.RequiredWindow,
+    every: opt.Every = None,
+    lateness: opt.Lateness = "0s",
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
+    until_end: opt.UntilEnd = False,
+    kafka_config: opt.KafkaConfig = None,
+    candidates: opt.Candidates = None,
+    top: opt.MostFound = 10,
+    postprocess: opt.Postprocess = None,
+    settings: opt.DecodingSettings = None,
+    runner: opt.Runner = "local",
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Read reports from Kafka or Pub/Sub, and write each window's result as it closes."""
+    from beam_ldp import Windows
+
+    from .question import Question
+    from .runner import Engine
+    from .spec import load_with_settings, read_candidates
+    from .streaming.job import StreamJob, parse_source
+    from .streaming.run import run_stream
+    from .tables import listing
+
+    loaded = load_with_settings(spec_path, settings or ())
+    listed = read_candidates(listing(candidates, column, encoding))
+    job = StreamJob(
+        loaded,
+        parse_source(source, kafka_config),
+        Windows(window, every=every, lateness=lateness),
+        Question.suiting(loaded, listed, postprocess, top),
+        output,
+        per_key,
+        deduplicate,
+        until_end,
+    )
+    run_stream(job, Engine(runner, context.obj))
+
+
+@app.command()
+def replay(
+    spec_path: opt.SpecPath,
+    inputs: opt.ReportFiles,
+    to: opt.Destination,
+    rate: opt.Rate = None,
+    per_key: opt.PerKey = False,
+    kafka_config: opt.KafkaConfig = None,
+) -> None:
+    """Play devices: send each report of some files to Kafka, in order of time."""
+    from beam_ldp import load_spec
+
+    from .streaming.job import parse_source
+    from .streaming.replay import send_reports
+
+    sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
+    print(f"Sent {counted(sent, 'report')} to {to}.")
 
 
 @app.command()
@@ -261,6 +339,7 @@ def console_main() -> None:
 
 def _answer(
     question: "Question",
+    grouping: "Grouping",
     spec: "Mechanism",
     inputs: Sequence[str],
     output: str,
@@ -270,13 +349,14 @@ def _answer(
 ) -> None:
     from beam_ldp.beam.storage import Draft
 
-    from .estimate import Engine, parse_share, tally_inputs
-    from .output import publish_estimates
+    from .estimate import parse_share, tally_places
+    from .output import publish_groups
+    from .runner import Engine
 
     share = parse_share(max_rejected)
     with Draft(output) as draft:
-        tally = tally_inputs(spec, inputs, draft, Engine(runner, for_beam), share)
-        text = publish_estimates(draft, tally, question)
+        tallies = tally_places(spec, inputs, draft, Engine(runner, for_beam), share, grouping)
+        text = publish_groups(draft, spec, tallies, grouping, question)
     _show_results(text, output)
 
 

@@ -7,10 +7,11 @@ from beam_ldp.beam.storage import Draft, is_local
 from beam_ldp.core.errors import InputError
 from beam_ldp.oracles.choose import choose
 
-from .estimate import Engine, tally_inputs
+from .estimate import tally_inputs
 from .output import publish_simulation
 from .question import Question
 from .randomise import write_reports
+from .runner import Engine
 from .spec import describe
 from .tables import Table, read_population
 

@@ -70,7 +70,7 @@ def time_series(sections: Sequence[Section], windows: Windows) -> tuple[Figure, 
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    locator = AutoDateLocator(maxticks=9)
+    locator = AutoDateLocator(minticks=3, maxticks=9)
     panels[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     panels[-1].set_xlabel("UTC" if windows.every == windows.size else "end of window, UTC")
     return figure, caption

@@ -2,16 +2,20 @@
 
 import io
 import warnings
-from importlib import resources
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jinja2
 import matplotlib
 
 from beam_ldp.analysis.result_files import Section
-from beam_ldp.core.estimates import NOTHING_FOUND, label
+from beam_ldp.core.estimates import NOTHING_FOUND, Estimates, label
 from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.core.plotting import detached_figure
+from beam_ldp.core.windows import Windows
+
+from .group_pictures import key_bars, time_series
+from .sections import overview
 
 _BARS = 20
 _ROWS = 200
@@ -22,35 +26,83 @@ def render(section: Section, summary: dict[str, Any]) -> str:
     shown = result._ranking()[:_ROWS]
     columns = {name: column[shown].tolist() for name, column in section.columns.items()}
     columns.pop("truncated", None)  # The value shows it.
-    source = (resources.files(__package__) / "assets" / "report.html.j2").read_text(
-        encoding="utf-8"
+    return _page(
+        "report",
+        result,
+        summary,
+        _svg(lambda: (detached_figure(result, _BARS, section.truth), "")),
+        list(columns),
+        list(zip(*columns.values(), strict=True)),
     )
+
+
+def render_groups(
+    sections: Sequence[Section], summary: dict[str, Any], windows: Windows | None
+) -> str:
+    sizes = {
+        name: len(groups)
+        for name, groups in (
+            ("Windows", {section.window for section in sections}),
+            ("Keys", {section.key for section in sections}),
+        )
+        if None not in groups
+    }
+    caveats = (caveat for section in sections for caveat in section.estimates._caveats())
+    return _page(
+        "groups",
+        max((section.estimates for section in sections), key=lambda result: result.simulated),
+        summary,
+        _svg(lambda: time_series(sections, windows) if windows else key_bars(sections)),
+        *overview(sections[-_ROWS:]),
+        windows=windows,
+        sizes=sizes,
+        caveats=dict.fromkeys(caveats),
+    )
+
+
+def _page(
+    template: str,
+    result: Estimates,
+    summary: dict[str, Any],
+    picture: tuple[str, str],
+    names: list[str],
+    rows: Sequence[Any],
+    **more: Any,
+) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        loader=jinja2.PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
     )
     environment.filters["whole"] = lambda number: f"{round(number):,}"
     environment.filters["visible"] = lambda value: label(value, MAX_VALUE_BYTES)
-    return environment.from_string(source).render(
+    return environment.get_template(f"{template}.html.j2").render(
         title="Frequent strings" if result._searched else "Frequency estimates",
         searched=result._searched,
         nothing_found=NOTHING_FOUND,
         result=result,
         spec=result.tally.spec,
         summary=summary,
-        picture=_picture(section),
-        names=list(columns),
-        rows=list(zip(*columns.values(), strict=True)),
+        picture=picture[0],
+        caption=picture[1],
+        names=names,
+        rows=rows,
+        **more,
     )
 
 
-def _picture(section: Section) -> str:
-    """SVG whose labels stay text, so the browser's fonts draw scripts that matplotlib's lack."""
+def _svg(draw: Callable[[], tuple[Any, str]]) -> tuple[str, str]:
+    """SVG whose labels stay text, so the browser's fonts draw scripts that matplotlib's lack.
+
+    `draw` gives a figure and its caption.
+    """
     svg = io.StringIO()
     style: Any = {"svg.fonttype": "none", "svg.hashsalt": "beam-ldp", "text.usetex": False}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = detached_figure(section.estimates, _BARS, section.truth)
+        figure, caption = draw()
         figure.savefig(
             svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+    return svg.getvalue()[svg.getvalue().index("<svg") :], caption

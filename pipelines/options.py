@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 _TABLES = "Reading tables"
+_GROUPS = "Windows and keys"
 
 SpecPath = Annotated[str, Argument(metavar="SPEC", help="A file that `beam-ldp spec` wrote.")]
 TablePath = Annotated[
@@ -152,6 +153,67 @@ Runner = Annotated[
     Option(
         "--runner",
         metavar="NAME",
-        help="`local` runs in this process, offline. Or name a Beam runner.",
+        help="`local` runs in this process, offline. Or `flink`, or a Beam runner.",
     ),
+]
+
+_WINDOW = Option(
+    "--window",
+    metavar="LENGTH",
+    help="A result for each window of event time: 90s, 10m, 1h or 7d.",
+    rich_help_panel=_GROUPS,
+)
+Window = Annotated[str | None, _WINDOW]
+RequiredWindow = Annotated[str, _WINDOW]
+Every = Annotated[
+    str | None,
+    Option(
+        "--every",
+        metavar="PERIOD",
+        help="How often a window starts. By default they do not overlap.",
+        rich_help_panel=_GROUPS,
+    ),
+]
+Lateness = Annotated[
+    str,
+    Option(
+        "--lateness",
+        metavar="LENGTH",
+        help="How long a window waits for reports after its end.",
+        rich_help_panel=_GROUPS,
+    ),
+]
+PerKey = Annotated[
+    bool,
+    Option(
+        "--per-key",
+        help="Keep keys apart. A file's key is its folder's name, and a message's its Kafka key.",
+        rich_help_panel=_GROUPS,
+    ),
+]
+Deduplicate = Annotated[
+    bool,
+    Option(
+        "--deduplicate", help="Count a report that came twice only once.", rich_help_panel=_GROUPS
+    ),
+]
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="SOURCE",
+        help="kafka://HOST:PORT/TOPIC, or pubsub://projects/PROJECT/subscriptions/NAME.",
+    ),
+]
+UntilEnd = Annotated[bool, Option("--until-end", help="Stop once the topic has been read.")]
+KafkaConfig = Annotated[
+    str | None,
+    Option("--kafka-config", metavar="FILE", help="NAME=VALUE settings for Kafka's client."),
+]
+ReportFiles = Annotated[
+    list[str], Argument(metavar="INPUT...", help="Report files; paths or globs.")
+]
+Destination = Annotated[str, Option("--to", metavar="ADDRESS", help="kafka://HOST:PORT/TOPIC.")]
+Rate = Annotated[
+    int | None, Option("--rate", min=1, metavar="N", help="Send at most N reports a second.")
 ]

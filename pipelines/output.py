@@ -7,11 +7,14 @@ import numpy as np
 from beam_ldp.analysis.result_files import Section, write_results
 from beam_ldp.beam.storage import Draft
 from beam_ldp.core.estimates import Estimates
+from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 
-from .console import progress
-from .html_report import render
+from .console import counted, progress
+from .grouping import Grouping
+from .html_report import render, render_groups
 from .question import Question
+from .sections import Tallies, all_sections, described, overview, totals, write_sections
 from .simulate import scores, true_counts
 from .tables import Population
 
@@ -19,6 +22,27 @@ from .tables import Population
 def publish_estimates(draft: Draft, tally: Tally, question: Question) -> str:
     with progress("Estimating"):
         return publish_result(draft, question(tally), question.top or 10)
+
+
+def publish_groups(
+    draft: Draft, spec: Mechanism, tallies: Tallies, grouping: Grouping, question: Question
+) -> str:
+    """A result for each key and window, or a plain one if there are none."""
+    windows = grouping.windows
+    if all(place.epoch is None if windows else place.key is None for place in tallies):
+        return publish_estimates(draft, sum(tallies.values(), Tally.empty(spec)), question)
+    with progress("Estimating"):
+        sections = all_sections(spec, tallies, windows, question)
+        total = totals(spec, tallies.values())
+        summary = write_sections(draft.create, sections, total, tallies, windows)
+        with draft.create("report.html") as file:
+            file.write(render_groups(sections, summary, windows).encode())
+    names, rows = overview(sections[-10:])
+    widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
+    lines = ["  ".join(map(str.rjust, row, widths)) for row in (names, *rows)]
+    facts = f"the last {len(rows)} of {counted(len(sections), 'group')}, {described(total)}"
+    simulation = ", simulation" if total.simulated else ""
+    return "\n".join([*lines, f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})"])
 
 
 def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
@@ -58,7 +82,7 @@ def _search_verdict(scored: dict[str, Any]) -> str:
     )
 
 
-def _write(draft: Draft, section: Section, **more: object) -> None:
+def _write(draft: Draft, section: Section, **more: Any) -> None:
     summary = write_results(draft.create, [section], **more)
     with draft.create("report.html") as file:
         file.write(render(section, summary).encode())

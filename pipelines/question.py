@@ -34,6 +34,15 @@ class Question:
             )
         return cls(top=require_integer("--top", top, 1, MAX_TOP))
 
+    @classmethod
+    def suiting(
+        cls, spec: Mechanism, candidates: list[str] | None, rule: str | None, top: int
+    ) -> "Question":
+        """A search if the spec allows one and no candidates are given, else a count."""
+        if candidates is None and spec._finds_strings:
+            return cls.discovering(spec, top, rule)
+        return cls.counting(spec, candidates, rule)
+
     def __call__(self, tally: Tally) -> Estimates:
         if self.top is not None:
             return tally.discover(self.top)

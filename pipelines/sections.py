@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from beam_ldp.analysis.result_files import Create, Section, write_results
-from beam_ldp.core import tally_format
+from beam_ldp.analysis.result_files import Create, Section, report_counts, write_results
 from beam_ldp.core.epochs import Place, epochs_by_window, sum_by_key
 from beam_ldp.core.estimates import label
 from beam_ldp.core.spec import Mechanism
@@ -13,6 +12,7 @@ from beam_ldp.core.tally import Tally
 from beam_ldp.core.tally_format import Window
 from beam_ldp.core.windows import Windows, bounds
 
+from .console import counted
 from .grouping import Readout
 
 Tallies = Mapping[Place, Tally]
@@ -53,6 +53,11 @@ def totals(spec: Mechanism, tallies: Iterable[Tally]) -> Tally:
     return total
 
 
+def described(total: Tally) -> str:
+    others = [f"{n:,} {name}" for name, n in total._counts.items() if n and name != "accepted"]
+    return ", ".join([counted(total.n, "report"), *others])
+
+
 def write_sections(
     create: Create,
     sections: Sequence[Section],
@@ -69,17 +74,8 @@ def write_sections(
         )
         for place in places
     ]
-    summary = write_results(
-        create,
-        sections,
-        reports=total.n,
-        rejected=total.rejected,
-        late=total._counts["late"],
-        duplicate=total._counts["duplicate"],
-    )
-    with create("tally.avro") as file:
-        tally_format.write_file(file, records or [Tally.empty(total.spec)._stored()])
-    return summary
+    records = records or [Tally.empty(total.spec)._stored()]
+    return write_results(create, sections, records, **report_counts([total]))
 
 
 def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:

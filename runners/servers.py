@@ -85,7 +85,7 @@ def flink(folder: Path, port: int = 0, task_managers: int = 2) -> Iterator[Flink
 
 @contextmanager
 def kafka(folder: Path, port: int = 0) -> Iterator[str]:
-    """Gives the broker's address. A topic is made, with two partitions, when it is first sent to."""
+    """Gives the broker's address. Sending to a new topic makes it, with two partitions."""
     jars = _installed("kafka/kafka_2.13-*.jar", "kafka").parent / "*"
     port, controller = port or free_port(), f"{HOST}:{free_port()}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,14 @@ def kafka(folder: Path, port: int = 0) -> Iterator[str]:
         + f"controller.quorum.voters=1@{controller}\nlog.dirs={folder / 'data'}\n"
     )
     java: list[Any] = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-cp", jars]
-    formatting = ["format", "--ignore-formatted", "-t", "beam-ldp-local-cluster", "-c", settings]
+    formatting: list[Any] = [
+        "format",
+        "--ignore-formatted",
+        "-t",
+        "beam-ldp-local-cluster",
+        "-c",
+        settings,
+    ]
     subprocess.run([*java, "kafka.tools.StorageTool", *formatting], check=True, capture_output=True)
     log = folder / "kafka.txt"
     with _started([*java, "kafka.Kafka", settings], log, {}) as broker:

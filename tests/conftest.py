@@ -1,9 +1,12 @@
 import csv
 import json
+import pickle
 import sys
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
+import apache_beam as beam
 import pytest
 from beam_ldp_pipelines.cli import main
 
@@ -56,6 +59,23 @@ def cli(tmp_path, monkeypatch, capsys):
 
     run.refuses = refuses
     return run
+
+
+@pytest.fixture
+def collect(tmp_path):
+    """Gives a function that will return a PCollection's (element, window) pairs after the run."""
+
+    def attach(collection):
+        folder = tmp_path / uuid.uuid4().hex
+        folder.mkdir()
+
+        def keep(element, window=beam.DoFn.WindowParam):
+            (folder / uuid.uuid4().hex).write_bytes(pickle.dumps((element, window)))
+
+        _ = collection | folder.name >> beam.Map(keep)
+        return lambda: [pickle.loads(path.read_bytes()) for path in folder.iterdir()]
+
+    return attach
 
 
 def read_rows(path):

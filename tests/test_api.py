@@ -12,8 +12,8 @@ EXPORTED = """
     BinaryLocalHashing Client DecodeReports DirectEncoding EstimateFrequencies Estimates
     FastLocalHashing HadamardMechanism HadamardResponse InputError Mechanism OptimisedLocalHashing
     OptimisedUnaryEncoding Randomise ReadReports Reports SubsetSelection SymmetricUnaryEncoding
-    Tally TallyFn WalshLocalHashing WriteEstimates WriteReports choose f1 k_mse load_spec mse ncr
-    postprocess precision recall
+    Tally TallyFn WalshLocalHashing Windows WriteEstimates WriteReports choose f1 k_mse load_spec
+    mse ncr postprocess precision recall
     AppleCMS AppleHCMS BloomFilter CountMin CountSketch FindHeavyHitters PrefixExtending Rappor
     SequenceFragmentPuzzle TreeHistogram
 """

@@ -1,16 +1,13 @@
 """The transforms, on the in-process runners."""
 
 import pickle
-import uuid
 from collections import Counter
-from contextlib import contextmanager
 from pathlib import Path
 
 import apache_beam as beam
 import fastavro
 import numpy as np
 import pytest
-from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import FixedWindows, SlidingWindows, TimestampedValue
@@ -18,6 +15,7 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows, Timestam
 import beam_ldp as ldp
 
 from .conftest import read_rows, read_summary
+from .in_process import pipeline
 from .report_files import as_record, write_with_fastavro
 from .specs import ORACLES, make, zipf
 
@@ -27,29 +25,6 @@ WINDOWS = {
     "fixed": (FixedWindows(10), {0: 2, 10: 1, 20: 3}),
     "sliding": (SlidingWindows(20, 10), {-10: 2, 0: 3, 10: 4, 20: 3}),
 }
-
-
-@contextmanager
-def pipeline(*flags, runner="FnApiRunner"):
-    with beam.Pipeline(runner, PipelineOptions(list(flags))) as made:
-        yield made
-
-
-@pytest.fixture
-def collect(tmp_path):
-    """Gives a function that will return a PCollection's (element, window) pairs after the run."""
-
-    def attach(collection):
-        folder = tmp_path / uuid.uuid4().hex
-        folder.mkdir()
-
-        def keep(element, window=beam.DoFn.WindowParam):
-            (folder / uuid.uuid4().hex).write_bytes(pickle.dumps((element, window)))
-
-        _ = collection | folder.name >> beam.Map(keep)
-        return lambda: [pickle.loads(path.read_bytes()) for path in folder.iterdir()]
-
-    return attach
 
 
 def only(collected):
@@ -292,6 +267,8 @@ def test_keys_pass_through_every_transform(tmp_path, collect):
         "key": "=LT",
         "reports": 3,
         "rejected": 1,
+        "late": 0,
+        "duplicate": 0,
     }
 
 

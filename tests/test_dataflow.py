@@ -36,11 +36,11 @@ WORKER = """
 import sys
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.portability.api.beam_runner_api_pb2 import Pipeline
+from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 for path in sys.argv[1:]:
-    graph = Pipeline.FromString(open(path, "rb").read())
+    graph = beam_runner_api_pb2.Pipeline.FromString(open(path, "rb").read())
     beam.Pipeline.from_runner_api(graph, FnApiRunner(), PipelineOptions([]))
 print(*{module.__file__ for name, module in sys.modules.items() if "beam_ldp" in name}, sep="\\n")
 """

@@ -154,7 +154,7 @@ def test_a_live_window_closes_when_the_topic_goes_quiet(cli, topic):
 
 
 def test_a_stored_state_of_version_1_is_resumed(tmp_path):
-    """It was stored with reports of a and b in an open window, and then one of them again."""
+    """It holds two reports in an open window. One of them now comes again."""
     golden = ROOT / "tests/golden/v1"
     spec = ldp.load_spec(golden / "spec.json")
     job = StreamJob(

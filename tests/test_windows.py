@@ -19,11 +19,11 @@ from beam_ldp.core.duplicates import DistinctTally
 from beam_ldp.core.windows import Windows
 
 from .conftest import read_rows, read_summary
-from .in_process import collect, pipeline
+from .in_process import pipeline
 from .specs import make
 
 SPEC = make("de", 20, ["a", "b"], time_resolution=10)  # At this epsilon, counts come out exact.
-EVENTS = [("a", 1), ("a", 9), ("b", 10), ("a", 25), ("b", 29), ("b", 29), ("a", 70)]
+EVENTS = [("a", 1), ("a", 9), ("b", 10), ("a", 25), ("b", 29), ("b", 29), ("a", 70), ("b", -1)]
 
 
 def report(value="a", at=None):
@@ -84,7 +84,7 @@ def test_each_window_holds_the_reports_of_its_span(size, every, panes):
 def test_a_report_is_added_once_however_many_windows_hold_it(panes, monkeypatch):
     added, add = [], ldp.Tally.add
     monkeypatch.setattr(ldp.Tally, "add", lambda *both: (added.append(len(both[1])), add(*both)))
-    assert len(panes([report(*event) for event in EVENTS], Windows(120, every=10))) == 19
+    assert len(panes([report(*event) for event in EVENTS], Windows(120, every=10))) == 20
     assert sum(added) == len(EVENTS)
 
 

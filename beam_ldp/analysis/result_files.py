@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from ..core import tally_format
 from ..core.arrays import Ints
 from ..core.estimates import Estimates
+from ..core.tally import Tally
 from ..core.tally_format import Window
 from ..core.times import iso
 
@@ -55,8 +57,18 @@ class Section(NamedTuple):
         return self.estimates._columns() | ({} if self.truth is None else {"truth": self.truth})
 
 
-def write_results(create: Create, sections: Sequence[Section], **more: Any) -> dict[str, Any]:
-    """Writes the four files, with `more` added to the summary, and returns the summary."""
+def write_results(
+    create: Create,
+    sections: Sequence[Section],
+    tallies: Iterable[tally_format.Stored] | None = None,
+    **more: Any,
+) -> dict[str, Any]:
+    """Writes the four files, with `more` added to the summary, and returns the summary.
+
+    tally.avro gets `tallies`, or by default those of the sections.
+    """
+    if tallies is None:
+        tallies = (part.estimates.tally._stored(part.key, part.window) for part in sections)
     present = set(_ORDER[:5]).union(*({*section.labels, *section.columns} for section in sections))
     names = [name for name in _ORDER if name in present]
     with create("estimates.csv") as file:
@@ -66,9 +78,7 @@ def write_results(create: Create, sections: Sequence[Section], **more: Any) -> d
         records = (dict(zip(names, row, strict=True)) for row in rows)
         fastavro.writer(file, estimates_schema(names), records, sync_marker=b"beam-ldp results")
     with create("tally.avro") as file:
-        tally_format.write_file(
-            file, (part.estimates.tally._stored(part.key, part.window) for part in sections)
-        )
+        tally_format.write_file(file, tallies)
     summary = _summary(sections) | more
     with create("summary.json") as file:
         file.write(json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n")
@@ -99,6 +109,8 @@ def _rows(
 ) -> Iterator[tuple[Any, ...]]:
     """Each section's rows, largest estimate first."""
     for section in sections:
+        if "window_start" in names and not (section.window or section.estimates.n):
+            continue  # It only counts the reports that were rejected for having no time.
         ranking, labels = section.estimates._ranking(), section.labels
         columns = {"raw": section.estimates.raw} | section.columns
         for part in np.array_split(ranking, range(_ROWS_AT_ONCE, len(ranking), _ROWS_AT_ONCE)):
@@ -118,11 +130,17 @@ def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
     return list(map(defuse, column)) if name in _TEXT_COLUMNS else column
 
 
+def report_counts(tallies: Iterable[Tally]) -> dict[str, int]:
+    counts = sum((tally._counts for tally in tallies), Counter())
+    return {"reports": counts["accepted"]} | {
+        name: counts[name] for name in tally_format.COUNTERS[1:]
+    }
+
+
 def _summary(sections: Sequence[Section]) -> dict[str, Any]:
     results = [section.estimates for section in sections]
     summary: dict[str, Any] = {
-        "reports": sum(result.n for result in results),
-        "rejected": sum(result.rejected for result in results),
+        **report_counts(result.tally for result in results),
         "epsilon": None,
         "delta": 0,
         "simulated": any(result.simulated for result in results),
@@ -140,8 +158,6 @@ def _summary(sections: Sequence[Section]) -> dict[str, Any]:
         }
     if any(section.labels for section in sections):
         summary["groups"] = [
-            section.labels
-            | {"reports": section.estimates.n, "rejected": section.estimates.rejected}
-            for section in sections
+            section.labels | report_counts([section.estimates.tally]) for section in sections
         ]
     return summary

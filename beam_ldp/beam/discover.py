@@ -8,6 +8,7 @@ from ..core.errors import require_integer
 from ..core.estimates import require_confidence
 from ..core.limits import MAX_TOP
 from ..core.spec import Mechanism
+from ..core.windows import Windows
 from .combine import TallyReports
 from .elements import Transform, require_spec, split_key, with_key
 
@@ -23,6 +24,7 @@ class FindHeavyHitters(Transform):
         top: the most strings in a result.
         per_key: whether input and output are (key, ...) pairs.
         confidence: the level of the intervals.
+        windows, deduplicate: as in `EstimateFrequencies`.
         settings: decoding parameters to use in place of the spec's, such as `alphabet`.
     """
 
@@ -33,6 +35,8 @@ class FindHeavyHitters(Transform):
         *,
         per_key: bool = False,
         confidence: float = 0.95,
+        windows: Windows | None = None,
+        deduplicate: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -40,9 +44,10 @@ class FindHeavyHitters(Transform):
         self._spec, self._per_key = spec._decoded_with(settings), per_key
         self._top = require_integer("top", top, 1, MAX_TOP)
         self._confidence = require_confidence(confidence)
+        self._tally = TallyReports(self._spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        tallies = reports | TallyReports(self._spec, self._per_key)
+        tallies = reports | self._tally
         return tallies | "Search" >> beam.Map(_search, self._per_key, self._top, self._confidence)
 
 

@@ -15,7 +15,7 @@ from apache_beam.transforms.window import (
     SlidingWindows,
     TimestampedValue,
 )
-from apache_beam.utils.timestamp import MIN_TIMESTAMP
+from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
 from ..core.duplicates import DistinctTally, ids_from_bytes, shards
 from ..core.epochs import Part, split_arrived, split_stored
@@ -52,6 +52,7 @@ class TallyWindows(beam.PTransform):
             # An epoch's panes hold only what is new, so that a window can add them all.
             | "Epochs" >> _window_into(epochs, windows, bounded, mode.DISCARDING)
             | "Tally epochs" >> TallyParts(spec, self._deduplicate)
+            | "Restamp" >> beam.Map(_restamp)
             | "Windows" >> _window_into(whole, windows, bounded, mode.ACCUMULATING)
             | "Merge epochs" >> beam.CombinePerKey(TallyFn(spec))
             | "Tidy" >> beam.Filter(_is_worth_showing, windows)
@@ -178,8 +179,17 @@ def _stamp_epochs(
         parts = split_arrived(spec, windows, reports, arrivals, rejected_at)
     for epoch, part in parts:
         # The epoch's last instant is the one least likely to be behind the watermark.
-        moment = _nowhen(windows) if epoch is None else epoch + windows._epoch - 0.001
-        yield TimestampedValue((key, part), moment)
+        end = _nowhen(windows) + 1 if epoch is None else epoch + windows._epoch
+        yield TimestampedValue((key, part), just_before(end))
+
+
+def just_before(second: int) -> Timestamp:
+    return Timestamp(micros=second * 10**6 - 1000)
+
+
+def _restamp(pair: Any, window: Any = beam.DoFn.WindowParam) -> TimestampedValue:
+    """Beam cuts its own stamp to milliseconds, which before 1970 moves it into the next epoch."""
+    return TimestampedValue(pair, just_before(window.end.micros // 10**6))
 
 
 def _is_worth_showing(pair: Any, windows: Windows, window: Any = beam.DoFn.WindowParam) -> bool:

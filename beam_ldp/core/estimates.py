@@ -122,6 +122,14 @@ class Estimates:
         return self.tally.rejected
 
     @property
+    def late(self) -> int:
+        return self.tally.late
+
+    @property
+    def duplicate(self) -> int:
+        return self.tally.duplicate
+
+    @property
     def simulated(self) -> bool:
         return self.tally.simulated
 
@@ -173,6 +181,8 @@ class Estimates:
             f"{len(shown):,} of {len(self):,} values",
             f"{self.n:,} reports",
             f"{self.rejected:,} rejected",
+            f"{self.late:,} late" if self.late else None,
+            f"{self.duplicate:,} duplicate" if self.duplicate else None,
             f"epsilon {self.tally.spec.epsilon:g}",
             f"{100 * self.confidence:g}% intervals",
             self.postprocessed,

@@ -56,6 +56,16 @@ class Tally:
         """The number of malformed or stray reports that were left out."""
         return self._counts["rejected"]
 
+    @property
+    def late(self) -> int:
+        """The number of reports that were left out because they arrived after their window."""
+        return self._counts["late"]
+
+    @property
+    def duplicate(self) -> int:
+        """The number of repeated deliveries that de-duplication left out."""
+        return self._counts["duplicate"]
+
     def add(self, reports: Reports) -> None:
         """Adds a block of reports, in place."""
         if not isinstance(reports, Reports):

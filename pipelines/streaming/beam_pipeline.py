@@ -13,7 +13,7 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows, Timestam
 from apache_beam.utils.timestamp import Duration, Timestamp
 
 from beam_ldp.beam import DecodeReports
-from beam_ldp.beam.windows import TallyParts
+from beam_ldp.beam.windows import TallyParts, just_before
 from beam_ldp.core.epochs import Part, Place, split_arrived
 
 from ..grouping import tally_by_place
@@ -135,7 +135,7 @@ def _stamped(job: StreamJob, place: Place, part: Part) -> TimestampedValue:
     """Just before its epoch closes, which is after it arrived: so nothing is late to Beam."""
     assert place.epoch is not None
     closes = place.epoch + job.windows._epoch + job.windows.lateness
-    return TimestampedValue((tuple(place), part), Timestamp(micros=closes * 10**6 - 1000))
+    return TimestampedValue((tuple(place), part), just_before(closes))
 
 
 def _unwrap(message: Any, per_key: bool, timestamp: Any = beam.DoFn.TimestampParam) -> Any:

@@ -13,9 +13,8 @@ from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.times import iso
 from beam_ldp.core.windows import Windows, bounds
 
-from ..console import counted
 from ..grouping import Readout
-from ..sections import Tallies, totals, window_sections, write_sections
+from ..sections import Tallies, described, totals, window_sections, write_sections
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,5 @@ def publish_window(job: StreamJob, start: int, tallies: Tallies, places: Sequenc
     newest = {place: tallies[place] for place in places if (place.epoch or 0) >= unseen}
     with Draft(FileSystems.join(job.folder, f"{window[0]:%Y%m%dT%H%M%SZ}")) as draft:
         write_sections(draft.create, sections, total, newest, windows)
-    others = [f"{n:,} {name}" for name, n in total._counts.items() if n and name != "accepted"]
-    facts = ", ".join([counted(total.n, "report"), *others])
-    return f"{iso(window[0])} to {iso(window[1])}: {facts}"
+    simulation = ", simulation" if total.simulated else ""
+    return f"{iso(window[0])} to {iso(window[1])}: {described(total)}{simulation}"

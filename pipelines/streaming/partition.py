@@ -103,7 +103,7 @@ class PartitionReader:
 
     def _split(self, messages: Sequence[Any], arrivals: Ints) -> Iterator[tuple[Place, Part]]:
         spec = self._job.spec
-        values = list(map(Message.value, messages))
+        values: list[Any] = list(map(Message.value, messages))
         if None in values:
             values = [value or b"" for value in values]
         reports, rejected, reasons = wire.decode_messages(spec, values)

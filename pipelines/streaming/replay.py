@@ -24,7 +24,7 @@ _AT_ONCE = 2**14
 _STAMP_NOW = 0
 
 
-def replay(
+def send_reports(
     spec: Mechanism,
     inputs: Sequence[str],
     topic: Topic | Subscription,

@@ -6,8 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from beam_ldp.beam.storage import open_file
 from beam_ldp_pipelines.cli import main
+
+from beam_ldp.beam.storage import open_file
 
 FILES = ("spec", "candidates")
 VALUES = ("output", "window", "every", "lateness", "top", "postprocess")
