@@ -3,6 +3,7 @@
 This module runs only in Flink's Python environment, where `flink.py` sends it.
 """
 
+import importlib
 import logging
 import pickle
 import sys
@@ -41,6 +42,11 @@ from .streaming.partition import Cursor, PartitionReader
 _BUCKETS = 16
 _BUNDLE_MILLISECONDS = "python.fn-execution.bundle.time"
 _PAUSE_MILLISECONDS = 200
+_OVERDUE_MILLISECONDS = 3000
+
+# PyFlink's workers replace `print`, and numba cannot be imported unless the replacement is an
+# attribute of its own module.
+vars(sys.modules[print.__module__]).setdefault("print", print)
 
 
 def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) -> None:
@@ -71,7 +77,7 @@ def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) 
 
 def stream(job: StreamJob, partitions: list[int], mark: str) -> None:
     flink = _environment({_BUNDLE_MILLISECONDS: "100"})  # A new timer waits for its bundle to end.
-    # Readers wake themselves with timers. This source only starts them, and keeps the job alive.
+    # Readers wake themselves with timers. This source starts them, and keeps the job alive.
     tables = StreamTableEnvironment.create(flink)
     tables.execute_sql(
         "CREATE TABLE ticks (tick INT) WITH ('connector' = 'datagen', 'rows-per-second' = '1')"
@@ -169,30 +175,34 @@ class _ReadPartition(KeyedProcessFunction):
 
     def open(self, runtime: Any) -> None:
         self._cursor = runtime.get_state(ValueStateDescriptor("cursor", Types.LIST(Types.LONG())))
-        self._readers: dict[int, Any] = {}
+        self._readers: dict[int, PartitionReader] = {}
+        self._due: dict[int, int] = {}
 
     def process_element(self, partition: int, context: Any) -> None:
-        if self._cursor.value() is None:
-            self._cursor.update(list(Cursor(partition)))
-            _wake(context, 1)
+        """Starts a partition's chain of timers, and again after a restore, which may lose it."""
+        now = context.timer_service().current_processing_time()
+        if now > self._due.get(partition, 0) + _OVERDUE_MILLISECONDS:
+            self._wake(context, 1)
 
     def on_timer(self, timestamp: int, context: Any) -> Iterator[Any]:
-        cursor = Cursor(*self._cursor.value())
+        if timestamp != self._due.get(context.get_current_key()):
+            return  # A chain that has been replaced.
+        cursor = Cursor(*self._cursor.value() or [context.get_current_key()])
         if cursor.partition not in self._readers:
             self._readers[cursor.partition] = PartitionReader(self._job)
         parcel = self._readers[cursor.partition].read(cursor)
         self._cursor.update(list(parcel.cursor))
-        _wake(context, _PAUSE_MILLISECONDS if parcel.at_end else 1)
+        self._wake(context, _PAUSE_MILLISECONDS if parcel.at_end else 1)
         yield parcel
 
     def close(self) -> None:
         for reader in self._readers.values():
             reader.close()
 
-
-def _wake(context: Any, milliseconds: int) -> None:
-    timers = context.timer_service()
-    timers.register_processing_time_timer(timers.current_processing_time() + milliseconds)
+    def _wake(self, context: Any, milliseconds: int) -> None:
+        timers = context.timer_service()
+        due = self._due[context.get_current_key()] = timers.current_processing_time() + milliseconds
+        timers.register_processing_time_timer(due)
 
 
 class _PublishWindows(KeyedProcessFunction):
@@ -233,4 +243,5 @@ def main(path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    # Under its real name, so that workers import this module and do not get copies of its classes.
+    importlib.import_module(__spec__.name).main(sys.argv[1])

@@ -6,7 +6,6 @@ import uuid
 from pathlib import Path
 
 import pytest
-from confluent_kafka.admin import AdminClient
 
 import beam_ldp as ldp
 from runners import servers
@@ -107,37 +106,32 @@ def test_a_stream_on_flink_counts_each_report_once_though_a_task_manager_dies(
     cli, monthly, flink, topic
 ):
     monthly("--domain t.csv --set time_resolution=1", times="")
-    with started(f"replay spec.json flights.avro --to {topic} --rate 12000") as devices:
-        wait_for(lambda: _exists(topic), devices)
-        with started(f"stream spec.json {topic} --window 3s --runner flink -o stream") as process:
+    replay = f"replay spec.json flights.avro --to {topic}"
+    cli(replay)
 
-            def total():
-                return sum(window.get("reports", 0) for window in counts("stream").values())
+    def total():
+        return sum(window.get("reports", 0) for window in counts("stream").values())
 
-            def checkpoints(kind):
-                return job(flink, "checkpoints")["counts"][kind]
+    def checkpoints(kind):
+        return job(flink, "checkpoints")["counts"][kind]
 
-            wait_for(total, process)
+    # With lateness, every checkpoint of the second replay holds windows that are still open.
+    command = f"stream spec.json {topic} --window 2s --lateness 4s --runner flink -o stream"
+    with started(command) as process:
+        wait_for(lambda: total() == 336_776, process)
+        with started(f"{replay} --rate 15000") as devices:
+            wait_for(lambda: total() > 336_776, process)
             before = checkpoints("completed")
             wait_for(lambda: checkpoints("completed") > before, process)
             servers.kill(flink.task_managers[0])
-            wait_for(lambda: checkpoints("restored"), process)
             assert devices.wait(120) == 0
-            # A second helping, so that the restored job certainly has more to read.
-            cli(f"replay spec.json flights.avro --to {topic}")
-            wait_for(lambda: total() >= 2 * 336_776, process)
+        wait_for(lambda: checkpoints("restored") and total() >= 2 * 336_776, process)
     assert job(flink)["state"] in ("CANCELLING", "CANCELED")
     cli("estimate spec.json stream/*/tally.avro -o streamed")
     cli("estimate spec.json flights.avro -o batch")
     spec = ldp.load_spec("spec.json")
     once = ldp.Tally.load(spec, "batch/tally.avro")
     assert ldp.Tally.load(spec, "streamed/tally.avro") == once + once
-
-
-def _exists(address):
-    brokers, name = address.removeprefix("kafka://").split("/")
-    client = AdminClient({"bootstrap.servers": brokers})
-    return name in client.list_topics(timeout=30).topics
 
 
 @pytest.mark.long

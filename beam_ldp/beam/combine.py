@@ -8,9 +8,8 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows
 
 from ..analysis.postprocessing import postprocess, require_rule
 from ..core.errors import InputError
-from ..core.estimates import Estimates, require_confidence
+from ..core.estimates import require_confidence
 from ..core.spec import Mechanism
-from ..core.tally import Tally
 from ..core.values import listed_candidates
 from ..core.windows import Windows
 from .elements import Transform, require_spec, split_key
@@ -106,18 +105,13 @@ class TallyReports(beam.PTransform):
         )
 
 
-def estimate(
-    tally: Tally, confidence: float, rule: str | None, candidates: list[str] | None = None
-) -> Estimates:
-    result = tally.estimate(confidence, candidates=candidates)
-    return postprocess(result, rule) if rule else result
-
-
 def _debias(
     element: Any, per_key: bool, confidence: float, rule: str | None, candidates: list[str] | None
 ) -> Any:
     key, tally = split_key(element, per_key)
-    result = estimate(tally, confidence, rule, candidates)
+    result = tally.estimate(confidence, candidates=candidates)
+    if rule:
+        result = postprocess(result, rule)
     return (key, result) if per_key else result
 
 

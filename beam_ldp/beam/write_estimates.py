@@ -8,11 +8,11 @@ import apache_beam as beam
 from apache_beam.transforms.trigger import AccumulationMode
 from apache_beam.transforms.window import GlobalWindows
 
+from ..analysis.postprocessing import postprocess
 from ..analysis.result_files import Section, write_results
 from ..core.errors import InputError
 from ..core.estimates import Estimates
 from ..core.files import PathLike
-from .combine import estimate
 from .elements import Transform, key_text, split_key, window_bounds
 from .storage import Draft
 
@@ -69,4 +69,5 @@ def _complete(panes: list[Estimates], accumulating: bool) -> Estimates:
     if accumulating or len(panes) == 1:
         return fullest
     total = sum((pane.tally for pane in panes[1:]), panes[0].tally)
-    return estimate(total, fullest.confidence, fullest.postprocessed)
+    result = fullest._again(total)
+    return postprocess(result, fullest.postprocessed) if fullest.postprocessed else result
