@@ -13,7 +13,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +24,14 @@ from beam_ldp.beam.read import SPLIT_BYTES, checked_sizes, split_file
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.spec import Mechanism
 
-from .console import progress
+from .console import note, progress
 from .grouping import Grouping
 from .runner import raise_input_error_in
 
 if TYPE_CHECKING:
     from .streaming.job import StreamJob
+
+_CANCEL_SECONDS = 60
 
 
 def run_batch(
@@ -64,7 +65,7 @@ def run_stream(arguments: Sequence[str], job: "StreamJob", partitions: list[int]
 
 
 def _submit(
-    arguments: Sequence[str], plan: tuple[Any, ...], is_done: Callable[[], bool] = bool
+    arguments: Sequence[str], plan: tuple[Any, ...], is_done: Callable[[], bool] = lambda: False
 ) -> None:
     flink = _flink_command()
     with tempfile.TemporaryDirectory() as temporary:
@@ -73,30 +74,27 @@ def _submit(
         for name, file in ((beam_ldp.__name__, beam_ldp.__file__), (__package__, __file__)):
             shutil.copytree(Path(file).parent, folder / "code" / name, ignore=ignored)
         (folder / "plan").write_bytes(pickle.dumps(plan))
-        command = [flink, "run", "--shutdownOnAttachedExit", "-Drest.retry.max-attempts=1"]
+        command = [flink, "run", "-Drest.retry.max-attempts=1"]
         command += [*arguments, "--pyFiles", str(folder / "code")]
         command += ["--pyModule", f"{__package__}.flink_job", str(folder / "plan")]
         with (folder / "log").open("wb") as log:
-            failed = _wait(command, log, is_done)
+            # A session of its own keeps Ctrl-C from ending the client before it can cancel.
+            client = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        try:
+            while client.poll() is None and not is_done():
+                time.sleep(0.1)
+            failed = bool(client.returncode)
+        finally:
+            (folder / "plan").unlink()  # Tells the client to cancel its job.
+            try:
+                client.wait(_CANCEL_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(client.pid, signal.SIGTERM)
+                note("Flink did not confirm that the job has ended. Check its dashboard.")
         if failed:
             _explain((folder / "log").read_text(errors="replace"))
-
-
-def _wait(command: list[str], log: Any, is_done: Callable[[], bool]) -> bool:
-    """Gives whether the client failed. When it is ended, it cancels its job."""
-    client = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-    )
-    try:
-        while client.poll() is None:
-            if is_done():
-                return False
-            time.sleep(0.1)
-        return client.returncode != 0
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(client.pid, signal.SIGTERM)
-        client.wait()
 
 
 def _flink_command() -> str:

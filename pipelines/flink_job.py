@@ -7,6 +7,7 @@ import importlib
 import logging
 import pickle
 import sys
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -49,7 +50,7 @@ _OVERDUE_MILLISECONDS = 3000
 vars(sys.modules[print.__module__]).setdefault("print", print)
 
 
-def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) -> None:
+def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) -> Any:
     flink = _environment(
         {
             _BUNDLE_MILLISECONDS: "10000",  # State is encoded after each bundle.
@@ -72,10 +73,10 @@ def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) 
         .aggregate(_TallyAggregate(spec), _Store(scratch))
         .name("Tally")
     )
-    flink.execute("beam-ldp batch")
+    return flink
 
 
-def stream(job: StreamJob, partitions: list[int], mark: str) -> None:
+def stream(job: StreamJob, partitions: list[int], mark: str) -> Any:
     flink = _environment({_BUNDLE_MILLISECONDS: "100"})  # A new timer waits for its bundle to end.
     # Readers wake themselves with timers. This source starts them, and keeps the job alive.
     tables = StreamTableEnvironment.create(flink)
@@ -94,7 +95,7 @@ def stream(job: StreamJob, partitions: list[int], mark: str) -> None:
         .name("Publish windows")
         .uid("publish")
     )
-    flink.execute("beam-ldp stream")
+    return flink
 
 
 def _environment(values: dict[str, str]) -> Any:
@@ -237,9 +238,17 @@ class _PublishWindows(KeyedProcessFunction):
 
 
 def main(path: str) -> None:
+    """Runs the job that a file plans, and cancels it if the file is removed."""
     kind, *plan = pickle.loads(Path(path).read_bytes())
     jobs: dict[str, Any] = {"batch": batch, "stream": stream}
-    jobs[kind](*plan)
+    client = jobs[kind](*plan).execute_async(f"beam-ldp {kind}")
+    outcome = client.get_job_execution_result()
+    while not outcome.done():
+        if not Path(path).exists():
+            client.cancel().result()
+            return
+        time.sleep(0.1)
+    outcome.result()
 
 
 if __name__ == "__main__":

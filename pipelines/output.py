@@ -40,7 +40,8 @@ def publish_groups(
     names, rows = overview(sections[-10:])
     widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in (names, *rows)]
-    facts = f"the last {len(rows)} of {counted(len(sections), 'group')}, {described(total)}"
+    some = f"the last {len(rows)} of " if len(rows) < len(sections) else ""
+    facts = f"{some}{counted(len(sections), 'group')}, {described(total)}"
     simulation = ", simulation" if total.simulated else ""
     return "\n".join([*lines, f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})"])
 

@@ -5,18 +5,23 @@ Each is named after what it holds, so a retry overwrites it.
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from beam_ldp.beam import storage
 from beam_ldp.core.epochs import Place
+from beam_ldp.core.errors import InputError
 from beam_ldp.core.report_files import Rejection
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 
 
 def store_tally(scratch: str, place: Place, tally: Tally, shard: int = 0) -> None:
+    if storage.is_local(scratch) and not os.path.isdir(scratch):
+        # To make it here would lose this tally without a trace.
+        raise InputError("A worker cannot see the output folder. Put it on storage that all share.")
     with storage.create(scratch, _name("tally", [place, shard])) as file:
         file.write(json.dumps(place).encode() + b"\n" + tally.to_bytes())
 

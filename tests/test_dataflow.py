@@ -17,10 +17,12 @@ from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.window import TimestampedValue
 from beam_ldp_pipelines import estimate
 from beam_ldp_pipelines.grouping import Grouping
+from beam_ldp_pipelines.scratch import store_tally
 from beam_ldp_pipelines.streaming import beam_pipeline, run
 from beam_ldp_pipelines.streaming.job import StreamJob, Subscription
 
 import beam_ldp as ldp
+from beam_ldp.core.epochs import Place
 from runners.dataflow import launch
 
 from .conftest import ROOT
@@ -124,6 +126,11 @@ def test_the_template_takes_every_parameter_of_its_metadata(cli, graphs, tmp_pat
     assert ("--per-key" in words, "--deduplicate" in words) == (True, False)
     cli(" ".join(words))
     assert len(graphs) == 1
+
+
+def test_a_worker_that_cannot_see_the_output_folder_says_so(tmp_path):
+    with pytest.raises(ldp.InputError, match="storage that all share"):
+        store_tally(str(tmp_path / "elsewhere"), Place(None, None), ldp.Tally.empty(SPEC))
 
 
 def test_beam_knows_every_option_in_the_options_file():

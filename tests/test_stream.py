@@ -1,6 +1,7 @@
 """`stream` and `replay` on the local runner, against the Kafka client's own mock broker."""
 
 import shutil
+import signal
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,6 +14,7 @@ from beam_ldp_pipelines.streaming.open_windows import OpenWindows
 from confluent_kafka import Producer
 
 import beam_ldp as ldp
+from beam_ldp.analysis.postprocessing import RULES
 from runners.servers import free_port
 
 from .conftest import ROOT, read_rows
@@ -122,6 +124,22 @@ def test_poison_lateness_and_bad_clocks_are_counted_and_close_nothing(cli, topic
     assert b"secret" not in b"".join(written) + (run.out + run.err).encode()
 
 
+@pytest.mark.parametrize(
+    ("spec", "options"),
+    [
+        *(("--domain-size 4", f"--postprocess {rule}") for rule in RULES),
+        *((f"--mechanism {name}", "") for name in ("pem", "sfp", "treehist")),
+        *((f"--mechanism {name}", "--candidates t.csv") for name in ("rappor", "count-min")),
+    ],
+)
+def test_a_window_of_nothing_but_poison_is_published(spec, options, cli, topic):
+    Path("t.csv").write_text("value\na\nb\n")
+    cli("spec --epsilon 3 -o other.json", spec)
+    send(topic, (DAY, b"poison"))
+    cli(f"stream other.json {topic} --window 1h --until-end -o s", options)
+    assert counts("s") == {hour(0): {"rejected": 1}}
+
+
 def test_a_window_waits_for_the_slowest_partition(cli, topic, monkeypatch):
     monkeypatch.setattr(partition, "_MOST_MESSAGES", 2)
     send(topic, *[(DAY + at, report(at=at), b"\xff=key", 0) for at in range(7)])
@@ -151,6 +169,7 @@ def test_a_live_window_closes_when_the_topic_goes_quiet(cli, topic):
         send(topic, *[(time.time(), report(), None, number) for number in range(4)])
         wait_for(lambda: sum(it["reports"] for it in counts("s").values()) == 4, process)
         assert "Another stream" in cli(f"stream spec.json {topic} --window 1s -o s", status=2).err
+    assert process.returncode == 128 + signal.SIGTERM
 
 
 def test_a_stored_state_of_version_1_is_resumed(tmp_path):

@@ -114,14 +114,15 @@ def _rows(
         ranking, labels = section.estimates._ranking(), section.labels
         columns = {"raw": section.estimates.raw} | section.columns
         for part in np.array_split(ranking, range(_ROWS_AT_ONCE, len(ranking), _ROWS_AT_ONCE)):
-            cells = {
-                name: columns[name][part].tolist()
-                if name in columns
-                else [labels.get(name, "")] * len(part)
-                for name in names
-            }
+            cells = {name: columns[name][part].tolist() for name in names if name in columns}
             cells["value"] = list(map(str, cells["value"]))
-            yield from zip(*(show(name, column) for name, column in cells.items()), strict=True)
+            shown = (
+                show(name, cells[name])
+                if name in cells
+                else show(name, [labels.get(name, "")]) * len(part)
+                for name in names
+            )
+            yield from zip(*shown, strict=True)
 
 
 def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
