@@ -162,7 +162,8 @@ def _await(is_ready: Callable[[], bool], processes: list[Process], folder: Path)
 
 
 def _serve(name: str) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     folder = INSTALLED / f"{name}-data"
     with suppress(KeyboardInterrupt), ExitStack() as running:
         if name == "flink":
