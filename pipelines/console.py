@@ -1,5 +1,6 @@
 """What the commands tell the user besides their results."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,10 @@ from contextlib import contextmanager
 
 def note(message: str) -> None:
     print(f"Note: {message}", file=sys.stderr)
+
+
+def show_results(text: str, folder: str) -> None:
+    print(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")
 
 
 def counted(count: int, noun: str) -> str:

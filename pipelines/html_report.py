@@ -30,7 +30,7 @@ def render(section: Section, summary: dict[str, Any]) -> str:
         "report",
         result,
         summary,
-        _svg(lambda: (detached_figure(result, _BARS, section.truth), "")),
+        svg(lambda: (detached_figure(result, _BARS, section.truth), "")),
         list(columns),
         list(zip(*columns.values(), strict=True)),
     )
@@ -52,7 +52,7 @@ def render_groups(
         "groups",
         max((section.estimates for section in sections), key=lambda result: result.simulated),
         summary,
-        _svg(lambda: time_series(sections, windows) if windows else key_bars(sections)),
+        svg(lambda: time_series(sections, windows) if windows else key_bars(sections)),
         *overview(sections[-_ROWS:]),
         windows=windows,
         sizes=sizes,
@@ -69,15 +69,8 @@ def _page(
     rows: Sequence[Any],
     **more: Any,
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters["whole"] = lambda number: f"{round(number):,}"
-    environment.filters["visible"] = lambda value: label(value, MAX_VALUE_BYTES)
-    return environment.get_template(f"{template}.html.j2").render(
+    return fill(
+        template,
         title="Frequent strings" if result._searched else "Frequency estimates",
         searched=result._searched,
         nothing_found=NOTHING_FOUND,
@@ -92,17 +85,29 @@ def _page(
     )
 
 
-def _svg(draw: Callable[[], tuple[Any, str]]) -> tuple[str, str]:
+def fill(template: str, **facts: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["whole"] = lambda number: f"{round(number):,}"
+    environment.filters["visible"] = lambda value: label(value, MAX_VALUE_BYTES)
+    return environment.get_template(f"{template}.html.j2").render(facts)
+
+
+def svg(draw: Callable[[], tuple[Any, str]]) -> tuple[str, str]:
     """SVG whose labels stay text, so the browser's fonts draw scripts that matplotlib's lack.
 
     `draw` gives a figure and its caption.
     """
-    svg = io.StringIO()
+    text = io.StringIO()
     style: Any = {"svg.fonttype": "none", "svg.hashsalt": "beam-ldp", "text.usetex": False}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, caption = draw()
         figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
-    return svg.getvalue()[svg.getvalue().index("<svg") :], caption
+    return text.getvalue()[text.getvalue().index("<svg") :], caption

@@ -293,3 +293,16 @@ def test_real_strings(name, least, cli, data):
     summary = read_summary("out")
     assert summary["f1"] >= least
     assert summary["held_by_nobody"] == 0
+
+
+def test_a_wide_step_finds_every_heavy_string_or_is_refused():
+    counts = {f"{letter * 3}tube": 3000 for letter in "abcdefgh"}
+    found = tally_of(wrap("pem", 8, 4, 1024, max_length=7, step=3, beam=50), counts).discover()
+    assert set(found.value) == set(counts)
+    with pytest.raises(ldp.InputError, match="smaller start and step"):
+        tally_of(wrap("pem", 8, 4, 1024, max_length=12, step=5, start=3), counts).discover()
+
+
+def test_power_law_with_one_candidate():
+    result = tally_of(wrap("count-min"), {"a": 5000}).estimate(candidates=["a"])
+    assert abs(ldp.postprocess(result, "power-law").estimate[0] - 5000) < 6 * result.std_error[0]

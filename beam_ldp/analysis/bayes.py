@@ -26,7 +26,12 @@ def power_law(raw: Debiased, n: int) -> Floats:
         return mass / mass.sum()
 
     support = _counts_from(least, max(n, 2), np.geomspace(1, max(n, 2), _GRID_POINTS))
-    exponent = brentq(lambda s: prior(support, s) @ support - mean, -50, 50)
+
+    def excess(exponent: float) -> float:
+        return float(prior(support, exponent) @ support - mean)
+
+    # With one candidate the mean is n, which no exponent reaches.
+    exponent = brentq(excess, -50, 50) if excess(-50) > 0 else -50
     return _posterior_mean(raw, n, least, lambda grid, likelihood, weights: prior(grid, exponent))
 
 

@@ -99,7 +99,11 @@ def defuse(text: str) -> str:
 
 
 def estimates_schema(names: Sequence[str]) -> dict[str, Any]:
-    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {"truth": "long", "truncated": "boolean"}
+    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {
+        "truth": "long",
+        "level": "int",
+        "truncated": "boolean",
+    }
     fields = [{"name": name, "type": kinds.get(name, "double")} for name in names]
     return {"type": "record", "name": "beam_ldp.v1.Estimate", "fields": fields}
 

@@ -5,7 +5,7 @@ count every report in the wrong place.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -45,10 +45,10 @@ class _Gather(beam.DoFn):
 
     def process(self, element: Any, whole: Any = beam.DoFn.WindowedValueParam) -> Any:
         key, value = split_key(element, self._per_key)
+        if not whole.windows:  # It fell in a gap between sliding windows.
+            return None
         self._groups[key, whole.timestamp_micros, tuple(whole.windows)].append(value)
-        self._size += (
-            1 if isinstance(value, str | bytes | int) or not is_array(value) else len(value)
-        )
+        self._size += 1 if isinstance(value, str | bytes | int) else _size_of(value)
         return [(whole.windows[0], self._take())] if self._size >= _BATCH_SIZE else None
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
@@ -60,6 +60,12 @@ class _Gather(beam.DoFn):
         groups = list(self._groups.items())
         self.start_bundle()
         return groups
+
+
+def _size_of(element: Any) -> int:
+    """A block counts as its values, so that large ones are not held back."""
+    values = element.get("value") if isinstance(element, Mapping) else element
+    return len(values) if isinstance(values, list) or is_array(values) else 1  # type: ignore[arg-type]
 
 
 def _release(parcel: tuple[Any, list[Any]], window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from ..core.avro import BlockReader
 from ..core.errors import InputError
 from ..core.files import PathLike, match_local
 
+RELEASE_FILE = "release.json"
 # A new run leaves none of an old run's. The summary comes last: it marks the folder as whole.
 _RESULT_FILES = (
     "estimates.csv",
@@ -89,7 +90,8 @@ class Draft:
     """A hidden folder whose result files replace those of `folder` when the `with` block succeeds.
 
     A new local folder appears in one rename. In an existing or remote one, `summary.json` is
-    removed first and written last. Files that are not ours are left alone.
+    removed first and written last. Files that are not ours are left alone. A folder that holds
+    a release of central noise is refused.
     """
 
     def __init__(self, folder: PathLike) -> None:
@@ -101,6 +103,8 @@ class Draft:
             home = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
             if not os.path.isdir(home):
                 raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
+            if os.path.exists(real / RELEASE_FILE):
+                raise self._taken()
         with _explained("write in", self.folder):
             self.path: str = FileSystems.join(home, f".{uuid.uuid4().hex}.partial")
             self.scratch: str = FileSystems.join(self.path, "scratch")
@@ -124,6 +128,12 @@ class Draft:
                     self._publish()
         finally:
             remove(self.path)
+
+    def _taken(self) -> InputError:
+        return InputError(
+            f"{self.folder} already holds a release, which is never replaced: each new draw spends "
+            "privacy again. Use that one, or name another folder."
+        )
 
     def _publish(self) -> None:
         if is_local(self.folder) and not os.path.exists(self.folder):

@@ -57,11 +57,7 @@ def is_array(values: Any) -> bool:
 
 def distinct_texts(values: Iterable[Any], name: str = "values") -> tuple[list[str | None], Ints]:
     """Returns (texts, codes) such that value i is texts[codes[i]], converting each only once."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise InputError(f"{name} must be a list or an array, not one {type(values).__name__}.")
-    if getattr(values, "ndim", 1) != 1:
-        raise InputError(f"{name} must have one dimension. Pass a single column.")
-    distinct, codes = _factorise(values)
+    distinct, codes = _factorise(_require_column(values, name))
     distinct = list(distinct)
     convert = _normalised if set(map(type, distinct)) == {str} else as_text
     return list(map(convert, distinct)), codes
@@ -73,6 +69,13 @@ def distinct_strings(values: Iterable[Any], name: str = "values") -> tuple[list[
     return [text.encode(errors="replace") if text else b"" for text in texts], codes
 
 
+def distinct_ids(values: Iterable[Any], name: str) -> tuple[list[bytes], Ints]:
+    """Like `distinct_strings`, but bytes stay as they are: an id need not be text."""
+    distinct, codes = _factorise(_require_column(values, name))
+    ids = (id_ if isinstance(id_, bytes) else as_text(id_) or "" for id_ in distinct)
+    return [id_ if isinstance(id_, bytes) else id_.encode(errors="replace") for id_ in ids], codes
+
+
 def listed_candidates(candidates: Iterable[Any]) -> list[str]:
     """The distinct canonical texts, in the order in which they first occur."""
     if hasattr(candidates, "__len__") and len(candidates) > MAX_DOMAIN:  # type: ignore[arg-type]
@@ -81,6 +84,14 @@ def listed_candidates(candidates: Iterable[Any]) -> list[str]:
     if not len(codes):
         raise InputError("There are no candidates. List at least one value.")
     return list(dict.fromkeys([texts[code] or "" for code in codes.tolist()]))
+
+
+def _require_column(values: Any, name: str) -> Any:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list or an array, not one {type(values).__name__}.")
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name} must have one dimension. Pass a single column.")
+    return values
 
 
 def _factorise(values: Any) -> tuple[Iterable[Any], Ints]:
@@ -99,7 +110,7 @@ def _factorise(values: Any) -> tuple[Iterable[Any], Ints]:
         # As dictionary keys, True and 1 would be one. Nothing but text equals text.
         if set(map(type, distinct)) == {str} or set(map(type, values)) <= {str, int, bytes}:
             return distinct, codes
-    return _number(list(map(as_text, values)))
+    return _number([value if isinstance(value, bytes) else as_text(value) for value in values])
 
 
 def _number(keys: list[Any]) -> tuple[Iterable[Any], Ints]:

@@ -6,6 +6,8 @@ children cannot live off a heavy parent. The prior is learned from one pass's fi
 """
 
 import math
+from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,8 +32,9 @@ _LEAST_STRENGTH = 2.0
 _PASSES = 3
 _FINALISTS = 200
 _CONFIDENT, _HOPELESS = 3.0, -25.0
-# Between levels nothing tells paths apart, so this many are kept.
-_MOST_UNSCORED = 2**17
+# Between levels nothing tells paths apart, so the first of these many are kept, or if need be
+# the second.
+_UNSCORED = (2**16, 2**21)
 _PARENTS_AT_ONCE = 512
 
 
@@ -54,6 +57,7 @@ class _Search:
     def __init__(self, spec: "Protocol", tables: "Tables", top: int) -> None:
         self._spec, self._finalists = spec, max(_FINALISTS, 4 * top)
         self._beam = spec.beam or DEFAULT_BEAM
+        self._scored_lengths = {0, *compress(spec._stops.tolist(), spec.weights)}
 
         def evidence(table: Table) -> Evidence:
             strength = _SENSITIVITY * math.sqrt(table.n / tables.n)
@@ -118,9 +122,37 @@ class _Search:
     ) -> Paths:
         """The best paths that are one byte longer."""
         spec = self._spec
-        scored = spec._stops[level] == position + 1 and spec.weights[level] != 0
-        evidence = self._levels[level] if scored else None
-        best = _Best(self._beam if scored else _MOST_UNSCORED)
+        rank = partial(self._ranked, paths, prior, contexts, level, position)
+        if position + 1 in self._scored_lengths:
+            places, scores = rank(self._levels[level], self._beam)
+        else:
+            # With no evidence yet, every extension of a sure path must be kept.
+            since = max(length for length in self._scored_lengths if length <= position)
+            choices = np.count_nonzero(spec._automaton.moves() != INVALID, axis=1).max()
+            least_sure = -(position + 1 - since) * math.log(choices) - 0.01
+            for room in _UNSCORED:
+                places, scores = rank(None, room)
+                if len(places) < room or scores[-1] < least_sure:
+                    break
+            else:
+                raise InputError(
+                    f"There are too many ways to go on from {since} bytes to the next level to try "
+                    "them all. Give an alphabet, or collect with a smaller start and step."
+                )
+        return paths.extended(places >> 8, places & 0xFF, position, moves)._replace(scores=scores)
+
+    def _ranked(
+        self,
+        paths: Paths,
+        prior: Prior,
+        contexts: Ints,
+        level: int,
+        position: int,
+        evidence: Evidence | None,
+        count: int,
+    ) -> tuple[Ints, Floats]:
+        """The best extensions, each as 256 times its parent plus its byte, and their scores."""
+        spec, best = self._spec, _Best(count)
         for start in range(0, paths.size, _PARENTS_AT_ONCE):
             some = paths.where(slice(start, start + _PARENTS_AT_ONCE))
             scores = prior.log_chances.take(contexts[start : start + some.size], axis=0)
@@ -130,13 +162,7 @@ class _Search:
                 keys = stems(some.rows, spec._firsts[level], position, spec._seeds(some.tags))
                 scores += self._limited(evidence.ratios_by_last_symbol(keys), evidence)
             best.offer(scores.ravel(), 256 * start)
-        places, scores = best.ranked()
-        if level == 0 and not scored and len(places) == _MOST_UNSCORED:
-            raise InputError(
-                f"There are too many strings of {spec._stops[0]} bytes, the first level, to try "
-                "them all. Give an alphabet, or collect with a smaller start."
-            )
-        return paths.extended(places >> 8, places & 0xFF, position, moves)._replace(scores=scores)
+        return best.ranked()
 
     def _limited(self, ratios: Floats, evidence: Evidence) -> Floats:
         """Under tags, a heavy string must not drown a lighter one that shares its tag."""

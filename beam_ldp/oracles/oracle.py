@@ -2,11 +2,11 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from ..core.spec import Mechanism
 from ..core.wire import opaque
 
 
-class Support(NamedTuple):
+@dataclass(frozen=True)
+class Support:
     """A report supports its sender's item with chance p, and any other with chance q.
 
     The estimator and its variance are those of Wang, Blocki, Li and Jha (2017).
@@ -28,12 +29,15 @@ class Support(NamedTuple):
     p: Fraction
     q: Fraction
 
-    @property
+    def __iter__(self) -> Iterator[Fraction]:
+        return iter((self.p, self.q))
+
+    @cached_property
     def noise(self) -> float:
         """The variance that each report adds to every estimate."""
         return float(self.q * (1 - self.q) / (self.p - self.q) ** 2)
 
-    @property
+    @cached_property
     def slope(self) -> float:
         """The further variance that each report adds to its own item's estimate."""
         return float((1 - self.p - self.q) / (self.p - self.q))

@@ -3,16 +3,13 @@
 import hashlib
 import json
 import os
-import tempfile
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.entropy import Entropy
 from ..core.errors import InputError
-from ..core.files import PathLike, open_to_read
+from ..core.files import PathLike, create_once, open_to_read
 from ..core.hashing import Words
 
 STATE_FORMAT = "beam-ldp client state"
@@ -41,9 +38,8 @@ def open_memo(path: PathLike, fingerprint: str, cohorts: int, entropy: Entropy) 
     """Reads the state, after creating it if there is none. Racing processes all get the same."""
     if not os.path.exists(path):
         cohort, secret = entropy.below(cohorts, 1)[0], entropy.uniform("u1", _SECRET_BYTES)
-        _create(
-            Path(path), _document(fingerprint, Memo(int(cohort), secret.tobytes(), entropy.seeded))
-        )
+        fresh = Memo(int(cohort), secret.tobytes(), entropy.seeded)
+        create_once(path, json.dumps(_document(fingerprint, fresh), indent=2).encode())
     memo = _read(path, fingerprint, cohorts)
     if memo.simulated and not entropy.seeded:
         raise InputError(
@@ -63,26 +59,6 @@ def _document(fingerprint: str, memo: Memo) -> dict[str, object]:
     }
     checksum = hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]
     return fields | {"checksum": checksum}
-
-
-def _create(path: Path, document: dict[str, object]) -> None:
-    """The file is on disk, whole and readable by its owner alone, before any report uses it."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".") as draft:
-            json.dump(document, draft, indent=2)
-            draft.flush()
-            os.fsync(draft.fileno())
-            with suppress(FileExistsError):  # Unlike a rename, a link never replaces a rival's.
-                os.link(draft.name, path)
-        if os.name == "posix":
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
 
 def _read(path: PathLike, fingerprint: str, cohorts: int) -> Memo:

@@ -30,12 +30,20 @@ class Table:
     time_format: str | None = None
     counts_users: bool = True  # False for a table that only lists values.
     fixed_names: bool = False  # True if a format, and not the user, names the columns.
+    # True where a release's privacy rests on no row changing how another is read.
+    independent_rows: bool = False
+    # Further columns as (role, name, the flag that names it). The role "value" replaces `column`.
+    others: tuple[tuple[str, str, str], ...] = ()
 
     @property
     def named(self) -> dict[str, str]:
         """The column that the user named for each role."""
         names = {"value": self.column, "count": self.count_column, "time": self.time_column}
+        names |= {role: name for role, name, _ in self.others}
         return {role: name for role, name in names.items() if name is not None}
+
+    def flag(self, role: str) -> str:
+        return (_FLAGS | {role: flag for role, _, flag in self.others})[role]
 
 
 def listing(pattern: str | None, column: str | None, encoding: str) -> Table | None:
@@ -63,7 +71,7 @@ class Batch(NamedTuple):
         except InputError:
             raise InputError(
                 f"{self.path}: from {self.unit} {self.rows[0]} on, the {role} column holds lists "
-                f"or records. Name a column of text or numbers with {_FLAGS[role]}."
+                f"or records. Name a column of text or numbers with {_FLAGS.get(role, 'its flag')}."
             ) from None
         first = np.full(len(texts), len(codes))
         np.minimum.at(first, codes, np.arange(len(codes)))
@@ -116,7 +124,9 @@ def pick_columns(
         elif role in table.named and table.fixed_names:
             raise InputError(f"{path} has no column {name!r}. {known}")
         elif role in table.named:
-            raise InputError(f"{path} has no column {name!r}, which {_FLAGS[role]} names. {known}")
+            raise InputError(
+                f"{path} has no column {name!r}, which {table.flag(role)} names. {known}"
+            )
     if "value" not in picked:
         others = [
             place for place, cell in enumerate(header) if cell and place not in picked.values()

@@ -24,8 +24,8 @@ _SPREADSHEET_DAYS = range(20_000, 60_000)  # Days since 1900, from 1954 to 2064.
 class TimeParser:
     """Reads one file's times. Whether the day or the month comes first is settled once for all."""
 
-    def __init__(self, time_format: str | None) -> None:
-        self._format = time_format
+    def __init__(self, time_format: str | None, independent_rows: bool = False) -> None:
+        self._format, self._independent_rows = time_format, independent_rows
         self._day_first: bool | None = None
 
     def parse(self, column: Column) -> Cells:
@@ -90,7 +90,7 @@ class TimeParser:
                     code,
                     "some dates put the day first and some the month. Write them as 2024-01-31.",
                 )
-        if doubtful is not None and self._day_first is None:
+        if doubtful is not None and (self._day_first is None or self._independent_rows):
             raise column.error(
                 doubtful,
                 "the date could have its day or its month first. Say which, as in --time-format "

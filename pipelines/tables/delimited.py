@@ -1,6 +1,7 @@
 """CSV and TSV. Rows are numbered as a spreadsheet would number them."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain, compress, islice
 from operator import itemgetter
@@ -16,6 +17,7 @@ from .text import open_lines
 
 # A last line of our own. If it does not come back as a row, an open quote swallowed it.
 _END = "\ue000end"
+_LINE_BREAK = re.compile("[\r\n]")
 
 
 def read_delimited(table: Table, path: str) -> Iterator[Batch]:
@@ -40,10 +42,22 @@ def read_delimited(table: Table, path: str) -> Iterator[Batch]:
                 raise InputError(
                     f"{path}, row {first + len(rows) - 1}: a quote is never closed. Close it."
                 )
+            if table.independent_rows:
+                _require_single_lines(path, rows, first)
             yield _batch(path, layout, rows[:-1] if finished else rows, first)
             if finished:
                 return
             first += len(rows)
+
+
+def _require_single_lines(path: str, rows: list[list[str]], first: int) -> None:
+    texts = list(map("".join, rows))
+    if _LINE_BREAK.search("".join(texts)):
+        row = first + next(place for place, text in enumerate(texts) if _LINE_BREAK.search(text))
+        raise InputError(
+            f"{path}, row {row}: a quote runs past the end of its line, and could hide other rows. "
+            "Close it, or remove the line break."
+        )
 
 
 def _batch(path: str, layout: Layout, rows: list[list[str]], first: int) -> Batch:

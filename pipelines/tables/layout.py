@@ -17,6 +17,7 @@ SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # In a file of one column, a comma is part of the value.
 _MAX_TITLE_ROWS = 20
 _NUMBER = re.compile(r"[-+]?[0-9][0-9,. ]*")
+_LIKE_A_NAME = re.compile(r"([^\W\d][\w ()%-]*)?")
 _LIKE_A_TITLE = re.compile(r"#.*|.*:|\S+(\s+\S+){2,}")
 
 _Rows = list[tuple[int, list[str]]]
@@ -63,7 +64,10 @@ def find_layout(table: Table, path: str, sample: list[str]) -> Layout:
     if len(rows[index][1]) == 1:
         separator = _NO_SEPARATOR
     row, header = rows[index]
-    quotable = bool(found) or _heads_numbers(header, rows[index + 1 :])
+    may_guess = not (table.independent_rows or table.fixed_names)
+    if not found and table.independent_rows and not table.named and (index or len(header) > 1):
+        raise InputError(f"{path} has no column 'value'. Name the values' column with --column.")
+    quotable = bool(found) or (may_guess and _heads_numbers(header, rows[index + 1 :]))
     columns = pick_columns(table, path, header, quotable)
     if not found:
         _require_lone_header(path, rows[index:], columns["value"])
@@ -119,6 +123,8 @@ def _filled(cells: list[str]) -> int:
 
 def _heads_numbers(header: list[str], below: _Rows) -> bool:
     """Whether some column is text in this row and numbers under it, as only a header would be."""
+    if not all(map(_LIKE_A_NAME.fullmatch, header)):
+        return False
     columns = zip(header, *(cells for _, cells in below if len(cells) == len(header)), strict=True)
     return any(
         name and rest and not _NUMBER.fullmatch(name) and all(map(_NUMBER.fullmatch, rest))

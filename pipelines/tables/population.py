@@ -6,22 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_ldp.core.arrays import Cells, Ints
-from beam_ldp.core.avro import MAGIC as AVRO_MAGIC
 from beam_ldp.core.domain import OTHER, OutsideDomainError
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local, open_to_read
+from beam_ldp.core.files import match_local
 from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.times import ABSENT, floor_to
 
 from ..console import counted, note, progress
-from .columns import Batch, Column, Table, folded
-from .counts import parse_counts
+from .columns import Column, Table
 from .dates import TimeParser
-from .delimited import read_delimited
-from .records import read_avro, read_json_lines, read_parquet
-
-_TOTAL_LABELS = ("total", "totals", "grand total", "sum", "")
+from .rows import read_rows
 
 
 @dataclass(frozen=True)
@@ -129,51 +124,11 @@ class _Values:
 
 def _read_file(table: Table, path: str, values: _Values) -> Iterator[tuple[Ints, Cells, Cells]]:
     clock = TimeParser(table.time_format)
-    rows = users = 0
-    total_row = None
-    for batch in _batches(table, path):
-        size = len(batch.rows)
-        if not size:
-            continue
-        if (
-            not rows
-            and not table.count_column
-            and "count" in map(folded, batch.header)
-            and table.counts_users
-        ):
-            note(
-                f"{path}: each row counts as one user. To use its count column, pass "
-                "--count-column count."
-            )
-        column = batch.column("value")
-        counts = (
-            parse_counts(batch.column("count")) if table.count_column else np.ones(size, np.int64)
+    for batch, counts in read_rows(table, path):
+        times = (
+            clock.parse(batch.column("time")) if table.time_column else np.full(len(counts), ABSENT)
         )
-        times = clock.parse(batch.column("time")) if table.time_column else np.full(size, ABSENT)
-        yield values.encode(column), counts, times
-        rows, users = rows + size, users + int(counts.sum())
-        is_total = (
-            folded(column.texts[column.codes[-1]]).rstrip(":") in _TOTAL_LABELS
-            and users == 2 * counts[-1]
-        )
-        total_row = batch.place(-1) if is_total and rows > 2 else None
-    if total_row:
-        raise InputError(
-            f"{total_row}: this is the total of the rows above, and would count twice. Remove it."
-        )
-
-
-def _batches(table: Table, path: str) -> Iterator[Batch]:
-    with open_to_read(path) as file:
-        magic = file.read(4)
-    name = path.lower().removesuffix(".gz")
-    if magic == AVRO_MAGIC or name.endswith(".avro"):
-        return read_avro(table, path)
-    if magic == b"PAR1" or name.endswith(".parquet"):
-        return read_parquet(table, path)
-    if name.endswith((".jsonl", ".ndjson", ".json")):
-        return read_json_lines(table, path)
-    return read_delimited(table, path)
+        yield values.encode(batch.column("value")), counts, times
 
 
 def _summed(codes: Ints, counts: Cells, times: Cells) -> tuple[Ints, Cells, Cells]:

@@ -1,0 +1,168 @@
+"""Ledger format 1: a privacy budget and its charges, in an SQLite file."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+
+from .budget import Loss, as_written
+from .errors import InputError, require_between
+from .files import PathLike
+from .times import iso
+
+DEFAULT_DELTA = 1e-4
+
+_APPLICATION_ID = int.from_bytes(b"bLDP")
+_FORMAT_VERSION = 1
+_TABLES = (
+    "budget (epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
+    "charges (time TEXT, purpose TEXT, epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
+)
+_WAIT_SECONDS = 60
+
+
+class Ledger:
+    """The total privacy loss that releases of one body of data may have, and what they have spent.
+
+    Losses add exactly. A charge is on disk before any noise is drawn, and of two runs that race
+    for the last of the budget, one is refused. That needs a file system whose locks work: a local
+    disk, not a network share or a bucket.
+
+    Args:
+        path: the ledger's file.
+        epsilon, delta: the budget, to open a new ledger; delta is 1e-4 by default. A ledger's
+            budget never changes.
+    """
+
+    def __init__(
+        self, path: PathLike, epsilon: float | None = None, delta: float | None = None
+    ) -> None:
+        self._name, self._path = os.fspath(path), Path(os.path.abspath(os.path.expanduser(path)))
+        if "://" in self._name:
+            raise InputError(f"{path} is not on a local disk, where a ledger must be. Move it.")
+        wanted = None
+        if epsilon is not None:
+            wanted = Loss(
+                as_written(require_between("The budget's epsilon", epsilon, 1e-3, 1e6)),
+                as_written(
+                    require_between(
+                        "The budget's delta", DEFAULT_DELTA if delta is None else delta, 0, 1
+                    )
+                ),
+            )
+        elif delta is not None or not self._path.exists():
+            raise InputError(f"To open a new ledger at {path}, give its budget's epsilon.")
+        with self._transaction() as database:
+            if wanted and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                _create(database, wanted)
+            self._budget = self._read_budget(database)
+        if (
+            wanted
+            and (wanted.epsilon, self._budget.delta if delta is None else wanted.delta)
+            != self._budget
+        ):
+            raise InputError(
+                f"{path} already has a budget of {self._budget}, which cannot change. Leave the "
+                "budget out."
+            )
+
+    @property
+    def budget(self) -> tuple[Fraction, Fraction]:
+        """(epsilon, delta)."""
+        return self._budget
+
+    @property
+    def spent(self) -> tuple[Fraction, Fraction]:
+        """(epsilon, delta), as the file has it now."""
+        with self._transaction() as database:
+            return _spent(database)
+
+    def __repr__(self) -> str:
+        return f"<Ledger {self._name}: spent {self.spent} of {self._budget}>"
+
+    def _charge(self, loss: Loss, purpose: str) -> tuple[int, str]:
+        """Gives the charge's number, and a sentence for the privacy statement."""
+        with self._transaction() as database:
+            spent = _spent(database)
+            total = Loss(spent.epsilon + loss.epsilon, spent.delta + loss.delta)
+            if total.epsilon > self._budget.epsilon or total.delta > self._budget.delta:
+                left = Loss(self._budget.epsilon - spent.epsilon, self._budget.delta - spent.delta)
+                raise InputError(
+                    f"The budget in {self._name} cannot pay for {loss}: {left} are left. Ask for "
+                    "no more than that."
+                )
+            row = iso(datetime.now(UTC).replace(microsecond=0)), purpose, *map(str, loss)
+            number = database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row).lastrowid
+        return number or 0, (
+            f"With this release, its ledger has spent {total}, of a budget of {self._budget}."
+        )
+
+    def _refund(self, number: int) -> None:
+        """Only for a charge whose noise was never drawn, or was destroyed unseen."""
+        with self._transaction() as database:
+            database.execute("DELETE FROM charges WHERE rowid = ?", (number,))
+
+    def _read_budget(self, database: sqlite3.Connection) -> Loss:
+        marks = [
+            database.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("application_id", "user_version")
+        ]
+        if marks[0] != _APPLICATION_ID:
+            raise sqlite3.DatabaseError
+        if marks[1] != _FORMAT_VERSION:
+            raise InputError(
+                f"{self._name} has a format that this release lacks. Upgrade beam-ldp."
+            )
+        return Loss(
+            *map(Fraction, database.execute("SELECT epsilon, delta FROM budget").fetchone())
+        )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(
+                sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None)
+            ) as database:
+                database.execute("PRAGMA synchronous = EXTRA")
+                database.execute("BEGIN IMMEDIATE")
+                yield database
+                database.execute("COMMIT")
+        except InputError:
+            raise
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(
+                f"Cannot use the ledger {self._name}: {error}. Check the path."
+            ) from None
+        except (sqlite3.DatabaseError, ValueError, TypeError):
+            raise InputError(
+                f"{self._name} is damaged or is not a ledger. Restore it: a new one would forget "
+                "what was spent."
+            ) from None
+
+
+def charge(ledger: Ledger | None, loss: Loss, purpose: str) -> tuple[int, str]:
+    if ledger is None:
+        return (
+            0,
+            "No ledger was kept, so the guarantee covers this one run: a rerun spends it again.",
+        )
+    if not isinstance(ledger, Ledger):
+        raise InputError("ledger must be a Ledger. Pass Ledger(path).")
+    return ledger._charge(loss, purpose)
+
+
+def _create(database: sqlite3.Connection, budget: Loss) -> None:
+    for table in _TABLES:
+        database.execute(f"CREATE TABLE {table}")
+    database.execute("INSERT INTO budget VALUES (?, ?)", tuple(map(str, budget)))
+    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
+
+
+def _spent(database: sqlite3.Connection) -> Loss:
+    rows = database.execute("SELECT epsilon, delta FROM charges").fetchall()
+    return Loss(*(sum((Fraction(row[part]) for row in rows), Fraction()) for part in (0, 1)))

@@ -1,0 +1,1 @@
+"""Hierarchical heavy hitters under central differential privacy."""

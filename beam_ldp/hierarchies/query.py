@@ -1,0 +1,229 @@
+"""The public description of a release of hierarchical heavy hitters."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..core.budget import Loss
+from ..core.entropy import Entropy, require_seed
+from ..core.errors import InputError, require_integer, require_one_of
+from ..core.ledger import Ledger, charge
+from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
+from ..core.noise import Noise
+from .baselines import PerLevelLaplace, TreeCounting
+from .bounding import bounded
+from .by_name import as_hierarchy
+from .findings import labels
+from .hierarchy import Hierarchy
+from .lattice import Forest, Lattice, place
+from .method import ExactMethod, Method
+from .misra_gries import MisraGries, Sketches
+from .names import as_tuples
+from .offline import Offline
+from .ordered import Ordered
+from .records import Records, count_levels
+from .result import HeavyNodes
+
+METHODS: dict[str, type[Method]] = {
+    kind.name: kind for kind in (Offline, MisraGries, Ordered, PerLevelLaplace, TreeCounting)
+}
+
+_MOST_SIZE = 2**20
+_LEAST_EPSILON_OF_A_RECORD = 0.001
+_SIMULATION = (
+    "This result is a simulation and protects nobody: anyone who knows the seed can undo its "
+    "noise. A real release would have this guarantee: "
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchyQuery:
+    """Asks which nodes of a hierarchy are heavy once their heavy descendants are taken out.
+
+    Guarantee: (epsilon, delta)-DP for each release. Each method's class has the argument.
+    Unit: one record added or removed; with `max_contributions`, one user with all their records.
+    Trusts: whoever runs it, and every worker: they see the raw records. Not the result's readers.
+
+    Args:
+        hierarchy: a `Hierarchy` or a name: ipv4, ipv4-bits, ipv6, path, url, domain, date, geohash
+            or columns:A,B,C. Give a pair for two dimensions; values are then pairs.
+        threshold: the least residual of a heavy node. One too low for the budget is refused.
+        method: offline; misra-gries or ordered, in bounded memory; or a baseline, laplace or
+            tree-counting.
+        max_contributions: how many of each user's records are kept, at random.
+        counters: for misra-gries and ordered, the keys kept on each level; 1,024 by default. It
+            should be over twice the records divided by the threshold.
+        rounds: for tree-counting, how many levels may hold heavy nodes.
+    """
+
+    hierarchy: str | Hierarchy | Sequence[str | Hierarchy]
+    threshold: int
+    epsilon: float
+    delta: float
+    method: str = "offline"
+    max_contributions: int | None = None
+    counters: int | None = None
+    rounds: int | None = None
+
+    def __post_init__(self) -> None:
+        least = self._method.least_threshold
+        if self._method.threshold < least:
+            raise InputError(
+                f"A threshold of {self.threshold:,} is too low for this budget. The least usable "
+                f"one is {least}: raise the threshold to that, or raise epsilon or delta."
+            )
+
+    def release(
+        self,
+        values: Iterable[Any],
+        *,
+        counts: Iterable[int] | None = None,
+        users: Iterable[Any] | None = None,
+        ledger: Ledger | None = None,
+        seed: int | None = None,
+    ) -> HeavyNodes:
+        """Answers in this process's memory. Every call spends epsilon and delta again.
+
+        Args:
+            values: one for each row. A malformed or missing one starts at the root.
+            counts: how many records each row stands for.
+            users: each row's user, if the query has `max_contributions`.
+            ledger: charged before the values are read.
+            seed: makes the noise repeatable, and marks the result as a simulation.
+        """
+        self._require_users(users is not None)
+        seed = None if seed is None else require_seed(seed)
+        number, accounting = charge(ledger, self._loss, self._purpose)
+        try:
+            records = self._records(values, counts, users)
+        except InputError:
+            if ledger:
+                ledger._refund(number)
+            raise
+        if self.max_contributions:
+            records = bounded(records, self.max_contributions, Entropy(seed, "bounding")).in_order()
+        return self._draw(self._summary(records, seed), seed, "", accounting)
+
+    def exact(
+        self, values: Iterable[Any], *, counts: Iterable[int] | None = None
+    ) -> dict[str, int]:
+        """The true heavy nodes and their residuals. NOT private: only for scoring on test data."""
+        lattice = self._lattice(self._records(values, counts, None), self.threshold - 1)
+        nodes, residuals = lattice.sweep(lambda residuals: residuals >= self.threshold)
+        return dict(zip(labels(lattice.forests, nodes), residuals.tolist(), strict=True))
+
+    @cached_property
+    def _trees(self) -> tuple[Hierarchy, ...]:
+        given: Any = (
+            self.hierarchy if isinstance(self.hierarchy, list | tuple) else [self.hierarchy]
+        )
+        if len(given) not in (1, 2):
+            raise InputError(f"There can be one hierarchy or two, not {len(given)}.")
+        return tuple(map(as_hierarchy, given))
+
+    @cached_property
+    def _loss(self) -> Loss:
+        return Loss.checked(self.epsilon, self.delta)
+
+    @cached_property
+    def _method(self) -> Method:
+        if str(self.method).lower() == "exact":
+            raise InputError(
+                "No method turns the noise off. To score a method on test data, call "
+                "HierarchyQuery.exact in Python."
+            )
+        kind = METHODS[require_one_of("method", self.method, METHODS)]
+        if len(self._trees) == 2 and not kind.takes_two_dimensions:
+            raise InputError(f"{kind.name} takes one hierarchy. For two, use offline.")
+        size = None
+        for name, value in ("counters", self.counters), ("rounds", self.rounds):
+            if value is not None and name != kind.size_name:
+                raise InputError(f"The method {kind.name} has no {name}. Leave it out.")
+            size = size if value is None else require_integer(name, value, 1, _MOST_SIZE)
+        each = 1 if self.max_contributions is None else self.max_contributions
+        most = min(MAX_CONTRIBUTIONS, round(self._loss.epsilon / _LEAST_EPSILON_OF_A_RECORD))
+        loss = self._loss.for_each_of(require_integer("max_contributions", each, 1, most))
+        return kind(
+            self._trees,
+            require_integer("threshold", self.threshold, 1, MAX_USERS_PER_TABLE),
+            loss,
+            size,
+        )
+
+    @property
+    def _purpose(self) -> str:
+        unit = "user" if self.max_contributions else "row"
+        return f"heavy nodes by {self._method.name}, for each {unit}"
+
+    def _require_users(self, given: bool) -> None:
+        if given != bool(self.max_contributions):
+            raise InputError("Users and max_contributions go together. Give both, or neither.")
+
+    def _records(self, values: Any, counts: Any, users: Any, time: int = 0) -> Records:
+        columns = [values]
+        if len(self._trees) == 2:
+            pairs = as_tuples(values, ("one value", "the other"))
+            if set(map(len, pairs)) - {2}:
+                raise InputError("With two hierarchies, each value must be a pair.")
+            columns = [[pair[side] for pair in pairs] for side in (0, 1)]
+        return Records.of(self._trees, columns, counts, users, time)
+
+    def _empty_sketches(self, seed: int | None) -> Sketches:
+        """With a hash key that whoever supplies the records cannot know."""
+        return Sketches(Entropy(seed, "count-min").uniform("u1", 64).tobytes(), 0, {}, {})
+
+    def _lattice(self, records: Records, floor: int) -> Lattice:
+        forests = [
+            Forest(
+                tree,
+                {
+                    level: counted.above(floor)
+                    for level, counted in count_levels(tree, nodes, records.counts)
+                },
+            )
+            for tree, nodes in zip(self._trees, records.nodes, strict=True)
+        ]
+        return Lattice(forests, [place(forests, records)] if len(forests) == 2 else [])
+
+    def _summary(self, records: Records, seed: int | None) -> Any:
+        method: Any = self._method
+        if isinstance(method, ExactMethod):
+            return self._lattice(records, method.floor)
+        if isinstance(method, Ordered):
+            return method.summarise([records])
+        sketches = self._empty_sketches(seed)
+        method.add(sketches, records)
+        return sketches
+
+    def _draw(self, summary: Any, seed: int | None, window: str, accounting: str) -> HeavyNodes:
+        return HeavyNodes._of(
+            self._method.draw(summary, Noise(seed, window)),
+            method=self._method.name,
+            threshold=self._method.threshold,
+            epsilon=float(self.epsilon),
+            delta=float(self.delta),
+            simulated=seed is not None,
+            privacy_statement=_SIMULATION * (seed is not None) + f"{self._guarantee} {accounting}",
+        )
+
+    @property
+    def _guarantee(self) -> str:
+        unit = (
+            "The unit is one row, or one of the records that a row's count stands for: a person "
+            "with several is protected less."
+        )
+        if self.max_contributions:
+            unit = (
+                f"The unit is one user, with all their rows. At most {self.max_contributions} of "
+                "each user's records were kept, at random, and the counts describe those."
+            )
+        order = " The order of the other rows must not depend on any one." * isinstance(
+            self._method, Ordered
+        )
+        return (
+            f"This release has differential privacy with {self._loss}: adding or removing one unit "
+            f"multiplies the chance of any result by at most exp(epsilon), and adds at most delta. "
+            f"{unit}{order} Whoever ran it, "
+            "and its workers, saw the raw rows and are trusted; its readers are not."
+        )

@@ -1,0 +1,148 @@
+"""A released set of heavy nodes, and release format 1, in which it is stored."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Floats, Ints
+from ..core.errors import InputError
+from ..core.estimates import label
+from ..core.files import PathLike, open_to_read
+from .findings import Findings
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+NOTHING_HEAVY = "No node was selected as heavy."
+COLUMNS = (
+    "value",
+    "estimate",
+    "std_error",
+    "low",
+    "high",
+    "level",
+    "total",
+    "total_low",
+    "total_high",
+)
+
+_FORMAT = {"format": "beam-ldp heavy nodes", "format_version": 1}
+_ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": object, "level": int, "parent": int}
+_PRINTED_ROWS = 15
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeavyNodes:
+    """The nodes that are heavy once the heavy nodes under them are taken out; largest first.
+
+    All of it is differentially private, and may be published.
+
+    Attributes:
+        value: each node's label.
+        estimate, std_error, low, high: its residual, which is the records under it and under no
+            other node here, with an interval that holds at least 95 times in 100.
+        level: its depth; 0 for the root. In two dimensions, the sum of both depths.
+        total, total_low, total_high: its residual plus those of the nodes here that are under it.
+        parent: the position of the nearest node here that is above it, or -1.
+        records: a noisy number of records if the method has one, else None.
+        caveats: what a reader must know besides the numbers.
+    """
+
+    value: NDArray[Any]
+    estimate: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    level: Ints
+    total: Floats
+    total_low: Floats
+    total_high: Floats
+    parent: Ints
+    records: int | None
+    caveats: tuple[str, ...]
+    method: str
+    threshold: int
+    epsilon: float
+    delta: float
+    simulated: bool
+    privacy_statement: str
+
+    @classmethod
+    def _of(cls, findings: Findings, **facts: Any) -> "HeavyNodes":
+        order = np.argsort(-findings.columns["estimate"], kind="stable")
+        columns = {name: column[order] for name, column in findings.columns.items()}
+        columns["parent"] = np.append(np.argsort(order), -1)[columns["parent"]]
+        return cls(**columns, records=findings.records, caveats=findings.caveats, **facts)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "HeavyNodes":
+        """Reads a `release.json`, or a window's file in a journal."""
+        with open_to_read(path) as file:
+            try:
+                document = json.load(file)
+                if {key: document.pop(key) for key in _FORMAT} != _FORMAT:
+                    raise ValueError
+                arrays = {
+                    name: np.array(document[name], kind) for name, kind in _ARRAY_TYPES.items()
+                }
+                return cls(**document | arrays | {"caveats": tuple(document["caveats"])})
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise InputError(
+                    f"{path} is damaged, or is not a release that this version reads. Check the "
+                    "path, or upgrade beam-ldp."
+                ) from None
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame({name: getattr(self, name) for name in COLUMNS})
+
+    def plot(self, top: int = 40, ax: "Axes | None" = None) -> "Figure":
+        """Draws the largest nodes as a tree, with their residuals, on `ax` or in a new figure."""
+        from .plotting import plot_tree
+
+        return plot_tree(self, top, ax)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __repr__(self) -> str:
+        if not len(self):
+            return "\n".join([NOTHING_HEAVY, *self.caveats])
+        shown = self.to_pandas()[list(COLUMNS[:7])].head(_PRINTED_ROWS)
+        names = [label(value, 60) for value in shown["value"]]
+        width = max(map(len, ["value", *names]))
+        shown = shown.assign(value=[name.ljust(width) for name in names]).rename(
+            columns={"value": "value".ljust(width)}
+        )
+        table = shown.to_string(index=False, float_format="{:,.0f}".format)
+        facts = (
+            f"{len(shown):,} of {len(self):,} nodes, {self.method}, threshold {self.threshold:,}, "
+            f"epsilon {self.epsilon:g}, delta {self.delta:g}{', simulation' * self.simulated}"
+        )
+        return "\n".join([table, f"({facts})", *self.caveats])
+
+    def _to_json(self) -> bytes:
+        document = _FORMAT | {field.name: getattr(self, field.name) for field in fields(self)}
+        return json.dumps(document, default=np.ndarray.tolist, ensure_ascii=False).encode() + b"\n"
+
+    def _outline(self, top: int) -> list[tuple[int, int, int]]:
+        """The largest nodes, each before those under it: (position, indent, parent's line)."""
+        children: dict[int, list[int]] = {}
+        for node in sorted(range(min(top, len(self))), key=lambda node: self.total[node]):
+            parent = self.parent[node]
+            while parent >= top:
+                parent = self.parent[parent]
+            children.setdefault(int(parent), []).append(node)
+        lines: list[tuple[int, int, int]] = []
+        waiting = [(node, 0, -1) for node in children.get(-1, [])]
+        while waiting:
+            lines.append(waiting.pop())
+            node, indent, _ = lines[-1]
+            waiting += [(child, indent + 1, len(lines) - 1) for child in children.get(node, [])]
+        return lines

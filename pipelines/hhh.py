@@ -1,0 +1,146 @@
+"""The `hhh` job: a table goes through Beam and the release step, and into an output folder."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import redirect_stderr
+from typing import Any
+
+import apache_beam as beam
+import fastavro
+from matplotlib.figure import Figure
+
+from beam_ldp.analysis.result_files import defuse, estimates_schema, write_csv
+from beam_ldp.beam.hierarchies import publish, summarise
+from beam_ldp.beam.release import Release
+from beam_ldp.beam.storage import RELEASE_FILE, Draft, remove
+from beam_ldp.core.entropy import require_seed
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.files import match_local
+from beam_ldp.core.ledger import Ledger
+from beam_ldp.hierarchies.ordered import Ordered
+from beam_ldp.hierarchies.plotting import figure_size, plot_tree
+from beam_ldp.hierarchies.query import HierarchyQuery
+from beam_ldp.hierarchies.result import COLUMNS, NOTHING_HEAVY, HeavyNodes
+
+from .html_report import fill, svg
+from .runner import Engine, running
+from .tables import Table
+from .tables.counts import whole_number
+from .tables.nodes import read_records
+
+_DRAWN, _LISTED = 50, 500
+
+
+def parse_threshold(text: str) -> int:
+    if text.endswith("%"):
+        raise InputError("--threshold is a number of records: a share would give their total away.")
+    try:
+        return whole_number(text.strip())
+    except ValueError as problem:
+        raise InputError(f"--threshold {problem}") from None
+
+
+def records_for_each_user(user_column: str | None, most: int | None) -> int | None:
+    if user_column is None and most is not None:
+        raise InputError("--max-contributions needs users. Name them with --user-column.")
+    return None if user_column is None else 1 if most is None else most
+
+
+def release_nodes(
+    draft: Draft,
+    query: HierarchyQuery,
+    table: Table,
+    engine: Engine,
+    ledger: Ledger | None,
+    seed: int | None,
+    shards: int,
+) -> str:
+    if engine.is_pyflink:
+        raise InputError(
+            "hhh needs Beam, which --runner flink does not run. Use local or a Beam runner."
+        )
+    seed = None if seed is None else require_seed(seed)
+    journal, release = os.path.join(draft.scratch, "journal"), None
+    try:
+        with running(engine) as pipeline:
+            start = pipeline | "Start" >> beam.Create([None])
+            release = Release(start, query._loss, query._purpose, journal, ledger)
+            publish(release, _summaries(start, query, table, seed, shards), query, seed)
+    except InputError:
+        remove(journal)  # Any draw is now gone unseen, so a mistyped column costs no budget.
+        if release:
+            release.cancel()
+        raise
+    result = HeavyNodes.load(os.path.join(journal, "all.json"))
+    _write(draft, result)
+    return f"{result}\n\n{result.privacy_statement}"
+
+
+def _summaries(
+    start: beam.PCollection, query: HierarchyQuery, table: Table, seed: int | None, shards: int
+) -> beam.PCollection:
+    paths = [os.path.abspath(path) for path in match_local(table.pattern).values()]
+    with redirect_stderr(io.StringIO()):  # The workers will give the same notes.
+        if not any(next(read_records(table, path, query), None) for path in paths):
+            raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
+    if isinstance(query._method, Ordered) and not query.max_contributions:
+        return start | "Read in order" >> beam.Map(_summarise_in_order, paths, table, query)
+    records = (
+        start
+        | "Files" >> beam.FlatMap(lambda _: paths)
+        | "Spread" >> beam.Reshuffle()
+        | "Read" >> beam.FlatMap(_read, table, query)
+    )
+    return summarise(records, query, seed, shards)
+
+
+def _read(path: str, table: Table, query: HierarchyQuery) -> Iterator[Any]:
+    return read_records(table, path, query)
+
+
+def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> Any:
+    """The stream is the files by name, and each from top to bottom."""
+    return query._method.summarise(block for path in paths for block in _read(path, table, query))
+
+
+def _write(draft: Draft, result: HeavyNodes) -> None:
+    rows = list(zip(*(getattr(result, name).tolist() for name in COLUMNS), strict=True))
+    with draft.create("estimates.csv") as file:
+        write_csv(file, COLUMNS, ((defuse(value), *numbers) for value, *numbers in rows))
+    with draft.create("estimates.avro") as file:
+        records = (dict(zip(COLUMNS, row, strict=True)) for row in rows)
+        fastavro.writer(file, estimates_schema(COLUMNS), records, sync_marker=b"beam-ldp results")
+    summary = {
+        "reports": result.records,
+        "rejected": 0,  # Whatever is malformed starts at the root.
+        **{
+            name: getattr(result, name)
+            for name in ("epsilon", "delta", "simulated", "method", "threshold", "caveats")
+        },
+        "privacy": result.privacy_statement,
+    }
+    for name, content in (
+        (RELEASE_FILE, result._to_json()),
+        ("summary.json", json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n"),
+        ("report.html", _page(result).encode()),
+    ):
+        with draft.create(name) as file:
+            file.write(content)
+
+
+def _page(result: HeavyNodes) -> str:
+    def draw() -> tuple[Figure, str]:
+        figure = Figure(figsize=figure_size(min(len(result), _DRAWN)), layout="constrained")
+        return plot_tree(result, _DRAWN, figure.subplots()), ""
+
+    return fill(
+        "tree",
+        title="Hierarchical heavy hitters",
+        result=result,
+        picture=svg(draw)[0],
+        drawn=_DRAWN,
+        outline=result._outline(_LISTED),
+        nothing_found=NOTHING_HEAVY,
+    )

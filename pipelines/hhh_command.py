@@ -1,0 +1,118 @@
+"""The `hhh` command's arguments."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from . import options as opt
+
+_BUDGET = "Privacy budget"
+
+Hierarchies = Annotated[
+    list[str],
+    Option(
+        "--hierarchy",
+        metavar="H",
+        help="ipv4, ipv4-bits, ipv6, path, url, domain, date, geohash or columns:A,B,C; path:12 "
+        "sets a depth. Give it twice for two dimensions.",
+    ),
+]
+Threshold = Annotated[
+    str, Option("--threshold", metavar="N", help="The least residual of a heavy node, in records.")
+]
+Epsilon = Annotated[float, Option("--epsilon", help="The release's privacy loss, from 0.01 to 20.")]
+Delta = Annotated[float, Option("--delta", help="Well under one over the records, such as 1e-6.")]
+Method = Annotated[
+    str,
+    Option(
+        "--method", metavar="M", help="offline, misra-gries, ordered, laplace or tree-counting."
+    ),
+]
+Counters = Annotated[
+    int | None,
+    Option("--counters", metavar="K", help="For misra-gries and ordered: keys kept on each level."),
+]
+Rounds = Annotated[
+    int | None,
+    Option("--rounds", metavar="C", help="For tree-counting: levels that may hold heavy nodes."),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", help="The values' column; one for each hierarchy but columns:A,B,C."),
+]
+UserColumn = Annotated[
+    str | None, Option("--user-column", help="Protect each user's rows together, not single rows.")
+]
+MaxContributions = Annotated[
+    int | None,
+    Option(
+        "--max-contributions", metavar="M", help="The records kept for each user; 1 by default."
+    ),
+]
+LedgerPath = Annotated[
+    str | None,
+    Option("--ledger", metavar="PATH", help="The ledger to charge.", rich_help_panel=_BUDGET),
+]
+Budget = Annotated[
+    str | None,
+    Option(
+        "--budget",
+        metavar="EPSILON[,DELTA]",
+        help="Opens a new ledger with this total. DELTA is 1e-4 by default.",
+        rich_help_panel=_BUDGET,
+    ),
+]
+Shards = Annotated[
+    int, Option("--shards", min=1, max=2**16, help="Parts into which each level's keys are split.")
+]
+
+
+def hhh(
+    context: Context,
+    table: opt.TablePath,
+    hierarchy: Hierarchies,
+    threshold: Threshold,
+    epsilon: Epsilon,
+    delta: Delta,
+    output: opt.OutputFolder,
+    method: Method = "offline",
+    counters: Counters = None,
+    rounds: Rounds = None,
+    column: Columns = None,
+    user_column: UserColumn = None,
+    max_contributions: MaxContributions = None,
+    count_column: opt.CountColumn = None,
+    time_format: opt.TimeFormat = None,
+    encoding: opt.Encoding = "utf-8",
+    ledger: LedgerPath = None,
+    budget: Budget = None,
+    seed: opt.Seed = None,
+    shards: Shards = 16,
+    runner: opt.Runner = "local",
+) -> None:
+    """Release a table's hierarchical heavy hitters. Options after `--` go to Beam."""
+    from beam_ldp.hierarchies.query import HierarchyQuery
+
+    from .console import show_results
+    from .hhh import parse_threshold, records_for_each_user, release_nodes
+    from .releasing import ReleaseDraft, open_ledger
+    from .runner import Engine
+    from .tables import Table
+    from .tables.nodes import with_hierarchy_columns
+
+    query = HierarchyQuery(
+        hierarchy=hierarchy,
+        threshold=parse_threshold(threshold),
+        epsilon=epsilon,
+        delta=delta,
+        method=method,
+        max_contributions=records_for_each_user(user_column, max_contributions),
+        counters=counters,
+        rounds=rounds,
+    )
+    source = Table(table, count_column=count_column, encoding=encoding, time_format=time_format)
+    source = with_hierarchy_columns(source, query, column or [], user_column)
+    with ReleaseDraft(output) as draft:
+        engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
+        text = release_nodes(draft, query, source, engine, books, seed, shards)
+    show_results(text, output)
