@@ -1,7 +1,7 @@
 """Count things without seeing who did what: local differential privacy on Apache Beam.
 
-The names in `__all__` are the public API. The Beam transforms load on first use, so a device that
-only needs `Client` never imports Beam.
+The names in `__all__` are the public API. The Beam transforms and what only a curator needs load on
+first use, so a device that only needs `Client` imports neither Beam nor Arrow.
 """
 
 import importlib
@@ -17,6 +17,9 @@ from .core.reports import Reports
 from .core.spec import Mechanism
 from .core.tally import Tally
 from .core.windows import Windows
+from .evolving.bulletin import Bulletin
+from .evolving.client import EvolvingClient
+from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
 from .oracles.choose import choose
@@ -39,6 +42,7 @@ __all__ = [
     "AppleHCMS",
     "BinaryLocalHashing",
     "BloomFilter",
+    "Bulletin",
     "Client",
     "CountMin",
     "CountSketch",
@@ -46,11 +50,18 @@ __all__ = [
     "DirectEncoding",
     "EstimateFrequencies",
     "Estimates",
+    "EvolvingClient",
+    "EvolvingSpec",
     "FastLocalHashing",
     "FindHeavyHitters",
     "HadamardMechanism",
     "HadamardResponse",
+    "HeavyNodes",
+    "HierarchicalHeavyHitters",
+    "Hierarchy",
+    "HierarchyQuery",
     "InputError",
+    "Ledger",
     "Mechanism",
     "OptimisedLocalHashing",
     "OptimisedUnaryEncoding",
@@ -64,6 +75,7 @@ __all__ = [
     "SymmetricUnaryEncoding",
     "Tally",
     "TallyFn",
+    "TrackStatistic",
     "TreeHistogram",
     "WalshLocalHashing",
     "Windows",
@@ -85,18 +97,30 @@ if TYPE_CHECKING:
         DecodeReports,
         EstimateFrequencies,
         FindHeavyHitters,
+        HierarchicalHeavyHitters,
         Randomise,
         ReadReports,
         TallyFn,
+        TrackStatistic,
         WriteEstimates,
         WriteReports,
     )
+    from .core.ledger import Ledger
+    from .hierarchies.hierarchy import Hierarchy
+    from .hierarchies.query import HierarchyQuery
+    from .hierarchies.result import HeavyNodes
 else:
+    _CURATORS = {
+        "HeavyNodes": ".hierarchies.result",
+        "Hierarchy": ".hierarchies.hierarchy",
+        "HierarchyQuery": ".hierarchies.query",
+        "Ledger": ".core.ledger",
+    }
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(".beam", __name__), name)
+        return getattr(importlib.import_module(_CURATORS.get(name, ".beam"), __name__), name)
 
 
 def __dir__() -> list[str]:

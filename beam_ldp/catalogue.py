@@ -9,6 +9,7 @@ from .core.errors import InputError
 from .core.files import PathLike, open_to_read
 from .core.limits import MAX_SPEC_BYTES
 from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism
+from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
 from .oracles.by_name import KINDS
@@ -26,20 +27,23 @@ _ALL: tuple[type[Mechanism], ...] = (
 )
 MECHANISMS = {kind.name: kind for kind in _ALL}
 BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
+_STORED = MECHANISMS | {EvolvingSpec.name: EvolvingSpec}
 
 
 def load_spec(path: PathLike) -> Mechanism:
     """Reads a spec that `save` or `beam-ldp spec` wrote, and checks its fingerprint."""
     document = _read_document(path)
     name = document.get("mechanism")
-    kind = MECHANISMS.get(name) if isinstance(name, str) else None
+    kind = _STORED.get(name) if isinstance(name, str) else None
     versions = document.get("format_version"), document.get("version")
     if kind is None or versions != (SPEC_FORMAT_VERSION, kind.version):
         raise InputError(
             f"{path} has a format or a mechanism that this release lacks. Upgrade beam-ldp."
         )
     try:
-        spec = BUILDERS.build(kind.name, document.get("decoding", {}) | document["parameters"])
+        spec = Builders[Mechanism]("mechanism", _STORED).build(
+            kind.name, document.get("decoding", {}) | document["parameters"]
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError):

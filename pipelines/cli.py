@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import options as opt
-from .console import counted
+from .console import counted, show_results
+from .evolve_command import evolve
+from .hhh_command import hhh
 
 if TYPE_CHECKING:
     from beam_ldp import Mechanism
@@ -25,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_BEAM_COMMANDS = ("demo", "estimate", "discover", "stream")
+_BEAM_COMMANDS = ("demo", "estimate", "discover", "stream", "hhh")
 
 
 def _show_version(wanted: bool) -> None:
@@ -60,7 +62,7 @@ def demo(
 
     with Draft(output) as draft:
         text = run_demo(draft, Engine(runner, context.obj), seed)
-    _show_results(text, output)
+    show_results(text, output)
 
 
 @app.command()
@@ -282,7 +284,7 @@ def simulate(
         made, question = plan_simulation(recipe, population, given, listed, rule, top)
         tally = tally_users(made, population, seed)
         text = publish_simulation(draft, tally, population, question, top)
-    _show_results(f"Simulated {describe(made)}.\n\n{text}", output)
+    show_results(f"Simulated {describe(made)}.\n\n{text}", output)
 
 
 @app.command()
@@ -306,7 +308,11 @@ def import_rappor(
     files = RapporFiles(params, counts, reports, map_path, encoding)
     with Draft(output) as draft:
         text = decode(draft, files, listing(candidates, column, encoding), postprocess)
-    _show_results(text, output)
+    show_results(text, output)
+
+
+app.command()(hhh)
+app.command()(evolve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -357,7 +363,7 @@ def _answer(
     with Draft(output) as draft:
         tallies = tally_places(spec, inputs, draft, Engine(runner, for_beam), share, grouping)
         text = publish_groups(draft, spec, tallies, grouping, question)
-    _show_results(text, output)
+    show_results(text, output)
 
 
 def _refuse_overwriting(output: str, *patterns: str | None) -> None:
@@ -367,7 +373,3 @@ def _refuse_overwriting(output: str, *patterns: str | None) -> None:
     sources = [path for pattern in patterns if pattern for path in match_local(pattern).values()]
     if os.path.exists(output) and any(os.path.samefile(output, source) for source in sources):
         raise InputError(f"{output} is also an input. Give the output another name.")
-
-
-def _show_results(text: str, folder: str) -> None:
-    print(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")

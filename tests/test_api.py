@@ -15,6 +15,8 @@ EXPORTED = """
     Tally TallyFn WalshLocalHashing Windows WriteEstimates WriteReports choose f1 k_mse load_spec
     mse ncr postprocess precision recall
     AppleCMS AppleHCMS BloomFilter CountMin CountSketch FindHeavyHitters PrefixExtending Rappor
+    Bulletin EvolvingClient EvolvingSpec TrackStatistic
+    HeavyNodes HierarchicalHeavyHitters Hierarchy HierarchyQuery Ledger
     SequenceFragmentPuzzle TreeHistogram
 """
 

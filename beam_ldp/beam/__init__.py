@@ -3,6 +3,8 @@
 from .combine import EstimateFrequencies, TallyFn
 from .decode import DecodeReports
 from .discover import FindHeavyHitters
+from .evolving import TrackStatistic
+from .hierarchies import HierarchicalHeavyHitters
 from .randomise import Randomise
 from .read import ReadReports
 from .write_estimates import WriteEstimates
@@ -12,9 +14,11 @@ __all__ = [
     "DecodeReports",
     "EstimateFrequencies",
     "FindHeavyHitters",
+    "HierarchicalHeavyHitters",
     "Randomise",
     "ReadReports",
     "TallyFn",
+    "TrackStatistic",
     "WriteEstimates",
     "WriteReports",
 ]

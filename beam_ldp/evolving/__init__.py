@@ -1,0 +1,1 @@
+"""Tracking a statistic over many epochs on one privacy budget."""

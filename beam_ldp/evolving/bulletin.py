@@ -1,0 +1,75 @@
+"""Bulletin format 1: what the coordinator publishes after each round. All of it is public."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..core.errors import InputError
+
+_FORMAT = {"format": "beam-ldp bulletin", "format_version": 1}
+_BY_VALUE = ("estimate", "std_error", "low", "high")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One epoch's shares, one for each of the spec's `values`, kept from 0 to 1.
+
+    Attributes:
+        epoch: the epoch that it is for, from 1.
+        status: where the estimate comes from; see the manual. Whatever it is, the interval is for
+            this epoch.
+        since: the first epoch whose reports are in the estimate.
+        low, high: the 95% interval: 1.96 standard errors, and `drift`, on each side.
+        drift: how far the share could have moved since then without being noticed.
+    """
+
+    epoch: int
+    status: str
+    since: int
+    estimate: tuple[float, ...]
+    std_error: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    drift: float = 0.0
+
+
+@dataclass(frozen=True)
+class Bulletin:
+    """What devices need for the next round, and the results of the last. It is the whole state.
+
+    Attributes:
+        epoch: the epoch for which devices are to answer.
+        slot, since: under Thresh, whose turn it is, and the epoch of the current estimate.
+        readings: the last round's results. One may revise an earlier epoch's pending reading.
+        counts: the last round's messages: accepted, rejected, late and duplicate.
+        simulated: whether any message so far came from a seed.
+    """
+
+    fingerprint: str
+    epoch: int = 1
+    slot: int = 0
+    since: int = 1
+    readings: tuple[Reading, ...] = ()
+    counts: dict[str, int] = field(default_factory=dict)
+    simulated: bool = False
+    _memory: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(_FORMAT | asdict(self), allow_nan=False).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, text: bytes) -> "Bulletin":
+        try:
+            document = json.loads(text)
+            if {key: document.pop(key) for key in _FORMAT} != _FORMAT:
+                raise ValueError
+            readings = tuple(
+                Reading(**reading | {name: tuple(reading[name]) for name in _BY_VALUE})
+                for reading in document["readings"]
+            )
+            return cls(**document | {"readings": readings})
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise InputError(
+                "This is not a bulletin that this release reads. Fetch it again, or upgrade "
+                "beam-ldp."
+            ) from None

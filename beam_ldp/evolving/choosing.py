@@ -1,0 +1,29 @@
+"""Picks a method from public quantities alone."""
+
+import math
+from collections.abc import Callable
+
+from . import ladder
+
+_READABLE = 0.1
+
+
+def choose_method(
+    variance: float, users: int, epochs: int, slots: int, drift: Callable[[int], float]
+) -> tuple[str, str]:
+    """The method with the narrowest interval, and why. `variance` is that of one report."""
+    split = 1.96 * math.sqrt(variance * epochs / users)
+    estimators = users * ladder.ESTIMATORS / ladder.ALL / slots
+    thresh = (
+        1.96 * math.sqrt(variance / estimators) + sum(map(drift, range(1, epochs + 1))) / epochs
+    )
+    figures = (
+        f"With {users:,} users and {epochs:,} epochs, an interval's half-width is about "
+        f"{thresh:.3g} under Thresh and {split:.3g} if each user reports once"
+    )
+    if thresh < split:
+        return "thresh", f"{figures}, so Thresh was chosen."
+    passed_over = f"{figures}: the horizon is too short, or observations too few, for Thresh"
+    if split <= _READABLE:
+        return "split", f"{passed_over}, so split was chosen."
+    return "pooled", f"{passed_over}. One epoch alone is too noisy to read, so pooled was chosen."

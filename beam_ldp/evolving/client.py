@@ -1,0 +1,117 @@
+"""A real device of an evolving collection. Imports neither Beam nor numba."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core import wire
+from ..core.entropy import Entropy
+from ..core.errors import InputError, require_integer
+from ..core.files import PathLike
+from ..core.reports import Reports
+from .bulletin import Bulletin
+from .by_name import DEVICES
+from .devices import State
+from .spec import EvolvingSpec
+from .state_file import changing_state, create_state
+
+
+class EvolvingClient:
+    """Answers bulletins within its own budget, whatever they say.
+
+    Its counters and its message are on disk before the message is returned, so a crash at any
+    point can neither overspend nor change what is sent. Missing or damaged state is an error, and
+    never a fresh budget. The file holds raw observations: keep it private, and out of backups,
+    since restoring an old copy would undo what it has spent.
+
+    Args:
+        spec: the spec under which the device enrolled.
+        state: the file that `enrol` made.
+    """
+
+    def __init__(self, spec: EvolvingSpec, state: PathLike) -> None:
+        self._spec, self._path = _require_evolving(spec), _absolute(state)
+        with changing_state(self._path) as document:
+            wire.require_same_spec(spec, document["fingerprint"], str(state))
+
+    @classmethod
+    def enrol(
+        cls, spec: EvolvingSpec, state: PathLike, *, seed: int | None = None
+    ) -> "EvolvingClient":
+        """Opens a budget. Call it once for a spec, when the user agrees; never to repair a device.
+
+        A seed makes all the device's noise repeatable, and marks its messages as a simulation.
+        """
+        devices = DEVICES[_require_evolving(spec).method].enrolled(spec, 1, Entropy(seed, "enrol"))
+        document: dict[str, Any] = {
+            "fingerprint": spec.fingerprint,
+            "seed": None if seed is None else int(seed),
+            "observed": {},
+            "pending": None,
+        }
+        create_state(_absolute(state), document | {"device": _as_lists(devices.state)})
+        return cls(spec, state)
+
+    def observe(self, epoch: int, values: Iterable[Any]) -> None:
+        """Adds observations to an epoch that is not yet answered. Nothing leaves the device."""
+        epoch = require_integer("epoch", epoch, 1, self._spec.epochs)
+        counts = np.bincount(self._spec._encode(values), minlength=self._spec._size)
+        with changing_state(self._path) as document:
+            if epoch <= _as_arrays(document["device"])["answered"][0]:
+                raise InputError(f"Epoch {epoch} is over on this device. Observe in a later one.")
+            observed = document["observed"]
+            observed[str(epoch)] = (counts + observed.get(str(epoch), 0)).tolist()
+
+    def respond(self, bulletin: Bulletin) -> bytes | None:
+        """The message for the bulletin's epoch, or None if this device has none.
+
+        Call it once that epoch has ended, whether or not anything was observed. The same epoch
+        again gives the same bytes, and an earlier one gives None.
+        """
+        spec = self._spec
+        spec._require_own(bulletin)
+        for name in "epoch", "slot", "since":
+            require_integer(f"The bulletin's {name}", getattr(bulletin, name), 0, 2**16)
+        with changing_state(self._path) as document:
+            devices = DEVICES[spec.method](spec, _as_arrays(document["device"]))
+            if devices.state["answered"][0] < bulletin.epoch <= spec.epochs + 1:
+                entropy, observed = (
+                    Entropy(document["seed"], f"epoch {bulletin.epoch}"),
+                    document["observed"],
+                )
+                counts = np.array([observed.get(str(bulletin.epoch), [0] * spec._size)])
+                report = Reports(
+                    spec.fingerprint,
+                    devices.respond(bulletin, spec._shares(counts), entropy),
+                    entropy.seeded,
+                )
+                document["pending"] = (
+                    wire.encode_message(spec, report, entropy).hex() if len(report) else None
+                )
+                document["observed"] = {
+                    key: own for key, own in observed.items() if int(key) > bulletin.epoch
+                }
+                document["device"] = _as_lists(devices.state)
+            is_current = devices.state["answered"][0] == bulletin.epoch
+        return bytes.fromhex(document["pending"]) if is_current and document["pending"] else None
+
+
+def _require_evolving(spec: Any) -> EvolvingSpec:
+    if not isinstance(spec, EvolvingSpec):
+        raise InputError("EvolvingClient takes an EvolvingSpec. For other specs, use Client.")
+    return spec
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _as_lists(state: State) -> dict[str, Any]:
+    return {name: [array.dtype.name, array.tolist()] for name, array in state.items()}
+
+
+def _as_arrays(lists: dict[str, Any]) -> State:
+    return {name: np.array(items, kind) for name, (kind, items) in lists.items()}

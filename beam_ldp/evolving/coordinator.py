@@ -1,0 +1,175 @@
+"""The coordinator: a pure function from a bulletin and its round's tally to the next bulletin."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.duplicates import DistinctTally
+from ..core.entropy import CERTAIN
+from ..core.epochs import count_only
+from ..core.errors import InputError
+from ..core.reports import Reports
+from ..core.tally import Tally
+from . import ladder
+from .bulletin import Bulletin, Reading
+from .devices import idle_threshold
+from .samples import EPOCHS, REPORTS, Shares, differ, extended, sample_of, shares_of
+from .spec import ESTIMATE, SAMPLE, VOTE_NO, VOTE_YES, EvolvingSpec
+
+_Z = 1.96
+_POOL_BREAK = 3.5
+
+
+def tally_round(spec: EvolvingSpec, reports: Reports, epoch: int) -> Tally:
+    """Counts each decoded message once, and as late if it is for another epoch."""
+    own = reports[np.flatnonzero(reports.rows["epoch"] == epoch)]
+    distinct = DistinctTally(spec)
+    distinct.add(replace(own, rejected=reports.rejected))
+    return distinct.tally + count_only(spec, "late", len(reports) - len(own))
+
+
+def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
+    spec._require_own(bulletin)
+    if bulletin.epoch > spec.epochs + 1:
+        raise InputError(f"All {spec.epochs:,} epochs are over. A new horizon needs a new spec.")
+    kinds, cells = np.split(tally._dense(), [4])
+    sample, estimates = (
+        sample_of(spec._oracle, own, int(kinds[kind]))
+        for kind, own in zip((SAMPLE, ESTIMATE), cells.reshape(2, -1), strict=True)
+    )
+    changes: dict[str, Any] = {"readings": ()}
+    if spec.method == "thresh":
+        changes = _Thresh(spec, bulletin, sample).advance(
+            estimates, int(kinds[VOTE_YES]), int(kinds[VOTE_NO])
+        )
+    elif bulletin.epoch <= spec.epochs and spec.method == "pooled":
+        changes = _pool(spec, bulletin, sample)
+    elif bulletin.epoch <= spec.epochs:
+        changes = {"readings": (_measured(spec, bulletin.epoch, sample, "current"),)}
+    simulated = bulletin.simulated or tally.simulated
+    return replace(
+        bulletin,
+        epoch=bulletin.epoch + 1,
+        counts=dict(tally._counts),
+        simulated=simulated,
+        **changes,
+    )
+
+
+class _Thresh:
+    """The memory holds the current slot's estimate, once it has come, and the audit since then."""
+
+    def __init__(self, spec: EvolvingSpec, bulletin: Bulletin, audit: Floats) -> None:
+        self._spec, self._bulletin, self._audit = spec, bulletin, audit
+
+    def advance(self, estimates: Floats, ones: int, zeros: int) -> dict[str, Any]:
+        spec, epoch, since = self._spec, self._bulletin.epoch, self._bulletin.since
+        memory, readings = self._bulletin._memory, []
+        if "estimate" not in memory and estimates[REPORTS] and self._bulletin.slot < spec._slots:
+            memory = {"estimate": estimates.tolist(), "trail": []}
+            readings.append(_measured(spec, since, estimates, "updated"))
+        if epoch > spec.epochs:
+            return {"readings": tuple(readings)}
+        if self._bulletin.slot >= spec._slots:
+            return {"readings": (_measured(spec, epoch, self._audit, "exhausted"),)}
+        if "estimate" not in memory:  # No estimator was heard, so ask again for this epoch.
+            return {"readings": (_measured(spec, epoch, self._audit, "pending"),), "since": epoch}
+        if epoch == since:
+            return {"readings": tuple(readings), "_memory": memory}
+
+        estimate, trail = np.array(memory["estimate"]), extended(memory["trail"], self._audit)
+        if self._is_outvoted(ones, ones + zeros) or self._fails_audit(estimate, trail):
+            slot = self._bulletin.slot + 1
+            readings.append(
+                _measured(
+                    spec, epoch, self._audit, "pending" if slot < spec._slots else "exhausted"
+                )
+            )
+            return {"readings": tuple(readings), "slot": slot, "since": epoch, "_memory": {}}
+        if 2 * (ones + zeros) < estimate[REPORTS]:  # A slot has as many voters as estimators.
+            readings.append(_measured(spec, epoch, self._audit, "unknown"))
+        else:
+            drift = spec._threshold(epoch) + spec.subpopulations * self._unheard_share(ones + zeros)
+            shares = shares_of(spec._oracle, estimate + trail.sum(axis=0))
+            readings.append(_reading(epoch, "steady", since, shares, drift))
+        return {"readings": tuple(readings), "_memory": memory | {"trail": trail.tolist()}}
+
+    def _is_outvoted(self, ones: int, votes: int) -> bool:
+        return ones > self._most_ones(votes)
+
+    def _most_ones(self, votes: int) -> int:
+        spec = self._spec
+        q = idle_threshold(spec.epsilon) / CERTAIN
+        idle = ladder.idle_votes(
+            ladder.rung(self._bulletin.epoch, spec.epochs, spec._size), spec._size
+        )
+        return _binomial_bound(votes, q + (1 / 2 - q) * idle, ladder.FAILURE / spec.epochs)
+
+    def _unheard_share(self, votes: int) -> float:
+        """A group smaller than this could vote as one and usually not raise the alarm."""
+        q = idle_threshold(self._spec.epsilon) / CERTAIN
+        return (self._most_ones(votes) / votes - q) / (1 / 2 - q)
+
+    def _fails_audit(self, estimate: Floats, trail: Floats) -> bool:
+        """Voters who have spent their yes look content, so auditors check every recent span."""
+        spec = self._spec
+        tests = 2 * spec.epochs * spec.epochs.bit_length() * (1 if spec._size == 2 else spec._size)
+        gaps = differ(
+            shares_of(spec._oracle, trail.cumsum(axis=0)), shares_of(spec._oracle, estimate)
+        )
+        return bool(gaps.max() > ladder.upper_quantile(ladder.FAILURE / tests))
+
+
+def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, Any]:
+    """The mean since the last change that the reports themselves show."""
+    trail = extended(bulletin._memory.get("trail", []), sample)
+    recent = trail.cumsum(axis=0)
+    gaps = differ(
+        shares_of(spec._oracle, recent[:-1]), shares_of(spec._oracle, recent[-1] - recent[:-1])
+    )
+    if gaps.max(initial=0) > _POOL_BREAK + math.log(spec._size / 2) / _POOL_BREAK:
+        trail = trail[: gaps.argmax() + 1]
+    pooled, reading = trail.sum(axis=0), _measured(spec, bulletin.epoch, sample, "current")
+    if pooled[EPOCHS] > 1 and sample[REPORTS]:
+        wide = _reading(
+            bulletin.epoch,
+            "pooled",
+            bulletin.epoch + 1 - int(pooled[EPOCHS]),
+            shares_of(spec._oracle, pooled),
+        )
+        # A change may not have shown yet, so the interval also covers this epoch's own.
+        low, high = tuple(map(min, wide.low, reading.low)), tuple(map(max, wide.high, reading.high))
+        reading = replace(wide, low=low, high=high)
+    return {"readings": (reading,), "_memory": {"trail": trail.tolist()}}
+
+
+def _measured(spec: EvolvingSpec, epoch: int, sample: Floats, status: str) -> Reading:
+    """From one epoch's own reports. Without any, the interval is 0 to 1."""
+    if not sample[REPORTS]:
+        nothing = Shares(np.full(spec._size, 1 / spec._size), np.ones(spec._size))
+        return _reading(epoch, "unknown" if status == "current" else status, epoch, nothing)
+    return _reading(epoch, status, epoch, shares_of(spec._oracle, sample))
+
+
+def _reading(epoch: int, status: str, since: int, shares: Shares, drift: float = 0.0) -> Reading:
+    # Clipping first can only widen the part of the interval that lies from 0 to 1.
+    estimate, margin = shares.estimate.clip(0, 1), _Z * shares.std_error + drift
+    columns = (
+        estimate,
+        shares.std_error,
+        (estimate - margin).clip(0),
+        (estimate + margin).clip(max=1),
+    )
+    estimates, errors, low, high = (tuple(column.tolist()) for column in columns)
+    return Reading(epoch, status, since, estimates, errors, low, high, drift)
+
+
+@lru_cache(maxsize=1024)
+def _binomial_bound(trials: int, chance: float, tail: float) -> int:
+    from scipy.stats import binom
+
+    return int(binom.isf(tail, trials, chance))

@@ -1,0 +1,174 @@
+"""Devices as arrays. A simulation has many, and a real client is an array of one."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Floats, Ints, Rows, group_positions, unsigned_for
+from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
+from ..core.payload import joined, payload_dtype
+from . import ladder
+from .bulletin import Bulletin
+from .spec import ESTIMATE, SAMPLE, VOTE_NO, EvolvingSpec
+
+VOTER, ESTIMATOR, AUDITOR = range(3)
+
+State = dict[str, Any]
+
+
+class Devices(ABC):
+    """`state` maps names to arrays, and is all that the devices remember.
+
+    Each device sends at most one message for an epoch, and epochs only rise. Whether it sends, and
+    which kind, follows from its role and the bulletins, never from its data.
+    """
+
+    def __init__(self, spec: EvolvingSpec, state: State) -> None:
+        self.spec, self.state = spec, state
+
+    @classmethod
+    def enrolled(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> "Devices":
+        return cls(
+            spec, {"answered": np.zeros(1, np.int64)} | cls._draw_state(spec, count, entropy)
+        )
+
+    def respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
+        """`shares` has each device's local shares in the bulletin's epoch, and is kept: do not
+        change it afterwards.
+        """
+        epoch = bulletin.epoch
+        if not self.state["answered"][0] < epoch <= self.spec.epochs + 1:
+            return np.empty(0, self.spec._dtype)
+        rows = self._respond(bulletin, shares, entropy)
+        self.state["answered"][0] = epoch
+        return rows
+
+    @classmethod
+    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+        return {}
+
+    @abstractmethod
+    def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows: ...
+
+    def _sample(self, shares: Floats, entropy: Entropy) -> Ints:
+        """One value for each device, in proportion to its shares. Privacy holds for any choice."""
+        points = entropy.uniform("<u4", len(shares)) / 2**32
+        items = np.zeros(len(shares), unsigned_for(self.spec._size))
+        for share in shares.T[:-1]:
+            points -= share
+            items += points >= 0
+        return items
+
+    def _message(self, epoch: int, kind: Any, sent: Rows) -> Rows:
+        head = np.empty(len(sent), payload_dtype(self.spec._head))
+        head["epoch"], head["kind"] = epoch, kind
+        return joined(self.spec._dtype, head, sent)
+
+    def _report(self, epoch: int, kind: int, shares: Floats, entropy: Entropy) -> Rows:
+        """Spends the oracle's epsilon."""
+        return self._message(
+            epoch, kind, self.spec._oracle._report(self._sample(shares, entropy), entropy).rows
+        )
+
+
+class EveryEpoch(Devices):
+    """Argument: at most T reports of an oracle at epsilon/T."""
+
+    def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
+        sending = shares if bulletin.epoch <= self.spec.epochs else shares[:0]
+        return self._report(bulletin.epoch, SAMPLE, sending, entropy)
+
+
+class OneEpoch(Devices):
+    """Argument: one report of an oracle at epsilon, in an epoch drawn without the data."""
+
+    @classmethod
+    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+        return {"turn": entropy.below(spec.epochs, count).astype(np.uint16) + 1}
+
+    def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
+        sending = np.flatnonzero(self.state["turn"] == bulletin.epoch)
+        return self._report(bulletin.epoch, SAMPLE, shares[sending], entropy)
+
+
+class Thresh(Devices):
+    """Thresh (Joseph, Roth, Ullman and Waggoner 2018), with one role for each device.
+
+    A voter serves one slot, and says yes once if its share has moved since that slot's epoch. An
+    estimator reports once for one slot, and an auditor once in one epoch.
+
+    Argument: the role is drawn without the data. Estimators and auditors send one report of an
+    oracle at epsilon. A voter sends 1 with chance 1/2 in at most one epoch, and with chance q, just
+    over 1/(exp(epsilon) + 1), in all others. Between two streams, whatever the bulletins, one epoch
+    changes a transcript's chance by at most (1/2)/q, another by at most (1 - q)/(1/2), and the rest
+    not at all. The product is (1 - q)/q, under exp(epsilon).
+    """
+
+    @classmethod
+    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+        fifth = entropy.below(ladder.ALL, count)
+        role = (fifth >= ladder.VOTERS).astype(np.uint8) + (
+            fifth >= ladder.VOTERS + ladder.ESTIMATORS
+        )
+        epochs = entropy.below(spec.epochs, count).astype(np.uint16) + 1
+        return {
+            "role": role,
+            # A slot, or for an auditor an epoch.
+            "turn": np.where(role == AUDITOR, epochs, entropy.below(spec._slots, count)),
+            "spent": np.zeros(count, bool),
+            "reference": np.zeros((count, spec._size)),
+            "reference_epoch": np.zeros(count, np.uint16),
+            "last": np.zeros((count, spec._size)),
+        }
+
+    def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
+        state, epoch, since = self.state, bulletin.epoch, bulletin.since
+        # A device that no longer holds its shares of the epoch `since` abstains.
+        held = None
+        if since == epoch <= self.spec.epochs:
+            held = shares
+        elif 1 <= since == epoch - 1 == state["answered"][0]:
+            held = state["last"]
+        voters, estimators = (self._serving(role, bulletin.slot) for role in (VOTER, ESTIMATOR))
+        parts = [self._report(epoch, SAMPLE, shares[self._serving(AUDITOR, epoch)], entropy)]
+        if held is not None:
+            state["reference"][voters], state["reference_epoch"][voters] = held[voters], since
+            estimators = estimators[~state["spent"][estimators]]
+            state["spent"][estimators] = True
+            parts.append(self._report(epoch, ESTIMATE, held[estimators], entropy))
+        if 1 <= since < epoch <= self.spec.epochs:
+            voters = voters[state["reference_epoch"][voters] == since]
+            parts.append(self._vote(epoch, voters, shares, entropy))
+        state["last"] = shares
+        return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(
+            self.spec._dtype
+        )
+
+    def _serving(self, role: int, turn: int) -> Ints:
+        return self._by_duty.get(3 * turn + role, np.empty(0, np.intp))
+
+    @cached_property
+    def _by_duty(self) -> dict[int, Ints]:
+        return dict(group_positions(3 * self.state["turn"].astype(np.int32) + self.state["role"]))
+
+    def _vote(self, epoch: int, voters: Ints, shares: Floats, entropy: Entropy) -> Rows:
+        moves = np.abs(shares.take(voters, axis=0) - self.state["reference"].take(voters, axis=0))
+        yes = np.zeros(len(voters), bool)
+        for move in moves.T:
+            yes |= move > self.spec._threshold(epoch)
+        yes &= ~self.state["spent"][voters]
+        self.state["spent"][voters[yes]] = True
+        thresholds = np.where(
+            yes, np.uint64(CERTAIN // 2), np.uint64(idle_threshold(self.spec.epsilon))
+        )
+        ones = entropy.uniform("<u8", len(voters)) < thresholds
+        return self._message(epoch, VOTE_NO + ones, np.zeros(len(voters), self.spec._oracle._dtype))
+
+
+@cache
+def idle_threshold(epsilon: float) -> int:
+    """q, the chance of a 1 from a voter that is not saying yes. Rounded up, towards privacy."""
+    return math.ceil(CERTAIN / (exp_lower_bound(epsilon) + 1))

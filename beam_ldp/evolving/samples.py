@@ -1,0 +1,49 @@
+"""Debiased reports of devices that were sampled without the data, and their sums over epochs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..oracles.oracle import Oracle
+
+# A sample is a flat array, so that samples add: epochs, reports, and then each value's count.
+EPOCHS, REPORTS = 0, 1
+
+
+class Shares(NamedTuple):
+    estimate: Floats
+    std_error: Floats
+
+
+def sample_of(oracle: Oracle, cells: Any, reports: int) -> Floats:
+    return np.concatenate([[1, reports], oracle._debias(cells, reports).estimate])
+
+
+def shares_of(oracle: Oracle, samples: Floats) -> Shares:
+    """Of one sample or of each of several. The error includes sampling devices and observations."""
+    reports, counts = np.maximum(samples[..., REPORTS, None], 1e-9), samples[..., REPORTS + 1 :]
+    # Pulled towards a half, so that a few reports that all agree do not claim certainty.
+    held = (counts.clip(0, reports) + 2) / (reports + 4)
+    variance = oracle._support.noise + oracle._support.slope * held + held * (1 - held)
+    return Shares(counts / reports, np.sqrt(variance / reports))
+
+
+def differ(one: Shares, other: Shares) -> Floats:
+    """The largest gap between two independent estimates, over the values, in standard errors."""
+    return (np.abs(one.estimate - other.estimate) / np.hypot(one.std_error, other.std_error)).max(
+        axis=-1
+    )
+
+
+def extended(trail: list[Any], sample: Floats) -> Floats:
+    """Adds the newest epoch to samples that are kept newest first, in spans that double.
+
+    There are at most two spans of a length, so the state grows only with the log of the epochs.
+    """
+    spans = [sample, *map(np.array, trail)]
+    place = 0
+    while place + 2 < len(spans) and spans[place][EPOCHS] == spans[place + 2][EPOCHS]:
+        spans[place + 1 : place + 3] = [spans[place + 1] + spans[place + 2]]
+        place += 1
+    return np.array(spans)

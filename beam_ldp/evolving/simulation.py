@@ -1,0 +1,32 @@
+"""The closed loop in one process, with devices as arrays. Its memory ignores the horizon."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ..core.arrays import Floats
+from ..core.entropy import Entropy
+from ..core.reports import Reports
+from .bulletin import Bulletin, Reading
+from .by_name import DEVICES
+from .coordinator import advance
+from .spec import EvolvingSpec
+
+
+def closed_loop(
+    spec: EvolvingSpec, shares_in: Callable[[int], Floats], entropy: Entropy
+) -> Iterator[tuple[Reports, Bulletin]]:
+    """Each round's reports, and the bulletin that follows. `shares_in` is asked once an epoch."""
+    bulletin, shares = spec.first_bulletin(), shares_in(1)
+    devices = DEVICES[spec.method].enrolled(spec, len(shares), entropy)
+    for epoch in range(1, spec.epochs + 2):
+        shares = shares_in(epoch) if 1 < epoch <= spec.epochs else shares
+        reports = Reports(
+            spec.fingerprint, devices.respond(bulletin, shares, entropy), entropy.seeded
+        )
+        bulletin = advance(spec, bulletin, spec.aggregate(reports))
+        yield reports, bulletin
+
+
+def final_readings(bulletins: Iterable[Bulletin]) -> list[Reading]:
+    """Each epoch's latest reading, in order."""
+    latest = {reading.epoch: reading for bulletin in bulletins for reading in bulletin.readings}
+    return [latest[epoch] for epoch in sorted(latest)]

@@ -1,0 +1,64 @@
+"""The `evolve` command's arguments."""
+
+from typing import Annotated
+
+from typer import Option
+
+from . import options as opt
+
+UserColumn = Annotated[str, Option("--user-column", help="Whose observation each row is.")]
+TimeColumn = Annotated[str, Option("--time-column", help="When; UTC unless it has a zone.")]
+Epoch = Annotated[str, Option("--window", metavar="LENGTH", help="An epoch: 10m, 1h or 30d.")]
+Epsilon = Annotated[float, Option("--epsilon", help="A user's budget for all the epochs together.")]
+Method = Annotated[
+    str,
+    Option(
+        "--method",
+        metavar="M",
+        help="auto, thresh, per-epoch, split or pooled; or, with a weaker guarantee, rappor, "
+        "l-osue or loloha.",
+    ),
+]
+Changes = Annotated[int, Option("--changes", metavar="K", help="How many Thresh should plan for.")]
+Above = Annotated[
+    float | None,
+    Option("--above", metavar="X", help="The column holds numbers, and the value is 1 if over X."),
+]
+
+
+def evolve(
+    table: opt.TablePath,
+    user_column: UserColumn,
+    time_column: TimeColumn,
+    window: Epoch,
+    epsilon: Epsilon,
+    output: opt.OutputFolder,
+    domain: opt.DomainTable = None,
+    above: Above = None,
+    method: Method = "auto",
+    changes: Changes = 4,
+    settings: opt.Settings = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    time_format: opt.TimeFormat = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """Replay a table as devices that are asked every epoch, on one privacy budget."""
+    from beam_ldp.beam.storage import Draft
+
+    from .console import show_results
+    from .evolve import plan_replay, replay
+    from .spec import parse_settings, read_domain
+    from .tables import Table, listing
+
+    user = ("user", user_column, "--user-column")
+    source = Table(table, column, count_column, time_column, encoding, time_format, others=(user,))
+    parameters = {"epsilon": epsilon, "method": method, "changes": changes}
+    with Draft(output) as draft:
+        listed = read_domain(listing(domain, column, encoding), None)
+        spec, streams = plan_replay(
+            source, window, parameters | {"domain": listed}, parse_settings(settings or ()), above
+        )
+        text = replay(draft, spec, streams, seed)
+    show_results(text, output)
