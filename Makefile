@@ -24,6 +24,10 @@ lint: .venv/installed-dev
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
+	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.hierarchies .venv-peers/bin/python
+	$(BIN)/python -m benchmarks.devices
 	$(MAKE) -C runners install
 	$(BIN)/python -m benchmarks.engines
 

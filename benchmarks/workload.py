@@ -51,3 +51,9 @@ def zipf_strings(size: int, count: int) -> tuple[list[str], list[str]]:
     ] // 26 ** np.arange(6)
     names = (letters % 26 + ord("a")).astype(np.uint8).view("S6").ravel().astype(str).tolist()
     return [names[value] for value in zipf_values(size, count).tolist()], names
+
+
+def ipv4_addresses(count: int, seed: int) -> list[str]:
+    """Each byte is Zipf-distributed, so prefixes of every length are heavy."""
+    octets = np.array(list(map(str, range(256))), object)[zipf_values(256, 4 * count, seed)]
+    return list(map(".".join, octets.reshape(count, 4).tolist()))
