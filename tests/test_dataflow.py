@@ -82,6 +82,13 @@ def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path
     _ = reports | ldp.EstimateFrequencies(SPEC, windows=ldp.Windows("1h")) | ldp.WriteEstimates("o")
     pem = ldp.load_spec("pem.json")
     _ = graphs[-1] | beam.Create(["a"]) | ldp.Randomise(pem) | ldp.FindHeavyHitters(pem)
+    evolving = ldp.EvolvingSpec(epsilon=1, epochs=9, users=99)
+    _ = reports | ldp.TrackStatistic(evolving, "bulletins")
+    for method in "offline", "misra-gries":
+        query = ldp.HierarchyQuery(
+            hierarchy="ipv4", threshold=999, epsilon=1, delta=1e-6, method=method
+        )
+        _ = graphs[-1] | method >> beam.Create([1]) | ldp.HierarchicalHeavyHitters(query, method)
     for number, graph in enumerate(graphs):
         Path(f"{number}.pb").write_bytes(graph.to_runner_api().SerializeToString())
 
