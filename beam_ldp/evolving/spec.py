@@ -34,7 +34,7 @@ MAX_EPOCHS, MAX_VALUES = 2**16 - 2, 256
 # What a message is. A vote's noisy answer is its kind, and its oracle payload is zero.
 SAMPLE, ESTIMATE, VOTE_NO, VOTE_YES = range(4)
 
-_BITS = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+_BITS: dict[float | str, int] = {0: 0, "false": 0, "no": 0, 1: 1, "true": 1, "yes": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,4 +271,7 @@ class EvolvingSpec(Mechanism):
 
 def as_bit(text: str | None) -> int:
     """1, 0, or -1 if it is neither."""
-    return _BITS.get((text or "").strip().lower().removesuffix(".0"), -1)
+    try:
+        return _BITS.get(float(text or ""), -1)
+    except ValueError:
+        return _BITS.get((text or "").strip().lower(), -1)
