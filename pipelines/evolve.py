@@ -49,6 +49,8 @@ def plan_replay(
         raise InputError(
             "--above makes the values 0 and 1, so there is no --domain. Pass only one."
         )
+    if above is not None and not math.isfinite(above):
+        raise InputError(f"--above must be a finite number, not {above}.")
     if "subpopulations" in settings:
         if (bit := as_bit(str(settings["subpopulations"]))) < 0:
             raise InputError("--set subpopulations takes true or false.")

@@ -16,7 +16,7 @@ STATUSES = {
     "steady": "no change was noticed; the band allows for one too small to notice",
     "pending": "a change was noticed; only this epoch's few audit reports are shown",
     "exhausted": "there were more changes than planned; only the few audit reports are left",
-    "unknown": "too few messages came; the band says how little is known",
+    "unknown": "too few messages came to notice a change; the band says how little is known",
 }
 
 _PANELS = 6

@@ -82,7 +82,7 @@ def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path
     _ = reports | ldp.EstimateFrequencies(SPEC, windows=ldp.Windows("1h")) | ldp.WriteEstimates("o")
     pem = ldp.load_spec("pem.json")
     _ = graphs[-1] | beam.Create(["a"]) | ldp.Randomise(pem) | ldp.FindHeavyHitters(pem)
-    evolving = ldp.EvolvingSpec(epsilon=1, epochs=9, users=99)
+    evolving = ldp.EvolvingSpec(epsilon=1, epochs=9, users=99, start="2030-01-01")
     _ = reports | ldp.TrackStatistic(evolving, "bulletins")
     for method in "offline", "misra-gries":
         query = ldp.HierarchyQuery(

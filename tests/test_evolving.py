@@ -1,6 +1,7 @@
 """The closed loop: its accuracy and statuses, the same through Beam, and the `evolve` command."""
 
 import json
+import time
 import tracemalloc
 from collections import Counter, deque
 from pathlib import Path
@@ -16,6 +17,8 @@ import beam_ldp as ldp
 from beam_ldp.core import wire
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.evolving import coordinator
+from beam_ldp.evolving.devices import Thresh
+from beam_ldp.evolving.samples import differ
 from beam_ldp.evolving.simulation import closed_loop, final_readings
 from beam_ldp.evolving.spec import METHODS
 
@@ -163,7 +166,12 @@ def test_pooling_cuts_the_error_and_follows_a_jump():
 
 @pytest.mark.parametrize(
     ("users", "epochs", "observations", "method"),
-    [(100_000, 1024, 3600, "thresh"), (100_000, 16, 3600, "split"), (100_000, 1024, 1, "pooled")],
+    [
+        (100_000, 1024, 3600, "thresh"),
+        (100_000, 16, 3600, "split"),
+        (100_000, 1024, 1, "pooled"),
+        (300, 128, 3600, "pooled"),
+    ],
 )
 def test_auto_says_why(users, epochs, observations, method, tmp_path):
     ldp.EvolvingSpec(epsilon=1, users=users, epochs=epochs, observations=observations).save(
@@ -184,6 +192,41 @@ def test_memory_does_not_grow_with_the_horizon():
 
     peak(4)
     assert peak(256) < 1.2 * peak(16)
+
+
+def test_voters_too_few_to_raise_an_alarm_do_not_make_a_value_steady():
+    truth = np.repeat([0.2, 0.8], 32)
+    readings = readings_of(spec_of(64), truth, 300)
+    assert not epochs_with("steady", readings)
+    assert held(readings, truth) >= binom.ppf(RISK, 64, 0.95)
+
+
+def false_alarms():
+    """Runs without a change that open a slot. Votes and audit may each fail 5 times in 100."""
+    runs = (readings_of(spec_of(128, epsilon=6), [0.35] * 128, 4000, seed) for seed in range(25))
+    return sum(len(epochs_with("updated", readings)) > 1 for readings in runs)
+
+
+def test_a_few_auditors_who_agree_raise_no_alarm(monkeypatch):
+    assert false_alarms() <= binom.isf(RISK, 25, 0.1)
+    monkeypatch.setattr(coordinator, "differ", lambda *given: 2 * differ(*given))
+    assert false_alarms() > binom.isf(RISK, 25, 0.1)
+
+
+def test_lost_estimates_cost_one_slot():
+    spec, entropy, shares = spec_of(5), Entropy(1), np.full((20_000, 2), 0.5)
+    devices, bulletin, statuses = (
+        Thresh.enrolled(spec, len(shares), entropy),
+        spec.first_bulletin(),
+        {},
+    )
+    for epoch in range(1, 6):
+        reports = ldp.Reports(spec.fingerprint, devices.respond(bulletin, shares, entropy))
+        bulletin = coordinator.advance(
+            spec, bulletin, spec.aggregate(reports[: 0 if epoch == 1 else None])
+        )
+        statuses |= {reading.epoch: reading.status for reading in bulletin.readings}
+    assert list(statuses.values()) == ["pending", "updated", "steady", "steady", "steady"]
 
 
 SPEC = spec_of(8, epsilon=4, changes=1, epoch_seconds=100, start=1030)
@@ -278,12 +321,12 @@ def test_a_pipeline_resumes_from_its_stored_bulletins(stamped, rounds, tmp_path)
             )
         assert stored(tmp_path) == direct(rounds)[:through]
     with pytest.raises(ldp.InputError, match="made under spec"), pipeline() as p:
-        _ = p | beam.Create([]) | ldp.TrackStatistic(spec_of(8), tmp_path)
+        _ = p | beam.Create([]) | ldp.TrackStatistic(spec_of(8, start=5), tmp_path)
 
 
 def test_a_round_that_is_still_open_is_not_closed(tmp_path):
     spec = spec_of(8, "split", start="2020-01-01", epoch_seconds=86_400)
-    future = spec_of(8, "split", start="2999-01-01")
+    future = spec_of(8, "split", start=time.time() - 7150, epoch_seconds=3600)
     for name, own in ("past", spec), ("future", future):
         with pipeline() as p:
             _ = (
@@ -303,6 +346,7 @@ def test_a_round_that_is_still_open_is_not_closed(tmp_path):
         (lambda: spec_of(9, report_epsilon=0.5), "only for rappor"),
         (lambda: spec_of(9, "rappor", report_epsilon=2), "report_epsilon must be"),
         (lambda: spec_of(9, "loloha", buckets=3), "power of two"),
+        (lambda: ldp.TrackStatistic(spec_of(9), "folder"), "no start"),
         (lambda: ldp.Client(SPEC), "EvolvingClient"),
         (lambda: SPEC.randomise([1]), "round by round"),
         (lambda: ldp.Bulletin.from_bytes(b"{}"), "not a bulletin"),
@@ -321,7 +365,7 @@ def table(cli):
         for day in (1, 2, 3, 5)
         for value, count in [("TRUE", 900 if day > 2 else 100), ("0", 100 if day > 2 else 900)]
     )
-    Path("t.csv").write_text("who,day,value,n\n,2024-01-01,1,1\nu1,,1,1\n" + "".join(rows))
+    Path("t.csv").write_text("who,day,value,n\n,2024-01-01,NA,1\nu1,,1,1\n" + "".join(rows))
     return (
         "evolve t.csv --user-column who --time-column day --count-column n --window 1d --epsilon 6"
     )

@@ -37,7 +37,7 @@ from .elements import Transform
 from .endless import require_streaming_runner
 
 _PREFIX = "bulletin-"
-_CLOCK_SKEW = 60
+_CLOCK_SKEW = 5
 
 
 class TrackStatistic(Transform):
@@ -59,6 +59,8 @@ class TrackStatistic(Transform):
         super().__init__()
         if not isinstance(spec, EvolvingSpec):
             raise InputError(f"Expected an EvolvingSpec, not a {type(spec).__name__}.")
+        if not spec.start:
+            raise InputError("This spec has no start, so its rounds have no times. Give it one.")
         self._spec, self._folder = spec, storage.absolute(os.fspath(folder))
         last = spec.epochs + 1
         self._through = last if through is None else require_integer("through", through, 1, last)
@@ -75,7 +77,7 @@ class TrackStatistic(Transform):
         )
         tallies = (
             reports
-            | "Sort" >> beam.FlatMap(_in_rounds, spec)
+            | "Sort" >> beam.FlatMap(_in_rounds, spec, resumed.epoch)
             | "Rounds" >> rounds
             | "By id" >> beam.FlatMap(shards)
             | "Group" >> beam.GroupByKey()
@@ -86,7 +88,8 @@ class TrackStatistic(Transform):
         )
         # Sets the first timer, so that rounds close even if no message ever comes.
         first = reports.pipeline | "Start" >> beam.Create([("", (0, b""))])
-        coordinator = _Coordinator(spec, self._folder, resumed, self._through)
+        skew = 0 if reports.is_bounded else min(_CLOCK_SKEW, period / 10)
+        coordinator = _Coordinator(spec, self._folder, resumed, self._through, skew)
         return (
             (tallies, first)
             | "Join" >> beam.Flatten()
@@ -103,16 +106,15 @@ def _round_at(spec: EvolvingSpec, timestamp: Any) -> int:
 
 
 def _in_rounds(
-    reports: Any, spec: EvolvingSpec, timestamp: Any = beam.DoFn.TimestampParam
+    reports: Any, spec: EvolvingSpec, first: int, timestamp: Any = beam.DoFn.TimestampParam
 ) -> Iterator[Any]:
     if not isinstance(reports, Reports):
         raise InputError("TrackStatistic takes blocks of reports. Apply DecodeReports first.")
     if timestamp == MIN_TIMESTAMP:
-        epoch = 1
         for epoch, positions in group_positions(reports.rows["epoch"]):
             yield TimestampedValue(reports[positions], _opening(spec, epoch))
         yield TimestampedValue(
-            count_only(spec, "rejected", reports.rejected), _opening(spec, epoch)
+            count_only(spec, "rejected", reports.rejected), _opening(spec, first)
         )
         return
     own = reports[np.flatnonzero(reports.rows["epoch"] == _round_at(spec, timestamp))]
@@ -142,8 +144,11 @@ class _Coordinator(beam.DoFn):
     _BULLETIN = ReadModifyWriteStateSpec("bulletin", beam.coders.BytesCoder())
     _CLOSE = TimerSpec("close", TimeDomain.WATERMARK)
 
-    def __init__(self, spec: EvolvingSpec, folder: str, resumed: Bulletin, through: int) -> None:
+    def __init__(
+        self, spec: EvolvingSpec, folder: str, resumed: Bulletin, through: int, skew: float
+    ) -> None:
         self._spec, self._folder, self._resumed, self._through = spec, folder, resumed, through
+        self._skew = skew
 
     def process(
         self,
@@ -170,7 +175,7 @@ class _Coordinator(beam.DoFn):
         end = _opening(spec, bulletin.epoch + 1)
         # Bounded input, or a drained stream, moves the watermark to the end of time. That must not
         # close a round that is still open.
-        if end > time.time() + min(_CLOCK_SKEW, spec.epoch_seconds / 2):
+        if end > time.time() + self._skew:
             return
         if now >= end:  # A runner may fire an old timer again.
             total, waiting = Tally.empty(spec), list(tallies.read())

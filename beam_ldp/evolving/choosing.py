@@ -9,7 +9,12 @@ _READABLE = 0.1
 
 
 def choose_method(
-    variance: float, users: int, epochs: int, slots: int, drift: Callable[[int], float]
+    epsilon: float,
+    variance: float,
+    users: int,
+    epochs: int,
+    slots: int,
+    drift: Callable[[int], float],
 ) -> tuple[str, str]:
     """The method with the narrowest interval, and why. `variance` is that of one report."""
     split = 1.96 * math.sqrt(variance * epochs / users)
@@ -21,9 +26,15 @@ def choose_method(
         f"With {users:,} users and {epochs:,} epochs, an interval's half-width is about "
         f"{thresh:.3g} under Thresh and {split:.3g} if each user reports once"
     )
-    if thresh < split:
+    idle = estimators / (math.exp(epsilon) + 1)  # There are as many voters.
+    spread = ladder.upper_quantile(ladder.FAILURE / epochs) * math.sqrt(
+        idle * (1 - idle / estimators)
+    )
+    if thresh < split and ladder.is_audible(estimators, idle + spread):
         return "thresh", f"{figures}, so Thresh was chosen."
     passed_over = f"{figures}: the horizon is too short, or observations too few, for Thresh"
+    if thresh < split:
+        passed_over = f"{figures}, but Thresh would have too few voters to notice a change"
     if split <= _READABLE:
         return "split", f"{passed_over}, so split was chosen."
     return "pooled", f"{passed_over}. One epoch alone is too noisy to read, so pooled was chosen."

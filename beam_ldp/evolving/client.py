@@ -1,7 +1,7 @@
 """A real device of an evolving collection. Imports neither Beam nor numba."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,8 @@ class EvolvingClient:
     def observe(self, epoch: int, values: Iterable[Any]) -> None:
         """Adds observations to an epoch that is not yet answered. Nothing leaves the device."""
         epoch = require_integer("epoch", epoch, 1, self._spec.epochs)
+        if isinstance(values, Mapping):
+            raise InputError("observe takes a list of values, with repeats, and not their counts.")
         counts = np.bincount(self._spec._encode(values), minlength=self._spec._size)
         with changing_state(self._path) as document:
             if epoch <= _as_arrays(document["device"])["answered"][0]:

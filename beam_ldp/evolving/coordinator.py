@@ -76,27 +76,31 @@ class _Thresh:
             return {"readings": tuple(readings)}
         if self._bulletin.slot >= spec._slots:
             return {"readings": (_measured(spec, epoch, self._audit, "exhausted"),)}
-        if "estimate" not in memory:  # No estimator was heard, so ask again for this epoch.
-            return {"readings": (_measured(spec, epoch, self._audit, "pending"),), "since": epoch}
+        if "estimate" not in memory:
+            # No estimator was heard. If voters were, the estimates are lost for good.
+            return self._ask_again(self._bulletin.slot + (ones + zeros > 0), readings)
         if epoch == since:
             return {"readings": tuple(readings), "_memory": memory}
 
         estimate, trail = np.array(memory["estimate"]), extended(memory["trail"], self._audit)
         if self._is_outvoted(ones, ones + zeros) or self._fails_audit(estimate, trail):
-            slot = self._bulletin.slot + 1
-            readings.append(
-                _measured(
-                    spec, epoch, self._audit, "pending" if slot < spec._slots else "exhausted"
-                )
-            )
-            return {"readings": tuple(readings), "slot": slot, "since": epoch, "_memory": {}}
-        if 2 * (ones + zeros) < estimate[REPORTS]:  # A slot has as many voters as estimators.
+            return self._ask_again(self._bulletin.slot + 1, readings)
+        votes = ones + zeros
+        # A slot has as many voters as estimators.
+        if 2 * votes < estimate[REPORTS] or not ladder.is_audible(votes, self._most_ones(votes)):
             readings.append(_measured(spec, epoch, self._audit, "unknown"))
         else:
-            drift = spec._threshold(epoch) + spec.subpopulations * self._unheard_share(ones + zeros)
+            drift = spec._threshold(epoch) + spec.subpopulations * self._unheard_share(votes)
             shares = shares_of(spec._oracle, estimate + trail.sum(axis=0))
             readings.append(_reading(epoch, "steady", since, shares, drift))
         return {"readings": tuple(readings), "_memory": memory | {"trail": trail.tolist()}}
+
+    def _ask_again(self, slot: int, readings: list[Reading]) -> dict[str, Any]:
+        """Drops the estimate, and asks a slot's estimators for this epoch."""
+        spec, epoch = self._spec, self._bulletin.epoch
+        status = "pending" if slot < spec._slots else "exhausted"
+        readings = [*readings, _measured(spec, epoch, self._audit, status)]
+        return {"readings": tuple(readings), "slot": slot, "since": epoch, "_memory": {}}
 
     def _is_outvoted(self, ones: int, votes: int) -> bool:
         return ones > self._most_ones(votes)
@@ -118,9 +122,7 @@ class _Thresh:
         """Voters who have spent their yes look content, so auditors check every recent span."""
         spec = self._spec
         tests = 2 * spec.epochs * spec.epochs.bit_length() * (1 if spec._size == 2 else spec._size)
-        gaps = differ(
-            shares_of(spec._oracle, trail.cumsum(axis=0)), shares_of(spec._oracle, estimate)
-        )
+        gaps = differ(spec._oracle, trail.cumsum(axis=0), estimate)
         return bool(gaps.max() > ladder.upper_quantile(ladder.FAILURE / tests))
 
 
@@ -128,9 +130,7 @@ def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, A
     """The mean since the last change that the reports themselves show."""
     trail = extended(bulletin._memory.get("trail", []), sample)
     recent = trail.cumsum(axis=0)
-    gaps = differ(
-        shares_of(spec._oracle, recent[:-1]), shares_of(spec._oracle, recent[-1] - recent[:-1])
-    )
+    gaps = differ(spec._oracle, recent[:-1], recent[-1] - recent[:-1])
     if gaps.max(initial=0) > _POOL_BREAK + math.log(spec._size / 2) / _POOL_BREAK:
         trail = trail[: gaps.argmax() + 1]
     pooled, reading = trail.sum(axis=0), _measured(spec, bulletin.epoch, sample, "current")

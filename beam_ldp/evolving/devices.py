@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, Rows, group_positions, unsigned_for
+from ..core.arrays import Floats, Ints, Rows, unsigned_for
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.payload import joined, payload_dtype
 from . import ladder
@@ -148,11 +148,14 @@ class Thresh(Devices):
         )
 
     def _serving(self, role: int, turn: int) -> Ints:
-        return self._by_duty.get(3 * turn + role, np.empty(0, np.intp))
+        order, duties = self._by_duty
+        return order[slice(*duties.searchsorted([3 * turn + role, 3 * turn + role + 1]))]
 
     @cached_property
-    def _by_duty(self) -> dict[int, Ints]:
-        return dict(group_positions(3 * self.state["turn"].astype(np.int32) + self.state["role"]))
+    def _by_duty(self) -> tuple[Ints, Ints]:
+        duties = 3 * self.state["turn"].astype(np.int64) + self.state["role"]
+        order = np.argsort(duties, kind="stable")
+        return order, duties[order]
 
     def _vote(self, epoch: int, voters: Ints, shares: Floats, entropy: Entropy) -> Rows:
         moves = np.abs(shares.take(voters, axis=0) - self.state["reference"].take(voters, axis=0))

@@ -34,3 +34,8 @@ def deviation(observations: int) -> float:
 def idle_votes(rung: float, values: int) -> float:
     """A bound on the share of devices that vote although nothing changed."""
     return min(1.0, 2 * NormalDist().cdf(-rung) * (1 if values == 2 else values))
+
+
+def is_audible(votes: float, most_idle_ones: float) -> bool:
+    """Whether a unanimous yes would nearly always raise the alarm. A yes is sent half the time."""
+    return most_idle_ones < votes / 2 - math.sqrt(votes)

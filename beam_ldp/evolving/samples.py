@@ -10,6 +10,8 @@ from ..oracles.oracle import Oracle
 # A sample is a flat array, so that samples add: epochs, reports, and then each value's count.
 EPOCHS, REPORTS = 0, 1
 
+_NEXT_TO_NONE = 1e-9
+
 
 class Shares(NamedTuple):
     estimate: Floats
@@ -22,18 +24,25 @@ def sample_of(oracle: Oracle, cells: Any, reports: int) -> Floats:
 
 def shares_of(oracle: Oracle, samples: Floats) -> Shares:
     """Of one sample or of each of several. The error includes sampling devices and observations."""
-    reports, counts = np.maximum(samples[..., REPORTS, None], 1e-9), samples[..., REPORTS + 1 :]
+    reports, counts = (
+        np.maximum(samples[..., REPORTS, None], _NEXT_TO_NONE),
+        samples[..., REPORTS + 1 :],
+    )
     # Pulled towards a half, so that a few reports that all agree do not claim certainty.
     held = (counts.clip(0, reports) + 2) / (reports + 4)
     variance = oracle._support.noise + oracle._support.slope * held + held * (1 - held)
     return Shares(counts / reports, np.sqrt(variance / reports))
 
 
-def differ(one: Shares, other: Shares) -> Floats:
-    """The largest gap between two independent estimates, over the values, in standard errors."""
-    return (np.abs(one.estimate - other.estimate) / np.hypot(one.std_error, other.std_error)).max(
-        axis=-1
-    )
+def differ(oracle: Oracle, one: Floats, other: Floats) -> Floats:
+    """The largest gap between two independent samples, over the values, in standard errors.
+
+    Both get the larger variance of a report. A few reports that happen to agree understate theirs.
+    """
+    (first, first_error), (second, second_error) = (shares_of(oracle, own) for own in (one, other))
+    sizes = [np.maximum(own[..., REPORTS, None], _NEXT_TO_NONE) for own in (one, other)]
+    variance = np.maximum(first_error**2 * sizes[0], second_error**2 * sizes[1])
+    return (np.abs(first - second) / np.sqrt(variance * (1 / sizes[0] + 1 / sizes[1]))).max(axis=-1)
 
 
 def extended(trail: list[Any], sample: Floats) -> Floats:

@@ -61,7 +61,7 @@ class EvolvingSpec(Mechanism):
             a group too small to outvote the rest.
         report_epsilon: for a memoised method, the loss of one report; epsilon/2 by default.
         buckets: for LOLOHA, a power of two. 2 has the best long-run bound.
-        start, epoch_seconds: when epoch 1 starts, and how long each lasts.
+        start, epoch_seconds: when epoch 1 starts, and how long each lasts. A pipeline needs them.
     """
 
     name = "evolving"
@@ -129,7 +129,8 @@ class EvolvingSpec(Mechanism):
         self._settle_integer("changes", 0, 250, 4)
         self._settle_integer("epoch_seconds", 1, 366 * 86_400, 86_400)
         self._set("start", max(as_seconds(self.start), EARLIEST))
-        self._set("subpopulations", bool(self.subpopulations))
+        if self.subpopulations not in (True, False):
+            raise InputError(f"subpopulations must be True or False, not {self.subpopulations!r}.")
         self._set("domain", None if self.domain is None else Domain(self.domain))
         if self._size > MAX_VALUES:
             raise InputError(f"An evolving domain may list {MAX_VALUES - 1} values. Use fewer.")
@@ -140,7 +141,7 @@ class EvolvingSpec(Mechanism):
             users = require_integer("users", self.users, 1, MAX_USERS_PER_TABLE)
             variance = self._oracle._support.noise + self._oracle._support.slope / 2 + 1 / 4
             method, reason = choose_method(
-                variance, users, self.epochs, self._slots, self._threshold
+                self.epsilon, variance, users, self.epochs, self._slots, self._threshold
             )
             self._set("method", method)
             self._set("reason", reason)

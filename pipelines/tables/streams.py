@@ -62,6 +62,12 @@ def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) ->
                 ):
                     left_out += [(path, row, reason) for row in batch.rows[kept & empty].tolist()]
                     kept &= ~empty
+                # A row that is left out may hold anything.
+                used = np.bincount(values.codes[kept], minlength=len(values.texts))
+                texts = [
+                    text if count else "" for text, count in zip(values.texts, used, strict=True)
+                ]
+                values = values._replace(texts=texts)
                 codes = np.array([numbers.setdefault(text, len(numbers)) for text in users.texts])
                 columns = codes[users.codes], times // period, encode(values)[values.codes], counts
                 parts.append(np.array(columns)[:, kept & (counts > 0)])
