@@ -18,7 +18,7 @@ RISK = 1e-9
 
 def sampled_chances(spec):
     """The exact chances that the library's sampler uses."""
-    return spec._support if spec.name in ("sue", "oue") else Fraction(spec._threshold, 2**64)
+    return tuple(spec._support) if spec.name in ("sue", "oue") else Fraction(spec._threshold, 2**64)
 
 
 def worst_ratio(spec, chances):
