@@ -1,6 +1,5 @@
 """The device's side. Imports neither Beam nor numba."""
 
-import os
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from .core import wire
 from .core.entropy import Entropy
 from .core.errors import InputError
-from .core.files import PathLike
+from .core.files import PathLike, anchored
 from .core.spec import Mechanism
 from .core.times import as_seconds, floor_to
 
@@ -34,8 +33,8 @@ class Client:
     def __post_init__(self) -> None:
         if not isinstance(self.spec, Mechanism):
             raise InputError("Client takes a spec. Read a spec file with load_spec first.")
-        if self.state is not None:  # A later change of folder must not lose the file.
-            object.__setattr__(self, "state", os.path.abspath(os.path.expanduser(self.state)))
+        if self.state is not None:
+            object.__setattr__(self, "state", str(anchored(self.state)))
         self.spec._remembering(self.state)
 
     def report(

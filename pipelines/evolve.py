@@ -1,16 +1,14 @@
 """The `evolve` job: a table's users play devices through the closed loop."""
 
-import json
 import math
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import fastavro
 import numpy as np
 
-from beam_ldp.analysis.result_files import defuse, write_csv
+from beam_ldp.analysis.result_files import defuse, summary_json, write_avro, write_csv
 from beam_ldp.beam.storage import Draft
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
@@ -194,7 +192,7 @@ def _write(
             for name in rows[0]
         ]
         schema = {"type": "record", "name": "beam_ldp.v1.Share", "fields": fields}
-        fastavro.writer(file, schema, rows, sync_marker=b"beam-ldp results")
+        write_avro(file, schema, rows)
     if streams.left_out:
         with draft.create("rejected.csv") as file:
             write_csv(
@@ -220,7 +218,7 @@ def _write(
     )
     for name, content in (
         ("simulated-spec.json", spec._to_json()),
-        ("summary.json", json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n"),
+        ("summary.json", summary_json(summary)),
         ("report.html", page.encode()),
     ):
         with draft.create(name) as file:

@@ -1,17 +1,21 @@
 """The `hhh` job: a table goes through Beam and the release step, and into an output folder."""
 
 import io
-import json
 import os
 from collections.abc import Iterator
 from contextlib import redirect_stderr
 from typing import Any
 
 import apache_beam as beam
-import fastavro
 from matplotlib.figure import Figure
 
-from beam_ldp.analysis.result_files import defuse, estimates_schema, write_csv
+from beam_ldp.analysis.result_files import (
+    defuse,
+    estimates_schema,
+    summary_json,
+    write_avro,
+    write_csv,
+)
 from beam_ldp.beam.hierarchies import publish, summarise
 from beam_ldp.beam.release import Release
 from beam_ldp.beam.storage import RELEASE_FILE, Draft, remove
@@ -111,7 +115,7 @@ def _write(draft: Draft, result: HeavyNodes) -> None:
         write_csv(file, COLUMNS, ((defuse(value), *numbers) for value, *numbers in rows))
     with draft.create("estimates.avro") as file:
         records = (dict(zip(COLUMNS, row, strict=True)) for row in rows)
-        fastavro.writer(file, estimates_schema(COLUMNS), records, sync_marker=b"beam-ldp results")
+        write_avro(file, estimates_schema(COLUMNS), records)
     summary = {
         "reports": result.records,
         "rejected": 0,  # Whatever is malformed starts at the root.
@@ -123,7 +127,7 @@ def _write(draft: Draft, result: HeavyNodes) -> None:
     }
     for name, content in (
         (RELEASE_FILE, result._to_json()),
-        ("summary.json", json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n"),
+        ("summary.json", summary_json(summary)),
         ("report.html", _page(result).encode()),
     ):
         with draft.create(name) as file:

@@ -34,11 +34,9 @@ def plan_simulation(
     if recipe.needs_domain and domain is None:
         domain = population.domain()
     spec = recipe.build(domain, population.users)
-    if candidates is None and spec._finds_strings:
-        return spec, Question.discovering(spec, top, rule)
-    if candidates is None and not recipe.needs_domain:
+    if candidates is None and not (recipe.needs_domain or spec._finds_strings):
         candidates = population.values
-    return spec, Question.counting(spec, candidates, rule)
+    return spec, Question.suiting(spec, candidates, rule, top)
 
 
 def sample(population: Population, users: int, seed: int | None) -> Population:

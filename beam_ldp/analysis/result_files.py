@@ -76,13 +76,22 @@ def write_results(
     with create("estimates.avro") as file:
         rows = _rows(sections, names, lambda name, column: column)
         records = (dict(zip(names, row, strict=True)) for row in rows)
-        fastavro.writer(file, estimates_schema(names), records, sync_marker=b"beam-ldp results")
+        write_avro(file, estimates_schema(names), records)
     with create("tally.avro") as file:
         tally_format.write_file(file, tallies)
     summary = _summary(sections) | more
     with create("summary.json") as file:
-        file.write(json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n")
+        file.write(summary_json(summary))
     return summary
+
+
+def summary_json(summary: dict[str, Any]) -> bytes:
+    return json.dumps(summary, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def write_avro(file: IO[bytes], schema: dict[str, Any], records: Iterable[dict[str, Any]]) -> None:
+    # A fixed sync marker makes equal results equal files.
+    fastavro.writer(file, schema, records, sync_marker=b"beam-ldp results")
 
 
 def write_csv(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -87,3 +87,14 @@ def split_outputs(source: beam.PCollection, decode: beam.DoFn) -> tuple[Any, Any
     """Runs a DoFn that tags rejections. Gives (reports, rejections)."""
     outputs = source | "Decode" >> beam.ParDo(decode).with_outputs(REJECTED, main="reports")
     return outputs.reports, outputs[REJECTED]
+
+
+def upstream(collection: beam.PCollection, *, with_holders: bool = False) -> Iterator[Any]:
+    """The steps that feed a collection and, if asked, the composite ones that hold those."""
+    waiting, seen = [collection.producer], set()
+    while waiting:
+        step = waiting.pop()
+        if step is not None and step not in seen:
+            seen.add(step)
+            yield step
+            waiting += [source.producer for source in step.inputs] + [step.parent] * with_holders

@@ -1,11 +1,10 @@
 """Refuses a stream that the pipeline's runner would read for ever without a result."""
 
-from collections.abc import Iterator
-
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 
 from ..core.errors import InputError
+from .elements import upstream
 
 # DirectRunner may pick Prism, but falls back to one of the others without a word.
 _IN_PROCESS = {"FnApiRunner", "BundleBasedDirectRunner", "SwitchingDirectRunner"}
@@ -17,7 +16,7 @@ def require_streaming_runner(collection: beam.PCollection) -> None:
     runner = type(collection.pipeline.runner).__name__
     if collection.is_bounded or runner not in _IN_PROCESS:
         return
-    if runner == "FnApiRunner" or _SELF_TIMED.isdisjoint(_upstream(collection)):
+    if runner == "FnApiRunner" or _SELF_TIMED.isdisjoint(_source_names(collection)):
         raise InputError(
             "An in-process runner gives no result until its source ends, and this source is "
             "endless. Name a streaming runner such as PrismRunner, test with TestStream on "
@@ -27,12 +26,5 @@ def require_streaming_runner(collection: beam.PCollection) -> None:
         raise InputError("Without --streaming, Beam would treat this stream as a batch. Add it.")
 
 
-def _upstream(collection: beam.PCollection) -> Iterator[str]:
-    """The class names of the transforms that feed a collection, and of those that hold them."""
-    waiting, seen = [collection.producer], set()
-    while waiting:
-        step = waiting.pop()
-        if step is not None and step not in seen:
-            seen.add(step)
-            yield type(step.transform).__name__
-            waiting += [step.parent, *(source.producer for source in step.inputs)]
+def _source_names(collection: beam.PCollection) -> set[str]:
+    return {type(step.transform).__name__ for step in upstream(collection, with_holders=True)}

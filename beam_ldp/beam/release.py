@@ -20,6 +20,7 @@ from ..core.budget import Loss
 from ..core.errors import InputError
 from ..core.files import PathLike, create_once
 from ..core.ledger import Ledger, charge
+from .elements import upstream
 from .endless import require_streaming_runner
 from .storage import is_local
 
@@ -57,25 +58,16 @@ def releases_per_record(collection: beam.PCollection) -> int:
 
 def _require_no_earlier_copies(collection: beam.PCollection) -> None:
     """Sliding windows copy a record. Copies outlive a new WindowInto, and a Flatten hides them."""
-    waiting, seen = [collection.producer], set()
-    while waiting:
-        step = waiting.pop()
-        if step is None or step in seen:
-            continue
-        seen.add(step)
+    last = collection.windowing.windowfn
+    for step in upstream(collection):
         for source in step.inputs:
-            if isinstance(source, beam.PCollection):
-                windowfn = source.windowing.windowfn
-                is_replaced = (
-                    isinstance(step.transform, beam.WindowInto)
-                    or windowfn != collection.windowing.windowfn
+            windowfn = source.windowing.windowfn if isinstance(source, beam.PCollection) else None
+            is_replaced = isinstance(step.transform, beam.WindowInto) or windowfn != last
+            if isinstance(windowfn, SlidingWindows) and is_replaced:
+                raise InputError(
+                    "Earlier sliding windows have copied these records, which would be "
+                    "released more often than is charged. Apply windows once, last."
                 )
-                if isinstance(windowfn, SlidingWindows) and is_replaced:
-                    raise InputError(
-                        "Earlier sliding windows have copied these records, which would be "
-                        "released more often than is charged. Apply windows once, last."
-                    )
-                waiting.append(source.producer)
 
 
 class Release:

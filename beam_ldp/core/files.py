@@ -60,6 +60,11 @@ def create_once(path: PathLike, content: bytes) -> bool:
     return True
 
 
+def anchored(path: PathLike) -> Path:
+    """A path that a later change of folder cannot lose."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def open_to_read(path: PathLike) -> IO[bytes]:
     try:
         return open(path, "rb")

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from fractions import Fraction
-from pathlib import Path
 
 from .budget import Loss, as_written
 from .errors import InputError, require_between
-from .files import PathLike
+from .files import PathLike, anchored
 from .times import iso
 
 DEFAULT_DELTA = 1e-4
@@ -40,7 +39,7 @@ class Ledger:
     def __init__(
         self, path: PathLike, epsilon: float | None = None, delta: float | None = None
     ) -> None:
-        self._name, self._path = os.fspath(path), Path(os.path.abspath(os.path.expanduser(path)))
+        self._name, self._path = os.fspath(path), anchored(path)
         if "://" in self._name:
             raise InputError(f"{path} is not on a local disk, where a ledger must be. Move it.")
         wanted = None

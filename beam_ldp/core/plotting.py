@@ -41,12 +41,17 @@ def plot_estimates(result: Estimates, top: int, ax: Axes | None, truth: Ints | N
     ax.set_ylim(len(shown) - 0.4, -0.6)
     if not len(shown):
         ax.text(0.5, 0.5, NOTHING_FOUND, ha="center", transform=ax.transAxes)
-    ax.set_xlabel("users (simulation)" if result.simulated else "users")
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.spines[["top", "right"]].set_visible(False)
+    count_along(ax, "users", result.simulated, ticks=6)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax.figure
+
+
+def count_along(ax: Axes, unit: str, simulated: bool, ticks: int) -> None:
+    """Dresses the axis of a chart whose horizontal bars are counts."""
+    ax.set_xlabel(f"{unit} (simulation)" if simulated else unit)
+    ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.spines[["top", "right"]].set_visible(False)
 
 
 def detached_figure(result: Estimates, top: int, truth: Ints | None) -> Figure:

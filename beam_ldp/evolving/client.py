@@ -1,8 +1,6 @@
 """A real device of an evolving collection. Imports neither Beam nor numba."""
 
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from ..core import wire
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
-from ..core.files import PathLike
+from ..core.files import PathLike, anchored
 from ..core.reports import Reports
 from .bulletin import Bulletin
 from .by_name import DEVICES
@@ -33,7 +31,7 @@ class EvolvingClient:
     """
 
     def __init__(self, spec: EvolvingSpec, state: PathLike) -> None:
-        self._spec, self._path = _require_evolving(spec), _absolute(state)
+        self._spec, self._path = _require_evolving(spec), anchored(state)
         with changing_state(self._path) as document:
             wire.require_same_spec(spec, document["fingerprint"], str(state))
 
@@ -52,7 +50,7 @@ class EvolvingClient:
             "observed": {},
             "pending": None,
         }
-        create_state(_absolute(state), document | {"device": _as_lists(devices.state)})
+        create_state(anchored(state), document | {"device": _as_lists(devices.state)})
         return cls(spec, state)
 
     def observe(self, epoch: int, values: Iterable[Any]) -> None:
@@ -105,10 +103,6 @@ def _require_evolving(spec: Any) -> EvolvingSpec:
     if not isinstance(spec, EvolvingSpec):
         raise InputError("EvolvingClient takes an EvolvingSpec. For other specs, use Client.")
     return spec
-
-
-def _absolute(path: PathLike) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def _as_lists(state: State) -> dict[str, Any]:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from matplotlib.transforms import offset_copy
 
 from ..core.errors import require_integer
 from ..core.estimates import label
+from ..core.plotting import count_along
 from .result import NOTHING_HEAVY, HeavyNodes
 
 # In points.
@@ -35,10 +35,7 @@ def plot_tree(result: HeavyNodes, top: int, ax: Axes | None) -> Any:
     else:
         ax.text(0.5, 0.5, NOTHING_HEAVY, ha="center", transform=ax.transAxes)
     ax.set(yticks=[], ylim=(len(outline) - 0.4, -0.6), xlim=(0, None))
-    ax.set_xlabel("records (simulation)" if result.simulated else "records")
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.spines[["top", "right"]].set_visible(False)
+    count_along(ax, "records", result.simulated, ticks=4)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
     return ax.figure
 
