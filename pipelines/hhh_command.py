@@ -6,8 +6,6 @@ from typer import Context, Option
 
 from . import options as opt
 
-_BUDGET = "Privacy budget"
-
 Hierarchies = Annotated[
     list[str],
     Option(
@@ -20,8 +18,6 @@ Hierarchies = Annotated[
 Threshold = Annotated[
     str, Option("--threshold", metavar="N", help="The least residual of a heavy node, in records.")
 ]
-Epsilon = Annotated[float, Option("--epsilon", help="The release's privacy loss, from 0.01 to 20.")]
-Delta = Annotated[float, Option("--delta", help="Well under one over the records, such as 1e-6.")]
 Method = Annotated[
     str,
     Option(
@@ -49,19 +45,6 @@ MaxContributions = Annotated[
         "--max-contributions", metavar="M", help="The records kept for each user; 1 by default."
     ),
 ]
-LedgerPath = Annotated[
-    str | None,
-    Option("--ledger", metavar="PATH", help="The ledger to charge.", rich_help_panel=_BUDGET),
-]
-Budget = Annotated[
-    str | None,
-    Option(
-        "--budget",
-        metavar="EPSILON[,DELTA]",
-        help="Opens a new ledger with this total. DELTA is 1e-4 by default.",
-        rich_help_panel=_BUDGET,
-    ),
-]
 Shards = Annotated[
     int, Option("--shards", min=1, max=2**16, help="Parts into which each level's keys are split.")
 ]
@@ -72,8 +55,8 @@ def hhh(
     table: opt.TablePath,
     hierarchy: Hierarchies,
     threshold: Threshold,
-    epsilon: Epsilon,
-    delta: Delta,
+    epsilon: opt.ReleaseEpsilon,
+    delta: opt.Delta,
     output: opt.OutputFolder,
     method: Method = "offline",
     counters: Counters = None,
@@ -84,8 +67,8 @@ def hhh(
     count_column: opt.CountColumn = None,
     time_format: opt.TimeFormat = None,
     encoding: opt.Encoding = "utf-8",
-    ledger: LedgerPath = None,
-    budget: Budget = None,
+    ledger: opt.LedgerPath = None,
+    budget: opt.Budget = None,
     seed: opt.Seed = None,
     shards: Shards = 16,
     runner: opt.Runner = "local",

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 _TABLES = "Reading tables"
 _GROUPS = "Windows and keys"
+_BUDGET = "Privacy budget"
 
 SpecPath = Annotated[str, Argument(metavar="SPEC", help="A file that `beam-ldp spec` wrote.")]
 TablePath = Annotated[
@@ -216,4 +217,22 @@ ReportFiles = Annotated[
 Destination = Annotated[str, Option("--to", metavar="ADDRESS", help="kafka://HOST:PORT/TOPIC.")]
 Rate = Annotated[
     int | None, Option("--rate", min=1, metavar="N", help="Send at most N reports a second.")
+]
+
+ReleaseEpsilon = Annotated[
+    float, Option("--epsilon", help="The release's privacy loss, from 0.01 to 20.")
+]
+Delta = Annotated[float, Option("--delta", help="Well under one over the records, such as 1e-6.")]
+LedgerPath = Annotated[
+    str | None,
+    Option("--ledger", metavar="PATH", help="The ledger to charge.", rich_help_panel=_BUDGET),
+]
+Budget = Annotated[
+    str | None,
+    Option(
+        "--budget",
+        metavar="EPSILON[,DELTA]",
+        help="Opens a new ledger with this total. DELTA is 1e-4 by default.",
+        rich_help_panel=_BUDGET,
+    ),
 ]
