@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-flink lint bench clean
+.PHONY: demo test test-flink lint bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
@@ -30,6 +30,10 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.devices
 	$(MAKE) -C runners install
 	$(BIN)/python -m benchmarks.engines
+
+# Redraws docs/pictures/paper-*.png, and prints the tables of docs/reproduction.md.
+reproduce: .venv/installed
+	OMP_NUM_THREADS=1 nice $(BIN)/python -m benchmarks.reproduce
 
 clean:
 	rm -rf .venv .venv-peers build dist out runners/.local
