@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from .blender.head_list import HeadList
 from .core.building import Builders
 from .core.errors import InputError
 from .core.files import PathLike, open_to_read
@@ -27,7 +28,7 @@ _ALL: tuple[type[Mechanism], ...] = (
 )
 MECHANISMS = {kind.name: kind for kind in _ALL}
 BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
-_STORED = MECHANISMS | {EvolvingSpec.name: EvolvingSpec}
+_STORED = MECHANISMS | {EvolvingSpec.name: EvolvingSpec} | {HeadList.name: HeadList}
 
 
 def load_spec(path: PathLike) -> Mechanism:

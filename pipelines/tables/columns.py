@@ -34,6 +34,9 @@ class Table:
     independent_rows: bool = False
     # Further columns as (role, name, the flag that names it). The role "value" replaces `column`.
     others: tuple[tuple[str, str, str], ...] = ()
+    optional: tuple[str, ...] = ()  # The roles whose cells a short row may leave out.
+    is_log: bool = False  # True to read delimited text as `logs` does.
+    quiet: bool = False  # True if an earlier reading has given the notes.
 
     @property
     def named(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress, islice
 from operator import itemgetter
 
@@ -24,30 +24,42 @@ def read_delimited(table: Table, path: str) -> Iterator[Batch]:
     with open_lines(path, table.encoding) as lines:
         sample = list(islice(lines, SAMPLE_LINES))
         layout = find_layout(table, path, sample)
-        reader = islice(
-            parse(chain(sample, lines, [_END]), layout.separator), layout.header_row, None
+        yield from parsed_batches(
+            table, path, layout, chain(sample, lines), layout.header_row + 1, skip=layout.header_row
         )
-        first = layout.header_row + 1
-        while True:
-            rows: list[list[str]] = []
-            try:
-                rows.extend(islice(reader, BATCH_ROWS))
-            except csv.Error:
-                raise InputError(
-                    f"{path}, row {first + len(rows)}: a cell is over {csv.field_size_limit():,} "
-                    "characters. Shorten it, or close its quote."
-                ) from None
-            finished = bool(rows) and rows[-1] == [_END]
-            if not finished and (not rows or "".join(rows[-1]).endswith(_END)):
-                raise InputError(
-                    f"{path}, row {first + len(rows) - 1}: a quote is never closed. Close it."
-                )
-            if table.independent_rows:
-                _require_single_lines(path, rows, first)
-            yield _batch(path, layout, rows[:-1] if finished else rows, first)
-            if finished:
-                return
-            first += len(rows)
+
+
+def parsed_batches(
+    table: Table,
+    path: str,
+    layout: Layout,
+    lines: Iterable[str],
+    first: int,
+    quotes_are_text: bool = False,
+    skip: int = 0,
+) -> Iterator[Batch]:
+    """The rows of these lines, but for `skip`. The next one has the number `first`."""
+    reader = islice(parse(chain(lines, [_END]), layout.separator, quotes_are_text), skip, None)
+    while True:
+        rows: list[list[str]] = []
+        try:
+            rows.extend(islice(reader, BATCH_ROWS))
+        except csv.Error:
+            raise InputError(
+                f"{path}, row {first + len(rows)}: a cell is over {csv.field_size_limit():,} "
+                "characters. Shorten it, or close its quote."
+            ) from None
+        finished = bool(rows) and rows[-1] == [_END]
+        if not finished and (not rows or "".join(rows[-1]).endswith(_END)):
+            raise InputError(
+                f"{path}, row {first + len(rows) - 1}: a quote is never closed. Close it."
+            )
+        if table.independent_rows:
+            _require_single_lines(path, rows, first)
+        yield _batch(table, path, layout, rows[:-1] if finished else rows, first)
+        if finished:
+            return
+        first += len(rows)
 
 
 def _require_single_lines(path: str, rows: list[list[str]], first: int) -> None:
@@ -60,11 +72,13 @@ def _require_single_lines(path: str, rows: list[list[str]], first: int) -> None:
         )
 
 
-def _batch(path: str, layout: Layout, rows: list[list[str]], first: int) -> Batch:
+def _batch(table: Table, path: str, layout: Layout, rows: list[list[str]], first: int) -> Batch:
     filled = list(map(bool, map(str.strip, map("".join, rows))))
     numbers = first + np.flatnonzero(filled)
     rows = list(compress(rows, filled))
-    _require_widths(path, layout, rows, numbers)
+    _require_widths(path, layout, rows, numbers, *usual_widths(table, layout))
+    if table.optional:
+        rows = [row + [""] * (len(layout.header) - len(row)) for row in rows]
     cells = {
         role: list(map(str.strip, map(itemgetter(place), rows)))
         for role, place in layout.columns.items()
@@ -72,10 +86,17 @@ def _batch(path: str, layout: Layout, rows: list[list[str]], first: int) -> Batc
     return Batch(path, numbers, cells, layout.header)
 
 
-def _require_widths(path: str, layout: Layout, rows: list[list[str]], numbers: Ints) -> None:
-    """Rows may add empty cells, or leave out last ones that are not wanted."""
+def usual_widths(table: Table, layout: Layout) -> tuple[int, int]:
+    """The fewest cells that a row may have, and how many the header names."""
     named = max(place for place, name in enumerate(layout.header) if name) + 1
-    least = max(max(layout.columns.values()) + 1, min(named, 2))
+    needed = max(place for role, place in layout.columns.items() if role not in table.optional)
+    return max(needed + 1, min(named - len(table.optional), 2)), named
+
+
+def _require_widths(
+    path: str, layout: Layout, rows: list[list[str]], numbers: Ints, least: int, named: int
+) -> None:
+    """Rows may add empty cells, or leave out last ones that are not wanted."""
     widths = np.fromiter(map(len, rows), np.intp, len(rows))
     for position in np.flatnonzero((widths < least) | (widths > named)).tolist():
         row = rows[position]

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beam_ldp.core.errors import InputError
 
@@ -30,8 +30,9 @@ class Layout(NamedTuple):
     columns: dict[str, int]
 
 
-def parse(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def parse(lines: Iterable[str], separator: str, quotes_are_text: bool = False) -> Any:
+    quoting: Any = csv.QUOTE_NONE if quotes_are_text else csv.QUOTE_MINIMAL
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
 
 
 def find_layout(table: Table, path: str, sample: list[str]) -> Layout:
@@ -71,7 +72,7 @@ def find_layout(table: Table, path: str, sample: list[str]) -> Layout:
     columns = pick_columns(table, path, header, quotable)
     if not found:
         _require_lone_header(path, rows[index:], columns["value"])
-    if index:
+    if index and not table.quiet:
         note(f"{path}: the header is row {row}; skipped {counted(index, 'row')} of text above it.")
     return Layout(separator, row, header, columns)
 

@@ -27,7 +27,7 @@ def read_rows(table: Table, path: str) -> Iterator[tuple[Batch, Cells]]:
         if not size:
             continue
         unused_count = not table.count_column and "count" in map(folded, batch.header)
-        if not rows and unused_count and table.counts_users:
+        if not rows and unused_count and table.counts_users and not table.quiet:
             note(
                 f"{path}: each row counts as one user. To use its count column, pass "
                 "--count-column count."
@@ -60,4 +60,8 @@ def _batches(table: Table, path: str) -> Iterator[Batch]:
         return read_parquet(table, path)
     if name.endswith((".jsonl", ".ndjson", ".json")):
         return read_json_lines(table, path)
+    if table.is_log:
+        from .logs import read_log  # Imports Arrow.
+
+        return read_log(table, path)
     return read_delimited(table, path)

@@ -1,0 +1,163 @@
+"""The published head list, which is also the spec that clients report against."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
+from ..core.budget import Loss
+from ..core.entropy import Entropy
+from ..core.errors import InputError, require_between, require_one_of
+from ..core.estimates import Counts, Debiased
+from ..core.payload import Field
+from ..core.spec import BEST, Mechanism, decoding
+from ..core.tally import Tally
+from ..oracles.by_name import ORACLES
+from ..oracles.oracle import Oracle
+from ..sketches.sketch import OracleChoice
+from .listing import Listing, checked_texts
+from .opt_in import OptIn
+from .two_stage import TwoStage
+
+if TYPE_CHECKING:
+    from .result import Blended
+
+METHODS = ("improved", "paper")
+
+_PAPERS_QUERY_SHARE = 0.85
+_SHARED = ("epsilon", "domain", "time_resolution")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class HeadList(Mechanism):
+    """Frequent queries and their frequent items, which `HeadListQuery` finds. It may be published.
+
+    A device's value is a (query, item) pair. An unlisted item is reported as its query's
+    wildcard. An unlisted query, a pair with a part missing or empty, and None share one cell.
+
+    Guarantee: epsilon-local DP, for any two records.
+    Unit: one report. A device that sends k spends k * epsilon.
+    Trusts: the device and its entropy; nobody else, not even whoever made the list.
+
+    Argument: a record becomes one cell, and any two cells are covered by the oracle's guarantee,
+    or under the paper's method by that of `TwoStage`.
+
+    Attributes:
+        queries, items: the listed queries, and for each its listed items.
+        method: improved or paper.
+        oracle: under improved, the clients' oracle; by default the one that `choose` picks.
+        query_share: under paper, the share of epsilon that hides the query.
+        release: the opt-in users' noisy counts. Devices do not need it.
+    """
+
+    name = "head-list"
+    title = "a head list"
+
+    queries: Sequence[str]
+    items: Sequence[Sequence[str]]
+    method: str = "improved"
+    oracle: str | Mapping[str, Any] = BEST
+    query_share: float = BEST
+    release: Any = decoding(None)  # noqa: RUF009 - a field, not a default
+
+    def blend(self, tally: Tally, confidence: float = 0.95) -> "Blended":
+        """Joins the opt-in users' counts with a tally of clients' reports. Spends no privacy."""
+        from .result import Blended
+
+        return Blended._of(self, tally, confidence)
+
+    def __len__(self) -> int:
+        """The number of queries listed."""
+        return len(self.queries)
+
+    def __bool__(self) -> bool:
+        return True  # An empty list is still a spec.
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        records = sum(map(len, self.items))
+        return f"<HeadList {self.fingerprint}: {len(self):,} queries, {records:,} records>"
+
+    def _settle(self) -> None:
+        self._set("method", require_one_of("method", self.method, METHODS))
+        self._set("queries", checked_texts(self.queries, "queries"))
+        self._set("items", tuple(checked_texts(own, "items") for own in self.items))
+        if len(self.items) != len(self.queries) or not all(self.items):
+            raise InputError("Each query needs one list of items, with at least one in it.")
+        unused = "oracle" if self.method == "paper" else "query_share"
+        if getattr(self, unused) is not BEST:
+            raise InputError(f"The method {self.method} has no {unused}. Leave it out.")
+        if self.method == "paper":
+            share = _PAPERS_QUERY_SHARE if self.query_share is BEST else self.query_share
+            self._set("query_share", require_between("query_share", share, 0.01, 0.99))
+        elif isinstance(oracle := self._channel, Oracle):
+            own = {key: value for key, value in oracle._parameters().items() if key not in _SHARED}
+            self._set("oracle", OracleChoice(name=oracle.name, **own))
+        if self.release is not None:
+            self._set("release", vars(self._opt_in))
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return Listing(self.queries, self.items)
+
+    @cached_property
+    def _channel(self) -> Oracle | TwoStage:
+        if self.method == "paper":
+            return TwoStage(self._listing, self.epsilon, self.query_share)
+        given = self.oracle or {}
+        own = {"name": given} if isinstance(given, str) else dict(given)
+        shared = {"epsilon": self.epsilon, "domain": max(2, len(self._listing))}
+        return ORACLES.build(own.pop("name", "auto"), own | shared)
+
+    @cached_property
+    def _opt_in(self) -> OptIn:
+        if self.release is None:
+            raise InputError(
+                "This head list lacks the opt-in users' counts. Use the one that was published."
+            )
+        return OptIn.checked(self.release, len(self._listing))
+
+    @property
+    def _loss(self) -> Loss:
+        return Loss.checked(self.epsilon, self._opt_in.delta)
+
+    @property
+    def _fields(self) -> tuple[Field, ...]:
+        return self._channel._fields
+
+    @property
+    def _cell_count(self) -> int:
+        return self._channel._cell_count
+
+    def _encode(self, values: Iterable[Any]) -> Ints:
+        return self._narrowed(self._listing.encode(values))
+
+    def _narrowed(self, cells: Ints) -> Ints:
+        """As the oracles take them."""
+        return cells.astype(unsigned_for(max(2, len(self._listing))))
+
+    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+        return self._channel._randomise(items, entropy)
+
+    def _malformed(self, rows: Rows) -> Bools:
+        return self._channel._malformed(rows)
+
+    def _add(self, cells: Cells, rows: Rows) -> None:
+        self._channel._add(cells, rows)
+
+    def _require_countable(self, has_candidates: bool) -> None:
+        if has_candidates:
+            raise InputError("A head list counts its own records. Remove the candidates.")
+
+    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        """The clients alone. A value is (query, item), with None for a wildcard."""
+        size = len(self._listing)
+        estimate, noise, slope = self._channel._debias(cells, n)
+        noise = np.broadcast_to(noise, estimate.shape)
+        labels = np.fromiter(self._listing.labels(), object, size)
+        return Counts(labels, Debiased(estimate[:size], noise[:size], slope))

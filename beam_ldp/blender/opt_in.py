@@ -1,0 +1,58 @@
+"""What a release says of the opt-in users. All of it is private already, or public."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from ..core.budget import Loss
+from ..core.errors import InputError
+from ..core.noise import laplace_reach
+
+
+def noise_scale(loss: Loss) -> Fraction:
+    """Replacing one user's record moves two counts by 1."""
+    return 2 / loss.epsilon
+
+
+def threshold(loss: Loss) -> int:
+    """The least noisy count that is listed: one user's record reaches it with chance <= delta."""
+    return 1 + max(1, laplace_reach(noise_scale(loss), loss.delta))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptIn:
+    """The two opt-in groups' sizes, and their noisy counts.
+
+    Attributes:
+        head: how many queries were asked for.
+        discovery_counts, estimation_counts: one for each cell. Discovery's wildcards are 0.
+        least_total: the summed discovery count that a query needed, if the list was cut by that.
+        accounting: the ledger's sentence.
+    """
+
+    head: int
+    delta: float
+    discovery_users: int
+    estimation_users: int
+    discovery_counts: tuple[int, ...]
+    estimation_counts: tuple[int, ...]
+    least_total: int
+    simulated: bool
+    accounting: str
+
+    @classmethod
+    def checked(cls, stored: Any, cells: int) -> "OptIn":
+        try:
+            counts = {name: tuple(stored[name]) for name in stored if name.endswith("_counts")}
+            made = cls(**stored | counts)
+            sizes = made.head, made.discovery_users, made.estimation_users, made.least_total
+            numbers = (*sizes, *made.discovery_counts, *made.estimation_counts)
+            if set(map(type, numbers)) == {int} and set(map(len, counts.values())) == {cells}:
+                return made
+        except (TypeError, AttributeError):
+            pass
+        raise InputError("The opt-in users' counts do not fit this head list. Restore its file.")
+
+    @property
+    def users(self) -> int:
+        return self.discovery_users + self.estimation_users

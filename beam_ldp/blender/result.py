@@ -1,0 +1,251 @@
+"""The blended head: queries, their items, and how many users hold each."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Floats, Ints
+from ..core.errors import InputError
+from ..core.estimates import SIMULATION_NOTICE, label, require_confidence
+from ..core.tally import Tally
+from ..core.wire import require_same_spec
+from . import blending
+from .groups import Groups, resemblance
+from .head_list import HeadList
+from .opt_in import threshold
+from .two_stage import TwoStage
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+OTHER_ITEMS = "(other items)"
+COLUMNS = (
+    *("query", "item", "estimate", "std_error", "low", "high", "ranking", "query_rank"),
+    *("opt_in", "opt_in_std_error", "clients", "clients_std_error"),
+)
+
+# A false alarm costs much accuracy, and a real difference in a large group is not subtle.
+_ALARM = 0.001
+_PRINTED_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Blended:
+    """The top queries, best first. Each has its items, best first, and then its wildcard.
+
+    All of it is differentially private, and may be published. Counts are of all the users, opt-in
+    and clients together, unless they say otherwise.
+
+    Attributes:
+        query, item: each row's record. The item None is the wildcard: any item that is not listed.
+        estimate, std_error, low, high: the count and its interval; unbiased, but for `caveats`.
+        ranking: the count by which items are ranked. It has less error, but is biased.
+        query_rank: the query's place, from 1.
+        opt_in, opt_in_std_error: the count among the opt-in users, from them alone.
+        clients, clients_std_error: the count among the clients, from them alone.
+        resemblance: the p-value of "opt-in users resemble clients"; None if nothing was compared.
+        head_list, tally: what all this was computed from.
+    """
+
+    query: NDArray[Any]
+    item: NDArray[Any]
+    estimate: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    ranking: Floats
+    query_rank: Ints
+    opt_in: Floats
+    opt_in_std_error: Floats
+    clients: Floats
+    clients_std_error: Floats
+    resemblance: float | None
+    confidence: float
+    head_list: HeadList
+    tally: Tally
+
+    @classmethod
+    def _of(cls, head_list: HeadList, tally: Tally, confidence: float) -> "Blended":
+        if not isinstance(tally, Tally):
+            raise InputError("blend takes a tally. Make one with head_list.aggregate(reports).")
+        require_same_spec(head_list, tally.spec.fingerprint, "This tally")
+        confidence, groups = require_confidence(confidence), Groups.of(head_list, tally)
+        chance = resemblance(head_list, groups)
+        columns: dict[str, Any] = dict.fromkeys(COLUMNS, np.empty(0))
+        if len(head_list):
+            columns = _columns(head_list, tally, groups, not _is_alarming(chance), confidence)
+        return cls(
+            **columns,
+            resemblance=chance,
+            confidence=confidence,
+            head_list=head_list,
+            tally=tally.copy(),
+        )
+
+    @property
+    def head(self) -> dict[str, list[str]]:
+        """Each query's named items, both in ranked order: what `ndcg_of_ndcgs` scores."""
+        head: dict[str, list[str]] = {}
+        for query, item in zip(self.query, self.item, strict=True):
+            if item is not None:
+                head.setdefault(query, []).append(item)
+        return head
+
+    @property
+    def groups_differ(self) -> bool:
+        """Whether opt-in users are unlike clients. Read `opt_in` and `clients` apart if so."""
+        return _is_alarming(self.resemblance)
+
+    @property
+    def n(self) -> int:
+        """The number of clients' reports accepted."""
+        return self.tally.n
+
+    @property
+    def rejected(self) -> int:
+        return self.tally.rejected
+
+    @property
+    def opt_in_users(self) -> int:
+        return self.head_list._opt_in.users
+
+    @property
+    def simulated(self) -> bool:
+        return self.tally.simulated or self.head_list._opt_in.simulated
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader must know besides the numbers."""
+        found, wanted = len(self.head_list), self.head_list._opt_in.head
+        is_paper, caveats = self.head_list.method == "paper", []
+        if found < wanted:
+            what = f"Only {found:,} of {wanted:,} queries were" if found else "No query was"
+            caveats.append(
+                f"{what} found: a record needs about {threshold(self.head_list._loss):,} opt-in "
+                "users. More of them, or a higher epsilon, would find more."
+            )
+        if self.groups_differ:
+            effect = (
+                "The paper's blend assumes that they are alike, so do not rely on it."
+                if is_paper
+                else "So each group counts only for its own users, and the intervals are wider."
+            )
+            caveats.append(
+                f"The opt-in users do not resemble the clients (p < {_ALARM:g}), and the list may "
+                f"lack what clients favour. {effect} opt_in and clients give the groups separately."
+            )
+        if found and is_paper:
+            caveats.append(
+                "The paper's method picks and weighs by the same counts that it blends, so its "
+                "estimates are biased and their intervals hold less often than they say."
+            )
+        return caveats
+
+    @property
+    def privacy_statement(self) -> str:
+        loss, opt_in = self.head_list._loss, self.head_list._opt_in
+        statement = (
+            f"Each user holds one record, and is in one group. The {opt_in.users:,} opt-in users "
+            f"have differential privacy with {loss}: replacing one's record multiplies the chance "
+            "of any result by at most exp(epsilon), and adds at most delta. Whoever made the head "
+            "list, and its workers, saw their raw records and are trusted; its readers are not. "
+            f"Each of the {self.n:,} clients' reports has local differential privacy with the same "
+            "epsilon and delta 0, and trusts only its device. Who took part, and so the size of "
+            "each group, is not hidden. A user who opts in and also reports, or reports twice, "
+            f"spends epsilon twice. {opt_in.accounting}"
+        )
+        return f"{SIMULATION_NOTICE} {statement}" if self.simulated else statement
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each record. A wildcard's item is missing."""
+        import pandas as pd
+
+        return pd.DataFrame({name: getattr(self, name) for name in COLUMNS})
+
+    def plot(self, top: int = 30, ax: "Axes | None" = None) -> "Figure":
+        """Draws the first rows with their intervals, on `ax` or in a new figure."""
+        from .plotting import plot_head
+
+        return plot_head(self, top, ax)
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+    def __repr__(self) -> str:
+        return self._table()
+
+    @property
+    def _cells(self) -> Ints:
+        """Each row's cell in the head list."""
+        cells = {record: cell for cell, record in enumerate(self.head_list._listing.labels())}
+        return np.array([cells[record] for record in zip(self.query, self.item, strict=True)], int)
+
+    def _table(self, **more: Ints) -> str:
+        shown = self._outline(_PRINTED_ROWS)
+        names = [*COLUMNS[2:7], *("opt_in", "clients") * self.groups_differ]
+        texts = {"query": map(label, self.query[shown]), "item": map(item_label, self.item[shown])}
+        numbers = {name: getattr(self, name) for name in names} | more
+        columns = [_aligned([name, *cells], str.ljust) for name, cells in texts.items()] + [
+            _aligned([name, *(f"{round(number):,}" for number in column[shown])], str.rjust)
+            for name, column in numbers.items()
+        ]
+        lines = ["  ".join(row) for row in zip(*columns, strict=True)] if len(self) else []
+        facts = (
+            f"({len(shown):,} of {len(self):,} rows, {self.opt_in_users:,} opt-in users, "
+            f"{self.n:,} reports, {self.rejected:,} rejected, epsilon {self.head_list.epsilon:g}, "
+            f"{100 * self.confidence:g}% intervals{', simulation' * self.simulated})"
+        )
+        return "\n".join([*lines, facts, *self.caveats])
+
+    def _outline(self, rows: int) -> Ints:
+        """The first rows, but only three of any query if there are more than fit."""
+        places = np.arange(len(self)) - self.query_rank.searchsorted(self.query_rank)
+        return np.flatnonzero((places < 3) | (len(self) <= rows))[:rows]
+
+
+def item_label(item: str | None, width: int = 40) -> str:
+    if item is None:
+        return OTHER_ITEMS
+    return f'"{item}"' if item == OTHER_ITEMS else label(item, width)
+
+
+def _is_alarming(chance: float | None) -> bool:
+    return chance is not None and chance < _ALARM
+
+
+def _aligned(texts: list[str], align: Any) -> list[str]:
+    width = max(map(len, texts))
+    return [align(text, width) for text in texts]
+
+
+def _columns(
+    head_list: HeadList, tally: Tally, groups: Groups, alike: bool, confidence: float
+) -> dict[str, Any]:
+    listing, channel, opt_in = head_list._listing, head_list._channel, head_list._opt_in
+    (share, variance), ranking, scores = (
+        blending.paper(listing, groups, channel, tally)
+        if isinstance(channel, TwoStage)
+        else blending.improved(listing, groups, alike)
+    )
+    ranks = np.append(np.argsort(np.argsort(-scores[:-1], kind="stable")) + 1, opt_in.head + 1)
+    ranks = ranks[listing.owners]
+    # Projection makes ties, which the shares before it break.
+    order = np.lexsort((-share, -ranking, ~listing.named, ranks))
+    order = order[ranks[order] <= opt_in.head]
+    estimate, std_error = share * groups.users, np.sqrt(variance) * groups.users
+    margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
+    own, clients = blending.opt_in_alone(listing, groups), groups.clients
+    columns = (
+        *np.array(listing.labels(), object).T,
+        *(estimate, std_error, estimate - margin, estimate + margin),
+        *(ranking * groups.users, ranks),
+        *(own.value * opt_in.users, np.sqrt(own.variance) * opt_in.users),
+        clients.share * clients.users,
+        np.sqrt(clients.randomness(clients.share.clip(0, 1))) * clients.users,
+    )
+    return {name: column[order] for name, column in zip(COLUMNS, columns, strict=True)}

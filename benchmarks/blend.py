@@ -1,0 +1,83 @@
+"""The `blend` command on 5M users, against a plain Beam count of the same log. A process each."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .table import Table, rate, verdict
+
+_USERS, _BLOCK = 5_000_000, 100_000
+_BLEND = (
+    "--query-column Query --item-column ClickURL --opt-in 0.05 --head 100 --epsilon 4 --delta 1e-7"
+)
+
+
+def _write_log(path: str) -> None:
+    """The synthetic log in AOL's layout, with one row for each user."""
+    import numpy as np
+
+    from .blend_logs import synthetic_ranks
+
+    queries, items = synthetic_ranks(_USERS, seed=0)
+    items = np.random.default_rng(1).permutation(items)
+    with open(path, "w") as file:
+        file.write("AnonID\tQuery\tQueryTime\tItemRank\tClickURL\n")
+        for start in range(0, _USERS, _BLOCK):
+            part = slice(start, start + _BLOCK)
+            rows = enumerate(zip(queries[part].tolist(), items[part].tolist(), strict=True), start)
+            file.writelines(
+                f"{user}\tsearch {q}\t2006-03-01 07:17:12\t{i + 1}\thttp://www.s{q}-{i}.example\n"
+                for user, (q, i) in rows
+            )
+    print(
+        f"\n{_USERS:,} users, with {np.count_nonzero(np.bincount(queries)):,} distinct queries.\n"
+    )
+
+
+def _count_plainly(path: str) -> None:
+    import apache_beam as beam
+
+    with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
+        lines = pipeline | beam.io.ReadFromText(path, skip_header_lines=1)
+        records = lines | beam.Map(lambda line: tuple(line.split("\t")[1::3]))
+        _ = records | beam.combiners.Count.PerElement()
+
+
+def _measure(*arguments: str, quiet: bool = True) -> tuple[float, float]:
+    """CPU seconds and peak megabytes of a module's whole run, start-up included."""
+    output = subprocess.DEVNULL if quiet else None
+    process = subprocess.Popen([sys.executable, "-m", *arguments], stdout=output)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments[0]} failed.")
+    scale = 1 if sys.platform == "darwin" else 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * scale / 1e6
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        log = f"{folder}/log.tsv"
+        _measure(__spec__.name, "write", log, quiet=False)
+        plain, memory = _measure(__spec__.name, "count", log)
+        table = Table("Job", "Users per CPU second", "Against plain", "Peak memory", "Targets")
+        table.row("A plain Beam count", rate(_USERS / plain), "1x", f"{memory:.0f} MB", "")
+        for number, flags in enumerate(("", " --user-column AnonID")):
+            out = f"{folder}/{number}"
+            command = "beam_ldp_pipelines", "blend", log, *(_BLEND + flags).split(), "-o", out
+            seconds, memory = _measure(*command)
+            summary = json.loads(Path(out, "summary.json").read_text())
+            if (summary["users"], summary["found"]) != (_USERS, 100):
+                raise SystemExit("The result does not account for the log.")
+            targets = verdict("10x", plain >= 10 * seconds), verdict("2 GB", memory < 2000)
+            figures = rate(_USERS / seconds), f"{plain / seconds:.1f}x", f"{memory:.0f} MB"
+            table.row(f"`blend{flags}`", *figures, "; ".join(targets))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        {"write": _write_log, "count": _count_plainly}[sys.argv[1]](sys.argv[2])
+    else:
+        main()

@@ -1,0 +1,147 @@
+"""The `blend` job: a log's opt-in users publish a head list, and the rest report against it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from beam_ldp.beam.blender import publish
+from beam_ldp.beam.combine import TallyReports
+from beam_ldp.beam.release import Release
+from beam_ldp.beam.storage import remove
+from beam_ldp.blender.head_list import HeadList
+from beam_ldp.blender.query import HeadListQuery
+from beam_ldp.blender.records import cells_of, histogram
+from beam_ldp.blender.result import Blended
+from beam_ldp.catalogue import load_spec
+from beam_ldp.core.arrays import group_positions
+from beam_ldp.core.entropy import Entropy
+from beam_ldp.core.epochs import Place
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.files import match_local
+from beam_ldp.core.ledger import Ledger
+
+from .devices import _in_order
+from .runner import Engine, running
+from .scratch import load_tallies, store_tally
+from .tables import Table
+from .tables.clicks import ClickLog, one_click_each
+from .tables.rows import read_rows
+
+_SHARDS = 16
+
+
+def open_log(table: Table, opt_in: str, seed: int | None) -> ClickLog:
+    """Reads the start of each file, so that a mistyped column is refused before any charge."""
+    try:
+        share = float(opt_in.strip().removesuffix("%")) / (100 if "%" in opt_in else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise InputError(f"--opt-in {opt_in} is not a share between 0 and 1. Write 0.05 or 5%.")
+    paths = list(match_local(table.pattern).values())
+    if not [path for path in paths if next(read_rows(table, path), None)]:
+        raise InputError(f"{table.pattern} has no rows of clicks. Add some under its header.")
+    return ClickLog.of(replace(table, quiet=True), list(map(os.path.abspath, paths)), share, seed)
+
+
+def replay(
+    scratch: str,
+    query: HeadListQuery,
+    log: ClickLog,
+    engine: Engine,
+    ledger: Ledger | None,
+    seed: int | None,
+) -> Blended:
+    """One charge covers both pipelines: no user is in both, and a client loses no more."""
+    if engine.is_pyflink:
+        raise InputError(
+            "blend needs Beam, which --runner flink does not run. Use local or a Beam runner."
+        )
+    journal, release = os.path.join(scratch, "journal"), None
+    try:
+        with running(engine) as pipeline:
+            files = _files(pipeline, log)
+            release = Release(files, query._loss, query._purpose, journal, ledger)
+            blocks = _each_user_once(files | "Opt in" >> beam.FlatMap(_opt_in, log), log)
+            publish(release, blocks | "Records" >> beam.Map(_records), query, seed)
+        head_list: Any = load_spec(os.path.join(journal, "all.json"))
+        with running(engine) as pipeline:
+            cells = _files(pipeline, log) | "Look up" >> beam.FlatMap(_clients, log, head_list)
+            size = len(head_list._listing)
+            _ = (
+                _each_user_once(cells, log)
+                | "Count" >> beam.Map(_count, size)
+                | "Sum" >> beam.CombineGlobally(_sum, size)
+                | "Report" >> beam.FlatMap(_report, head_list, seed)
+                | TallyReports(head_list, per_key=False)
+                | "Store" >> beam.Map(lambda tally: store_tally(scratch, Place(None, None), tally))
+            )
+    except InputError:
+        remove(journal)  # Any draw is now gone unseen, so bad input costs no budget.
+        if release:
+            release.cancel()
+        raise
+    ((_, tally),) = load_tallies(scratch, head_list)
+    return head_list.blend(tally)
+
+
+def _files(pipeline: beam.Pipeline, log: ClickLog) -> beam.PCollection:
+    return pipeline | "Files" >> beam.Create(range(len(log.paths)))
+
+
+def _opt_in(file: int, log: ClickLog) -> Iterator[Any]:
+    for block in log.blocks(file):
+        yield block.take(np.flatnonzero(block["opted"].to_numpy()))
+
+
+def _records(block: Any) -> Any:
+    return block.select(["query", "item"]).append_column("count", block["opted"])
+
+
+def _clients(file: int, log: ClickLog, head_list: HeadList) -> Iterator[Any]:
+    """Each record becomes its cell at once, which is far smaller to shuffle."""
+    for block in log.blocks(file):
+        cells = head_list._narrowed(cells_of(head_list._listing, block))
+        counts = block["count"].to_numpy() - block["opted"].to_numpy()
+        if log.has_users:
+            yield block.select(["user", "clock"]).append_column("cell", [cells]).filter(counts > 0)
+        else:
+            yield pa.table({"cell": cells, "count": counts})
+
+
+def _each_user_once(blocks: beam.PCollection, log: ClickLog) -> beam.PCollection:
+    if not log.has_users:
+        return blocks
+    return (
+        blocks
+        | "By user" >> beam.FlatMap(_by_user)
+        | "Group" >> beam.GroupByKey()
+        | "Pick" >> beam.MapTuple(lambda _, parts: one_click_each(pa.concat_tables(parts)))
+    )
+
+
+def _by_user(block: Any) -> Iterator[tuple[int, Any]]:
+    block = one_click_each(block)
+    for shard, positions in group_positions(block["user"].to_numpy().astype(np.uint8) % _SHARDS):
+        yield shard, block.take(positions)
+
+
+def _count(block: Any, size: int) -> Any:
+    counts = block["count"].to_numpy() if "count" in block.column_names else None
+    return histogram(block["cell"].to_numpy(), counts, size)
+
+
+def _sum(histograms: Iterable[Any], size: int) -> Any:
+    return sum(histograms, np.zeros(size, np.int64))
+
+
+def _report(users: Any, head_list: HeadList, seed: int | None) -> Iterator[Any]:
+    """Plays each client's device. The reports stay in the pipeline, so their order tells nobody."""
+    entropy = Entropy(seed, "clients")
+    for cells in _in_order(users):
+        yield head_list._report(head_list._narrowed(cells), entropy)

@@ -1,0 +1,68 @@
+"""The `blend` command's arguments."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from . import options as opt
+
+QueryColumn = Annotated[str, Option("--query-column", help="The queries' column.")]
+ItemColumn = Annotated[
+    str, Option("--item-column", help="What was clicked. It is empty in a row without a click.")
+]
+UserColumn = Annotated[
+    str | None,
+    Option("--user-column", help="Keep one click of each user. Without it, each row is a user."),
+]
+OptIn = Annotated[
+    str, Option("--opt-in", metavar="SHARE", help="The users who trust the curator: 0.05 or 5%.")
+]
+Head = Annotated[int, Option("--head", metavar="M", help="How many queries to find.")]
+Epsilon = Annotated[float, Option("--epsilon", help="Each user's privacy loss, from 0.01 to 20.")]
+Method = Annotated[str, Option("--method", metavar="NAME", help="improved, or paper.")]
+DiscoveryShare = Annotated[
+    float,
+    Option("--discovery-share", help="The opt-in users who find the list. The rest count it."),
+]
+
+
+def blend(
+    context: Context,
+    table: opt.TablePath,
+    head: Head,
+    epsilon: Epsilon,
+    delta: opt.Delta,
+    output: opt.OutputFolder,
+    query_column: QueryColumn = "query",
+    item_column: ItemColumn = "item",
+    opt_in: OptIn = "0.05",
+    method: Method = "improved",
+    discovery_share: DiscoveryShare = 0.95,
+    user_column: UserColumn = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    ledger: opt.LedgerPath = None,
+    budget: opt.Budget = None,
+    seed: opt.Seed = None,
+    runner: opt.Runner = "local",
+) -> None:
+    """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
+    from beam_ldp.blender.query import HeadListQuery
+
+    from .blend import open_log, replay
+    from .blend_output import write_blended
+    from .console import show_results
+    from .releasing import ReleaseDraft, open_ledger
+    from .runner import Engine
+    from .tables import Table
+    from .tables.clicks import with_click_columns
+
+    query = HeadListQuery(
+        head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share
+    )
+    source = Table(table, count_column=count_column, encoding=encoding)
+    log = open_log(with_click_columns(source, query_column, item_column, user_column), opt_in, seed)
+    with ReleaseDraft(output) as draft:
+        engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
+        text = write_blended(draft, replay(draft.scratch, query, log, engine, books, seed), log)
+    show_results(text, output)

@@ -1,0 +1,148 @@
+"""The output folder of `blend`. Only a seeded run, which is a simulation, shows the truth."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.figure import Figure
+
+from beam_ldp.analysis.metrics import l1, ndcg, ndcg_of_ndcgs
+from beam_ldp.analysis.result_files import (
+    defuse,
+    estimates_schema,
+    report_counts,
+    summary_json,
+    write_avro,
+    write_csv,
+)
+from beam_ldp.beam.storage import RELEASE_FILE, Draft
+from beam_ldp.blender.plotting import plot_head
+from beam_ldp.blender.records import cells_of, has_click, histogram, summed
+from beam_ldp.blender.result import COLUMNS, OTHER_ITEMS, Blended
+from beam_ldp.core import tally_format
+from beam_ldp.core.arrays import Cells
+from beam_ldp.core.plotting import figure_size
+
+from .console import progress
+from .html_report import fill, svg
+from .tables.clicks import ClickLog, one_click_each
+
+_DRAWN, _LISTED = 30, 500
+_AVRO_TYPES = {"query": "string", "item": ["null", "string"], "query_rank": "int"}
+_REPLAY = (
+    "This run played the clients' devices from a log, so whoever ran it saw their records too."
+)
+_ROWS_AS_USERS = (
+    "Each row, or each user that a row's count stands for, was taken as a user: a person with "
+    "several is protected less."
+)
+
+
+def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
+    """Gives what the terminal shows."""
+    truth, scores = _scored(result, log) if result.simulated else ({}, {})
+    privacy = " ".join([result.privacy_statement, _REPLAY, *[_ROWS_AS_USERS] * (not log.has_users)])
+    _write_estimates(draft, {name: getattr(result, name) for name in COLUMNS} | truth)
+    with draft.create("tally.avro") as file:
+        tally_format.write_file(file, [result.tally._stored()])
+    summary = _summary(result) | scores | {"privacy": privacy}
+    for name, content in (
+        ("head-list.json", result.head_list._to_json()),
+        (RELEASE_FILE, result.head_list._to_json()),
+        ("summary.json", summary_json(summary)),
+        ("report.html", _page(result, summary, truth.get("truth")).encode()),
+    ):
+        with draft.create(name) as file:
+            file.write(content)
+    verdict = (
+        f"\nAgainst the log's true top {summary['head']:,}: NDCG of NDCGs "
+        f"{scores['ndcg_of_ndcgs']:.3f}, NDCG of queries {scores['ndcg']:.3f}, "
+        f"L1 {scores['l1']:.4f}."
+        if scores
+        else ""
+    )
+    return f"{result._table(**truth)}{verdict}\n\n{privacy}"
+
+
+def _write_estimates(draft: Draft, columns: dict[str, Any]) -> None:
+    """A wildcard's item is null in Avro and empty in CSV. No record has an empty item."""
+    names, rows = list(columns), list(zip(*(c.tolist() for c in columns.values()), strict=True))
+    with draft.create("estimates.csv") as file:
+        defused = ((defuse(query), defuse(item or ""), *rest) for query, item, *rest in rows)
+        write_csv(file, names, defused)
+    schema = estimates_schema(names)
+    for field in schema["fields"]:
+        field["type"] = _AVRO_TYPES.get(field["name"], field["type"])
+    with draft.create("estimates.avro") as file:
+        write_avro(file, schema, (dict(zip(names, row, strict=True)) for row in rows))
+
+
+def _summary(result: Blended) -> dict[str, Any]:
+    head_list, opt_in = result.head_list, result.head_list._opt_in
+    return report_counts([result.tally]) | {
+        "epsilon": head_list.epsilon,
+        "delta": opt_in.delta,
+        "simulated": result.simulated,
+        "method": head_list.method,
+        "fingerprint": head_list.fingerprint,
+        "confidence": result.confidence,
+        "users": opt_in.users + result.n,
+        "opt_in_users": opt_in.users,
+        "discovery_users": opt_in.discovery_users,
+        "estimation_users": opt_in.estimation_users,
+        "head": opt_in.head,
+        "found": len(result.head),
+        "groups_differ": result.groups_differ,
+        "resemblance": result.resemblance,
+        "caveats": result.caveats,
+    }
+
+
+def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str, Any]]:
+    """The column "truth", and the scores, against the one record that each user holds."""
+    with progress("Scoring"):
+        files = range(len(log.paths))
+        records = pa.concat_tables(block for file in files for block in log.blocks(file))
+        if log.has_users:
+            records = one_click_each(records)
+        records = summed([records.select(["query", "item", "count"])])
+    listing, size = result.head_list._listing, result.head_list._opt_in.head
+    counts = records["count"].to_numpy()
+    truth = histogram(cells_of(listing, records), counts, len(listing))[result._cells]
+    # Only the true top queries and those that were returned can affect a score.
+    clicks = records.filter(has_click(records))
+    totals = summed([clicks.select(["query", "count"])])
+    top = totals["query"].take(np.argsort(-totals["count"].to_numpy())[:size]).to_pylist()
+    scored = pa.array([*top, *result.head], clicks["query"].type)
+    queries, items, weights = clicks.filter(pc.is_in(clicks["query"], scored)).to_pydict().values()
+    by_query = totals.filter(pc.is_in(totals["query"], scored)).to_pydict().values()
+    by_record = dict(zip(zip(queries, items, strict=True), weights, strict=True))
+    named = listing.named[result._cells]
+    held = (result.low <= truth) & (truth <= result.high)
+    return {"truth": truth}, {
+        "ndcg_of_ndcgs": ndcg_of_ndcgs(result.head, by_record, size),
+        "ndcg": ndcg(result.head, dict(zip(*by_query, strict=True)), size),
+        "l1": l1(result.ranking[named], truth[named]) / max(int(counts.sum()), 1),
+        "coverage": float(held.mean()) if len(result) else None,
+    }
+
+
+def _page(result: Blended, summary: dict[str, Any], truth: Cells | None) -> str:
+    def draw() -> tuple[Figure, str]:
+        figure = Figure(figsize=figure_size(len(result._outline(_DRAWN))), layout="constrained")
+        return plot_head(result, _DRAWN, figure.subplots(), truth), ""
+
+    names = ["estimate", "low", "high", "ranking", *("opt_in", "clients") * result.groups_differ]
+    columns = {name: getattr(result, name) for name in names}
+    return fill(
+        "blend",
+        title="Top queries and their items",
+        result=result,
+        summary=summary,
+        picture=svg(draw)[0] if len(result) else "",
+        columns=columns | ({} if truth is None else {"truth": truth}),
+        drawn=_DRAWN,
+        listed=min(len(result), _LISTED),
+        other_items=OTHER_ITEMS,
+    )
