@@ -9,19 +9,20 @@ from pathlib import Path
 
 from .table import Table, rate, verdict
 
-_USERS, _BLOCK = 5_000_000, 100_000
+_USERS, _SHARED_QUERIES, _BLOCK = 5_000_000, 50_000, 100_000
 _BLEND = (
     "--query-column Query --item-column ClickURL --opt-in 0.05 --head 100 --epsilon 4 --delta 1e-7"
 )
 
 
 def _write_log(path: str) -> None:
-    """The synthetic log in AOL's layout, with one row for each user."""
+    """The synthetic log in AOL's layout, with one row for each user and rare queries unique."""
     import numpy as np
 
     from .blend_logs import synthetic_ranks
 
     queries, items = synthetic_ranks(_USERS, seed=0)
+    queries = np.where(queries < _SHARED_QUERIES, queries, _SHARED_QUERIES + np.arange(_USERS))
     items = np.random.default_rng(1).permutation(items)
     with open(path, "w") as file:
         file.write("AnonID\tQuery\tQueryTime\tItemRank\tClickURL\n")
@@ -32,9 +33,7 @@ def _write_log(path: str) -> None:
                 f"{user}\tsearch {q}\t2006-03-01 07:17:12\t{i + 1}\thttp://www.s{q}-{i}.example\n"
                 for user, (q, i) in rows
             )
-    print(
-        f"\n{_USERS:,} users, with {np.count_nonzero(np.bincount(queries)):,} distinct queries.\n"
-    )
+    print(f"\n{_USERS:,} users, with {len(np.unique(queries)):,} distinct queries.\n")
 
 
 def _count_plainly(path: str) -> None:

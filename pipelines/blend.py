@@ -32,7 +32,7 @@ from .tables import Table
 from .tables.clicks import ClickLog, one_click_each
 from .tables.rows import read_rows
 
-_SHARDS = 16
+_SHARDS, _BLOCK_ROWS = 16, 2**17
 
 
 def open_log(table: Table, opt_in: str, seed: int | None) -> ClickLog:
@@ -95,8 +95,7 @@ def _files(pipeline: beam.Pipeline, log: ClickLog) -> beam.PCollection:
 
 
 def _opt_in(file: int, log: ClickLog) -> Iterator[Any]:
-    for block in log.blocks(file):
-        yield block.take(np.flatnonzero(block["opted"].to_numpy()))
+    return _joined(b.take(np.flatnonzero(b["opted"].to_numpy())) for b in log.blocks(file))
 
 
 def _records(block: Any) -> Any:
@@ -105,13 +104,27 @@ def _records(block: Any) -> Any:
 
 def _clients(file: int, log: ClickLog, head_list: HeadList) -> Iterator[Any]:
     """Each record becomes its cell at once, which is far smaller to shuffle."""
-    for block in log.blocks(file):
+
+    def looked_up(block: pa.Table) -> pa.Table:
         cells = head_list._narrowed(cells_of(head_list._listing, block))
         counts = block["count"].to_numpy() - block["opted"].to_numpy()
         if log.has_users:
-            yield block.select(["user", "clock"]).append_column("cell", [cells]).filter(counts > 0)
-        else:
-            yield pa.table({"cell": cells, "count": counts})
+            return block.select(["user", "clock"]).append_column("cell", [cells]).filter(counts > 0)
+        return pa.table({"cell": cells, "count": counts})
+
+    return _joined(map(looked_up, log.blocks(file)))
+
+
+def _joined(blocks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Fewer and larger blocks: Beam spends on an element as much as we do on thousands of rows."""
+    waiting: list[pa.Table] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(map(len, waiting)) >= _BLOCK_ROWS:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
 
 
 def _each_user_once(blocks: beam.PCollection, log: ClickLog) -> beam.PCollection:

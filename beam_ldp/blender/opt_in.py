@@ -26,7 +26,7 @@ class OptIn:
     Attributes:
         head: how many queries were asked for.
         discovery_counts, estimation_counts: one for each cell. Discovery's wildcards are 0.
-        least_total: the summed discovery count that a query needed, if the list was cut by that.
+        least_total: if the list was cut by queries' summed discovery counts, the best left out.
         accounting: the ledger's sentence.
     """
 

@@ -108,9 +108,8 @@ class HeadListQuery:
 
         is_paper = self.method == "paper"
         totals = listing.by_query(estimated if is_paper else discovered)[:-1]
-        kept = np.argsort(-totals, kind="stable")[
-            : self.head * (1 if is_paper else _LISTED_PER_HEAD)
-        ]
+        most = self.head if is_paper else self.head * _LISTED_PER_HEAD
+        kept, dropped = np.split(np.argsort(-totals, kind="stable"), [most])
         listing, cells = listing.keeping(kept)
         opt_in = OptIn(
             head=self.head,
@@ -119,7 +118,7 @@ class HeadListQuery:
             estimation_users=estimating,
             discovery_counts=(*discovered[cells].tolist(), 0),
             estimation_counts=(*estimated[cells].tolist(), int(np.delete(estimated, cells).sum())),
-            least_total=0 if is_paper or len(kept) == len(totals) else int(totals[kept[-1]]),
+            least_total=0 if is_paper else int(totals[dropped].max(initial=0)),
             simulated=seed is not None,
             accounting=accounting,
         )

@@ -40,19 +40,19 @@ class TwoStage:
         for_queries = exp_lower_bound(epsilon * query_share)
         for_items = exp_lower_bound(epsilon) / for_queries
         self._query_threshold = _threshold(for_queries, len(listing.sizes))
-        self._item_thresholds = np.array(
-            [_threshold(for_items, size) for size in listing.sizes.tolist()], np.uint64
-        )
+        self._item_thresholds = {
+            size: _threshold(for_items, size) for size in set(listing.sizes.tolist())
+        }
 
     def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
         listing, count = self._listing, len(items)
         own = listing.owners[items]
         kept = entropy.coins(self._query_threshold, count)
         queries = np.where(kept, own, entropy.below(len(listing.sizes), count))
-        cells = listing.starts[queries]
+        cells, truthful = listing.starts[queries], queries == own
         for size, positions in group_positions(listing.sizes[queries]):
             cells[positions] += entropy.below(size, len(positions))
-        truthful = (queries == own) & (entropy.uniform("<u8", count) < self._item_thresholds[own])
+            truthful[positions] &= entropy.coins(self._item_thresholds[size], len(positions))
         return pack(payload_dtype(self._fields), cell=np.where(truthful, items, cells))
 
     def _malformed(self, rows: Rows) -> Bools:
@@ -70,9 +70,9 @@ class TwoStage:
         """Unbiased shares of the cells and of the queries, from n reports."""
         listing, owners = self._listing, self._listing.owners
         first = self._query_threshold / CERTAIN
-        second = (self._item_thresholds / CERTAIN)[owners]
         stray = (1 - first) / len(listing.sizes)
         kept, sizes = first + stray, listing.sizes[owners]
+        second = np.array([self._item_thresholds[size] / CERTAIN for size in sizes.tolist()])
         seen, freedom = cells / max(n, 1), max(n - 1, 1)
         seen_queries = listing.by_query(seen)
         queries = Shares(

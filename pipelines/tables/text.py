@@ -15,7 +15,7 @@ from beam_ldp.core.errors import InputError
 
 MAX_LINE_CHARACTERS = 2**24
 
-_BLOCK_CHARACTERS = 2**21
+_BLOCK_CHARACTERS = 2**20  # Arrays over a larger block would each fault in fresh memory.
 _GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
