@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
-from PIL import Image
 
 from .runs import Sweep
 
@@ -45,10 +43,7 @@ def draw(panels: list[Panel], path: Path) -> None:
         }
         _finish(ax, panel)
     figure.legend([lines[name] for name in names], names, loc="outside right upper", frameon=False)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    # A palette makes the file a third of the size.
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize().save(path)
+    figure.savefig(path, dpi=90)
 
 
 def _plot(ax: Any, panel: Panel, name: str, style: int) -> Any:
