@@ -1,8 +1,11 @@
 """The prefix extending method."""
 
+import numpy as np
+
 from ..core.arrays import Bools, Cells, Ints, Rows
 from ..core.entropy import Entropy
 from ..core.payload import Field
+from ..oracles.forecast import Crowd, Forecast
 from .protocol import Protocol, Tables
 
 
@@ -43,6 +46,22 @@ class PrefixExtending(Protocol):
 
     def _add(self, cells: Cells, rows: Rows) -> None:
         self._stack.add(cells, rows)
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        """For listed candidates. Each is counted in the levels that hold it whole, and scaled."""
+        weights = np.asarray(self.weights, float)
+        shares = weights / weights.sum()
+        levels = [self._sketch._forecast(crowd.of(crowd.users * share)) for share in shares]
+        firsts = self._stops.searchsorted(np.minimum(list(crowd.lengths), self.max_length) + 1)
+        scales = 1 / np.cumsum(shares[::-1])[::-1][firsts]
+        pooled = np.cumsum([level.variance for level in levels[::-1]])[::-1][firsts]
+        sampling = (scales - 1) * crowd.holders * (1 - crowd.repeats @ crowd.shares**2)
+        return Forecast(
+            variance=float(np.dot(scales**2 * pooled + sampling, list(crowd.lengths.values()))),
+            sway=float(scales.max()) * levels[0].sway,
+            updates=levels[0].updates,
+            decoding=sum(level.decoding for level in levels),
+        )
 
     def _tables(self, cells: Cells, n: int) -> Tables:
         *prefixes, last = levels = self._stack.decode(cells)

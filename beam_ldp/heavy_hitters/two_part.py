@@ -9,6 +9,7 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..core.limits import MIN_EPSILON
 from ..core.payload import Field, joined, separated
+from ..oracles.forecast import Crowd, Forecast
 from ..sketches.stack import Stack
 from .protocol import Protocol, Tables
 
@@ -50,6 +51,12 @@ class TwoPartProtocol(Protocol):
         piece, whole = separated(rows, self._stack.dtype, self._whole_stack.dtype)
         self._stack.add(cells[: self._stack.cell_count], piece)
         self._whole_stack.add(cells[self._stack.cell_count :], whole)
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        """For listed candidates, whose counts come from the whole strings alone."""
+        whole = self._sketch._forecast(crowd)
+        pieces = len(self._stops) * self.rows * self._sketch._oracle._decoding_steps
+        return whole._replace(updates=2 * whole.updates, decoding=whole.decoding + pieces)
 
     def _tables(self, cells: Cells, n: int) -> Tables:
         levels = self._stack.decode(cells[: self._stack.cell_count])

@@ -12,6 +12,7 @@ from ..core.estimates import Debiased
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, splitmix64
 from ..core.payload import Field, pack
 from ..core.spec import BEST
+from .forecast import Crowd, Forecast
 from .local_hashing import LocalHashing, best_buckets, hash_items
 from .oracle import CountingOracle
 
@@ -62,6 +63,21 @@ class FastLocalHashing(LocalHashing, CountingOracle):
     def _cell_count(self) -> int:
         return self.k * self.g
 
+    @property
+    def _decoding_steps(self) -> int:
+        return self.k * self._size
+
+    @property
+    def _pair_variance(self) -> float:
+        """Two users who share another value and a hash collide with an item together. Each ordered
+        pair of such users adds this to the item's variance.
+        """
+        return 1 / (self.k * (self.g - 1))
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        fresh = super()._forecast(crowd)
+        return fresh._replace(variance=fresh.variance + self._pair_variance * crowd.other_pairs)
+
     @cached_property
     def _pool(self) -> Ints:
         """A row for each bit of an item and a column for each hash."""
@@ -83,9 +99,7 @@ class FastLocalHashing(LocalHashing, CountingOracle):
         add_pool_counts(supporters, cells.reshape(self.k, self.g), self._pool.T.copy())
         estimate, noise, slope = self._support.debias(supporters, n)
 
-        # Two users who share another value and a hash collide with an item together. Each ordered
-        # pair of such users adds `per_pair` to the item's variance.
-        per_pair = 1 / (self.k * (self.g - 1))
+        per_pair = self._pair_variance
         pairs = estimate * (estimate - 1) - (noise + slope * estimate)
         # Each entry of `pairs` is too large, on average, by the very variance being estimated.
         all_pairs = pairs.sum() / (1 + (self._size - 1) * per_pair)

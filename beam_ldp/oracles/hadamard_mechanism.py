@@ -43,6 +43,14 @@ class HadamardMechanism(ParityHashing):
         return noise + slope / self._size
 
     @property
+    def _holder_variance(self) -> float:
+        return self._noise_and_slope[1]
+
+    @property
+    def _contributions(self) -> tuple[float, float]:
+        return float(-1 / self._truthfulness), float(1 / self._truthfulness)
+
+    @property
     def _updates_per_report(self) -> int:
         return self.t
 

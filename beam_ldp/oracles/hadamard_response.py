@@ -71,6 +71,18 @@ class HadamardResponse(CountingOracle):
         same_block = Fraction(self.blocks * small**2 + larger * (2 * small + 1), size**2)
         return float(((1 - a) / self.blocks + a * same_block) / a**2 - Fraction(1, size))
 
+    @property
+    def _holder_variance(self) -> float:
+        return float(1 / self._truthfulness - 1)
+
+    @property
+    def _contributions(self) -> tuple[float, float]:
+        return float(-1 / self._truthfulness), float(1 / self._truthfulness)
+
+    @property
+    def _decoding_steps(self) -> int:
+        return self._cell_count * (self._width - 1).bit_length()
+
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
         uniform = entropy.below(self._cell_count, len(items))
         wide = items.astype(np.uint32)

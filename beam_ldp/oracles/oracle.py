@@ -17,6 +17,7 @@ from ..core.errors import InputError
 from ..core.estimates import Counts, Debiased
 from ..core.spec import Mechanism
 from ..core.wire import opaque
+from .forecast import Crowd, Forecast
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,29 @@ class Oracle(Mechanism):
     def _updates_per_report(self) -> int:
         """How many counters the server visits to add one report."""
         return 1
+
+    @property
+    def _decoding_steps(self) -> int:
+        return self._cell_count
+
+    @property
+    def _holder_variance(self) -> float:
+        """The further variance that each report adds to its own item's estimate."""
+        return self._support.slope
+
+    @property
+    def _contributions(self) -> tuple[float, float]:
+        """The least and the most that a well-formed report adds to an item's estimate."""
+        p, q = self._support
+        return float(-q / (p - q)), float((1 - q) / (p - q))
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        return Forecast(
+            variance=crowd.users * self._mean_variance,
+            sway=max(map(abs, self._contributions)),
+            updates=self._updates_per_report,
+            decoding=self._decoding_steps,
+        )
 
     @property
     def _size(self) -> int:

@@ -37,6 +37,10 @@ class ParityHashing(LocalHashing):
         return 2**self._item_bits
 
     @property
+    def _decoding_steps(self) -> int:
+        return self._cell_count * self._item_bits
+
+    @property
     def _fields(self) -> tuple[Field, ...]:
         return Field("masks", self._cell_count, self.t), Field("bucket", self.g)
 

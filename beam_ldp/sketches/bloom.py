@@ -1,5 +1,6 @@
 """Bloom filters with cohorts, over any oracle."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.estimates import Counts
 from ..core.spec import BEST
+from ..oracles.forecast import Crowd, Forecast
 from .sketch import MAX_ROWS, Sketch
 from .table import Table
 
@@ -59,6 +61,24 @@ class BloomFilter(Sketch):
         if self.bits == 1:  # Every value sets the only bit, so there is nothing to take out.
             return counts[:, :1], noise[:, :1]
         return super()._terms(counts, noise, senders)
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        from .regression import outlook
+
+        oracle, hashes, bits = self._oracle, self.hashes, self.bits
+        each_bit = crowd.users * oracle._mean_variance + crowd.others / bits
+        alone = hashes * each_bit * bits / (bits - 1) + crowd.holders * oracle._holder_variance
+        fit = outlook(crowd, alone, self.cohorts, bits, hashes)
+        # A forger supports all the value's bits. What a report adds through the stray weights is
+        # near normal: the best of N reports gains under sqrt(2 ln N) deviations, and never over
+        # sqrt(bits). The weakest value and cohort give some more.
+        least, most = oracle._contributions
+        deviations = math.sqrt(min(2 * oracle._dtype.itemsize * math.log(256), bits))
+        deviations += math.sqrt(math.log(crowd.size * self.cohorts))
+        sway = hashes * most * bits / (bits - hashes)
+        sway += fit.stray * math.sqrt(-least * most) * deviations
+        lookup = super()._forecast(crowd)
+        return Forecast(fit.variance, sway, lookup.updates, lookup.decoding + fit.steps)
 
     def _estimate(self, table: Table, texts: list[str]) -> Counts:
         from .regression import Bits, regress, require_room

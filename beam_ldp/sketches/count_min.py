@@ -11,6 +11,7 @@ from ..core.errors import require_one_of
 from ..core.estimates import Counts
 from ..core.spec import BEST, decoding
 from ..oracles.by_name import ORACLES
+from ..oracles.forecast import Crowd, Forecast
 from .sketch import Sketch
 from .table import ESTIMATORS, Table
 
@@ -123,3 +124,12 @@ class CountSketch(LookupSketch):
             counts = counts[:, : self.columns] - counts[:, self.columns :]
             noise = noise[:, : self.columns] + noise[:, self.columns :]
         return np.hstack([counts, -counts]), np.hstack([noise, noise])
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        oracle, items_read = self._oracle, 1 if self._oracle_takes_sign else 2
+        noise = items_read * crowd.users * oracle._mean_variance
+        noise += crowd.holders * oracle._holder_variance * (1 - 1 / self.columns)
+        collisions = (crowd.others + crowd.other_pairs / self.rows) / self.columns
+        least, most = oracle._contributions
+        sway = most if self._oracle_takes_sign else most - least
+        return super()._forecast(crowd)._replace(variance=noise + collisions, sway=sway)

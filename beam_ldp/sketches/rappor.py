@@ -19,6 +19,7 @@ from ..core.limits import MAX_EPSILON, MIN_EPSILON
 from ..core.payload import Field, pack
 from ..core.spec import BEST, Draw, Mechanism
 from ..core.values import distinct_strings
+from ..oracles.forecast import Crowd, Forecast
 from .rappor_chances import Chances, solve
 from .rappor_state import open_memo
 from .sketch import MAX_ROWS
@@ -215,6 +216,19 @@ class Rappor(Mechanism):
 
     def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         return self._count_mapped(cells, n, candidates, self._map(candidates))
+
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        from .regression import outlook
+
+        (p, q), hashes, bits = map(float, self._chances.overall), self.hashes, self.bits
+        noise = crowd.users * p * (1 - p) / (q - p) ** 2
+        alone = (noise / hashes + crowd.others / bits) * bits / (bits - 1)
+        fit = outlook(crowd, alone, self.cohorts, bits, hashes)
+        # A forger sets each bit whose weight is positive. The stray weights sum to about 0, and
+        # their sizes to at most sqrt(bits) times their norm.
+        sway = (1 + fit.stray * math.sqrt(bits) / (2 * hashes)) / (q - p)
+        decoding = self.cohorts * hashes * crowd.size + fit.steps
+        return Forecast(fit.variance, sway, bits + 1, decoding)
 
     def _map(self, texts: list[str]) -> Ints:
         """The bits that each candidate sets, by cohort and hash."""

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..core.estimates import Counts, Debiased
+from ..oracles.forecast import Crowd
 
 SELECTED = (
     "There are more candidates than the filters can tell apart, so the clearest were picked and "
@@ -44,6 +45,21 @@ class _Fit(NamedTuple):
     bit_variance: Floats
 
 
+class Outlook(NamedTuple):
+    """What to expect of a fit.
+
+    Attributes:
+        variance: of a count, on average over the candidates.
+        stray: a count leans on other candidates' bits too, to undo their collisions. This is the
+            norm of those weights in one cohort, where each of its own bits has the weight 1.
+        steps: to solve the fit.
+    """
+
+    variance: float
+    stray: float
+    steps: int
+
+
 def require_room(candidates: int, bits_each: int) -> None:
     if candidates * bits_each > _MOST_PLACES:
         raise InputError(
@@ -54,11 +70,52 @@ def require_room(candidates: int, bits_each: int) -> None:
 
 def regress(bits: Bits, places: Ints, repeats_add: bool, texts: list[str], n: int) -> Counts:
     """Row i of `places` lists the bits that candidate i sets, cohort by cohort."""
-    room = min(_MOST_FITTED, max(1, int(_SHARE_OF_BITS * len(bits.share))))
+    room = _room(len(bits.share))
     fits = len(places) <= room
     fit = _fit(bits, places, repeats_add) if fits else _select(bits, places, repeats_add, room // 2)
     debiased = Debiased(n * fit.share, n**2 * fit.variance, 0.0)
     return Counts(np.array(texts, object), debiased, None if fits else SELECTED)
+
+
+def outlook(crowd: Crowd, alone: float, cohorts: int, bits: int, hashes: int) -> Outlook:
+    """`alone` is the variance that a count would have if no other candidate shared its fit.
+
+    The bits of random hashes are much like the rows of a random matrix: fitting a share s of the
+    free dimensions multiplies each variance by 1/(1 - s).
+    """
+    require_room(crowd.size, cohorts * hashes)
+    room, free = _room(cohorts * bits), cohorts * (bits - 1)
+    if crowd.size <= room:
+        fitted, variance = float(crowd.size), alone / (1 - crowd.size / free)
+    else:
+        fitted, variance = _selection_outlook(crowd, alone, free, room // 2)
+        variance *= ((bits - 1) / (bits - hashes)) ** 2  # By `apart_from_constant`.
+    return Outlook(variance, math.sqrt(hashes * fitted / (free - fitted)), round(fitted) ** 3)
+
+
+def _selection_outlook(crowd: Crowd, alone: float, free: int, room: int) -> tuple[float, float]:
+    """How many candidates `_select` fits, and the variance. The rest collide, as in any sketch."""
+    order = np.argsort(-crowd.shares)
+    counts, repeats = crowd.users * crowd.shares[order], crowd.repeats[order]
+    with_room = np.clip(room - (repeats.cumsum() - repeats), 0, repeats)
+    fitted, spread = 0.0, alone + crowd.other_pairs / free
+    for _ in range(_MOST_ROUNDS):
+        picked = with_room * (counts > _threshold(crowd.size) * math.sqrt(spread))
+        fitted, missed = float(picked.sum()), float((repeats - picked) @ counts**2)
+        spread = alone + missed / free
+    # The fit soaks up this share of the residual: of its noise, and of the other values' counts.
+    soaked, chosen = fitted / free, fitted / crowd.size
+    noise = spread * (chosen / (1 - soaked) + (1 - chosen) * (1 - soaked))
+    return fitted, noise + soaked**2 * missed / crowd.size
+
+
+def _room(bits: int) -> int:
+    return min(_MOST_FITTED, max(1, int(_SHARE_OF_BITS * bits)))
+
+
+def _threshold(candidates: int) -> float:
+    """Noise lifts about one candidate by this many standard errors."""
+    return math.sqrt(2 * math.log(candidates))
 
 
 def _fit(bits: Bits, places: Ints, repeats_add: bool) -> _Fit:
@@ -90,7 +147,7 @@ def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
 
     Any other candidate gets the share that it would have if it alone joined the fit.
     """
-    threshold = math.sqrt(2 * math.log(len(places)))  # Noise lifts about one candidate this high.
+    threshold = _threshold(len(places))
     # A cohort's bits have one weight, so every candidate's sum is the same.
     typical = places[0]
     apart_from_constant = max(1 - len(typical) / len(bits.share), 1e-6)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,8 @@ from ..core.payload import Field
 from ..core.spec import BEST, Mechanism, sizing
 from ..core.values import distinct_strings
 from ..oracles.by_name import ORACLES
+from ..oracles.choose import choose
+from ..oracles.forecast import Crowd, Forecast
 from ..oracles.oracle import Oracle
 from .sizing import EXPECTED_USERS, best_shape
 from .stack import Stack
@@ -26,6 +28,8 @@ from .table import Table
 MAX_ROWS = 2**16
 
 _SET_BY_SKETCH = ("epsilon", "domain", "time_resolution")
+# Sizing tries every oracle at every width, and a plan sizes many sketches at one epsilon.
+_best_oracle = lru_cache(maxsize=64)(choose)
 
 
 class OracleChoice(dict[str, Any]):
@@ -92,6 +96,20 @@ class Sketch(Mechanism):
         width = self._width
         return (width * counts - senders) / (width - 1), noise * (width / (width - 1)) ** 2
 
+    def _forecast(self, crowd: Crowd) -> Forecast:
+        """For a look-up of `_terms` with the mean."""
+        (rows, columns), oracle = self._shape, self._oracle
+        stretch = columns / (columns - 1)
+        noise = crowd.users * oracle._mean_variance
+        noise += crowd.holders * oracle._holder_variance / stretch
+        collisions = (crowd.others + crowd.other_pairs / rows) / (columns - 1)
+        return Forecast(
+            variance=stretch**2 * noise + collisions,
+            sway=max(stretch * abs(added - 1 / columns) for added in oracle._contributions),
+            updates=oracle._updates_per_report + 1,
+            decoding=rows * (oracle._decoding_steps + self._probes * crowd.size),
+        )
+
     def _settle(self) -> None:
         self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
         self._set("oracle", self._checked_choice())
@@ -129,6 +147,8 @@ class Sketch(Mechanism):
     def _oracle_for(self, columns: int) -> Oracle:
         given = self._choice
         name = given.pop("name")
+        if name == "auto" and not given:
+            return _best_oracle(self.epsilon, self._domain_for(columns))
         known = ORACLES.parameter_names(name)
         seed = {"hash_seed": self.hash_seed} if "hash_seed" in known else {}
         defaults = getattr(ORACLES[name], "_row_defaults", {}) | seed

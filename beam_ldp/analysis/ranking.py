@@ -1,0 +1,150 @@
+"""Builds each mechanism with its defaults, and asks it what a collection would be like."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+from ..catalogue import BUILDERS
+from ..core.domain import Domain
+from ..core.errors import InputError
+from ..core.limits import MAX_DOMAIN, MAX_PAYLOAD_BYTES
+from ..core.spec import Mechanism
+from ..core.wire import record_dtype
+from ..oracles.choose import choose
+from ..oracles.forecast import Crowd
+
+FORGED_SHARE = 0.01
+FALSE_ALARM, POWER = 0.05, 0.8
+
+_MESSAGE_HEADER_BYTES = 10  # Avro's single-object encoding.
+_COUNTER_BYTES = 8
+
+
+class Choice(NamedTuple):
+    """A mechanism, and what to expect of it.
+
+    Attributes:
+        mechanism: its name.
+        std_error: the root mean squared error of a count, in users, over the domain.
+        detectable_share: the least share of users that, 4 times in 5, passes a threshold which
+            noise alone lifts any value over only 1 time in 20.
+        payload_bytes, message_bytes: a report's randomised part, and all that a device sends.
+        tally_bytes: a tally in memory. A pipeline holds one for each bundle, key and window.
+        updates: the counters that the server visits to add one report.
+        decoding_steps: roughly, those that it visits to estimate every value.
+        forged_shift: how many users one forged report for every 100 honest ones could add to a
+            value's count, or take from it.
+        spec: the mechanism itself, with fresh public hashes.
+    """
+
+    mechanism: str
+    std_error: float
+    detectable_share: float
+    payload_bytes: int
+    message_bytes: int
+    tally_bytes: int
+    updates: int
+    decoding_steps: int
+    forged_shift: float
+    spec: Mechanism
+
+
+class _LeftOut(NamedTuple):
+    mechanism: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Contest:
+    """All of a plan's question but the users and epsilon. `domain` is None if it is too large."""
+
+    names: Sequence[str]
+    domain: Domain | None
+    crowd: Crowd
+    max_bytes: int | None
+    max_updates: int | None
+
+    def ranked(self, users: int, epsilon: float) -> tuple[tuple[Choice, ...], dict[str, str]]:
+        """The choices, best first; and why each other mechanism is left out."""
+        entries = list(self._entries(users, epsilon))
+        choices = sorted((each for each in entries if isinstance(each, Choice)), key=_best_first)
+        left_out = dict(each for each in entries if isinstance(each, _LeftOut))
+        if not choices:
+            reasons = " ".join(grouped(left_out))
+            raise InputError(f"No mechanism is left. Raise a limit, or allow others. {reasons}")
+        return tuple(choices), left_out
+
+    def errors(self, users: int, epsilon: float) -> Iterator[float]:
+        return (
+            each.std_error for each in self._entries(users, epsilon) if isinstance(each, Choice)
+        )
+
+    def tuned(self, users: int, epsilon: float) -> Choice | None:
+        """What `choose` makes of the limits: it may shrink an oracle whose defaults do not fit."""
+        if self.domain is not None:
+            with suppress(InputError):
+                oracle = choose(
+                    epsilon,
+                    self.domain,
+                    max_bytes=self.max_bytes or MAX_PAYLOAD_BYTES,
+                    max_updates=self.max_updates or MAX_DOMAIN,
+                )
+                return self._assess(oracle, users)
+        return None
+
+    def _entries(self, users: int, epsilon: float) -> Iterator[Choice | _LeftOut]:
+        for name in self.names:
+            try:
+                choice = self._assess(self._build(name, users, epsilon), users)
+            except InputError as error:  # Its mend is for somebody who asked for this mechanism.
+                yield _LeftOut(name, str(error).partition(". ")[0] + ".")
+                continue
+            reason = self._past_limits(choice)
+            yield _LeftOut(name, reason) if reason else choice
+
+    def _build(self, name: str, users: int, epsilon: float) -> Mechanism:
+        known = BUILDERS.parameter_names(name)
+        if "domain" in known and self.domain is None:
+            raise InputError(f"An oracle's domain holds at most {MAX_DOMAIN:,} values. Hash them.")
+        offered = {"epsilon": epsilon, "domain": self.domain, "users": users}
+        return BUILDERS.build(name, {key: offered[key] for key in offered if key in known})
+
+    def _assess(self, spec: Any, users: int) -> Choice:
+        forecast, normal = spec._forecast(self.crowd.of(users)), NormalDist()
+        std_error = math.sqrt(forecast.variance)
+        deviations = normal.inv_cdf(POWER) - normal.inv_cdf(FALSE_ALARM / self.crowd.size)
+        return Choice(
+            mechanism=spec.name,
+            std_error=std_error,
+            detectable_share=max(deviations * std_error, 1) / users,
+            payload_bytes=spec._dtype.itemsize,
+            message_bytes=_MESSAGE_HEADER_BYTES + record_dtype(spec).itemsize,
+            tally_bytes=_COUNTER_BYTES * spec._cell_count,
+            updates=forecast.updates,
+            decoding_steps=forecast.decoding,
+            forged_shift=FORGED_SHARE * users * forecast.sway,
+            spec=spec,
+        )
+
+    def _past_limits(self, choice: Choice) -> str | None:
+        if self.max_bytes and choice.payload_bytes > self.max_bytes:
+            return f"A payload has {choice.payload_bytes:,} bytes; the limit is {self.max_bytes:,}."
+        if self.max_updates and choice.updates > self.max_updates:
+            return f"A report takes {choice.updates:,} updates; the limit is {self.max_updates:,}."
+        return None
+
+
+def grouped(left_out: Mapping[str, str]) -> list[str]:
+    """Each reason once, after the mechanisms that it applies to."""
+    return [
+        f"{', '.join(name for name in left_out if left_out[name] == reason)}: {reason}"
+        for reason in dict.fromkeys(left_out.values())
+    ]
+
+
+def _best_first(choice: Choice) -> tuple[float, int, int]:
+    """Errors that differ only by rounding tie, and the cheaper mechanism wins."""
+    return float(f"{choice.std_error:.9g}"), choice.payload_bytes, choice.updates
