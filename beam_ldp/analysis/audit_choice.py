@@ -1,0 +1,67 @@
+"""Chooses the event that an audit will count, from messages that are then thrown away."""
+
+from collections.abc import Sequence
+from itertools import permutations
+from operator import attrgetter
+from typing import Any
+
+from ..core.entropy import Entropy
+from .audit_clients import Batch, Source, shown
+from .audit_events import Candidate, Event, Messages, search
+from .audit_features import Layout, learn
+from .audit_support import support_features
+
+# How many more messages a batch gives for learning than for choosing.
+_LEARNING = 4
+# The server's view is slow: it is tried on fewer messages, and not if the bytes already gave an
+# event that has this share of the spec's loss, and holds in this share of the messages.
+_MOST_DECODED, _TIGHT, _COMMON = 2**15, 0.93, 0.1
+# An event in plain bytes is easier to act on than a learned one, if it is nearly as good.
+_NEARLY = 0.98
+
+
+def choose_for_batch(
+    batch: Batch, values: Sequence[Any], count: int, seeds: Entropy
+) -> Candidate | None:
+    # Every value meets the same noise, so that what differs between the lessons is the value's.
+    seed = int(seeds.uniform("<u8", 1)[0])
+    lessons = [batch.messages(value, _LEARNING * count, Entropy(seed)) for value in values]
+    samples = batch.draw(values, count, seeds)
+    found = [_search_pairs(values, lessons, samples, batch.layout)]
+    if found[0].loss < _TIGHT * batch.claim or found[0].hits[0] < _COMMON * count:
+        names = list(map(shown, values[:2]))
+        if features := list(support_features(batch.spec, batch.layout.payload, lessons[:2], names)):
+            fewer = [sample[:_MOST_DECODED] for sample in samples]
+            found.append(search(fewer, (0, 1), features, batch.layout.byte_name))
+    return _best(found)
+
+
+def choose(
+    source: Source, values: Sequence[Any], count: int, seeds: Entropy, hint: Event | None
+) -> Candidate | None:
+    """`hint` is the event that suits the spec's own client. It competes with what is found."""
+    lessons, samples = (source.draw(values, count, seeds) for _ in range(2))
+    found = [_search_pairs(values, lessons, samples, source.layout)]
+    if hint:
+        found.append(Candidate.tried(hint, samples))
+    return _best(found)
+
+
+def _search_pairs(
+    values: Sequence[Any], lessons: list[Messages], samples: list[Messages], layout: Layout
+) -> Candidate:
+    features = learn(lessons, list(map(shown, values)), layout)
+    best = max(
+        (
+            search(samples, (first, second), list(features(first, second)), layout.byte_name)
+            for first, second in permutations(range(len(values)), 2)
+        ),
+        key=attrgetter("promise"),
+    )
+    plain = search(samples, best.event.pair, [], layout.byte_name)
+    return plain if plain.promise >= _NEARLY * best.promise else best
+
+
+def _best(found: list[Candidate]) -> Candidate | None:
+    events = (candidate for candidate in found if candidate.event.conditions)
+    return max(events, key=attrgetter("promise"), default=None)

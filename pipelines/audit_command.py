@@ -1,0 +1,81 @@
+"""The `audit` command's arguments."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from . import options as opt
+
+OptionalSpec = Annotated[
+    str | None,
+    Argument(metavar="SPEC", help="A file that `beam-ldp spec` wrote. Optional with --client."),
+]
+Claim = Annotated[
+    float | None,
+    Option("--claim", metavar="E", help="The epsilon to test. By default the spec's own."),
+]
+ClientName = Annotated[
+    str | None,
+    Option(
+        "--client",
+        metavar="MODULE:FUNCTION",
+        help="Import and test your own function from a value to bytes.",
+    ),
+]
+Values = Annotated[
+    str | None,
+    Option(
+        "--values",
+        metavar="A,B",
+        help="Made-up values to compare, with commas between or as a JSON list.",
+    ),
+]
+Trials = Annotated[
+    int | None,
+    Option(
+        "--trials",
+        metavar="N",
+        help="Messages to count for each value. By default, what some seconds allow.",
+    ),
+]
+Confidence = Annotated[
+    float, Option("--confidence", help="The least chance that an honest client passes.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def audit(
+    spec: OptionalSpec = None,
+    claim: Claim = None,
+    client: ClientName = None,
+    values: Values = None,
+    trials: Trials = None,
+    confidence: Confidence = 0.999999,
+    seed: opt.Seed = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bound a client's epsilon from below, by its bytes. Exits with 1 if that is over the claim."""
+    import sys
+    from contextlib import redirect_stdout
+
+    from beam_ldp import InputError, load_spec
+    from beam_ldp.analysis import auditing
+
+    from .audit import import_client, parse_values, to_json
+    from .console import progress
+
+    if spec is None and client is None:
+        raise InputError("There is nothing to audit. Give a SPEC, a --client, or both.")
+    # What a team's client prints must not mix with the result.
+    with redirect_stdout(sys.stderr), progress("Auditing"):
+        result = auditing.audit(
+            None if spec is None else load_spec(spec),
+            client=None if client is None else import_client(client),
+            claim=claim,
+            values=None if values is None else parse_values(values),
+            trials=trials,
+            confidence=confidence,
+            seed=seed,
+        )
+    print(to_json(result) if as_json else result)
+    raise Exit(0 if result.passed else 1)
