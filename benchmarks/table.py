@@ -17,5 +17,5 @@ def rate(per_second: float) -> str:
     return f"{float(f'{per_second / scale:.3g}'):g}{suffix}"
 
 
-def verdict(target: str, met: bool) -> str:
+def verdict(target: str, met: object) -> str:
     return f"{target}: {'met' if met else 'MISSED'}"

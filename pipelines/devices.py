@@ -1,7 +1,10 @@
 """Plays a table's users as devices."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import IO
 
 import numpy as np
 
@@ -24,6 +27,15 @@ def require_playable(population: Population, mend: str) -> None:
         raise InputError(
             f"{population.name} stands for {population.users:,} users; "
             f"the limit for one run is {MAX_USERS_PER_RUN:,}. {mend}"
+        )
+
+
+def require_disk(file: IO[bytes], needed: int, what: str, mend: str) -> None:
+    free = shutil.disk_usage(os.path.dirname(file.name)).free
+    if needed > free:
+        raise InputError(
+            f"{what} would take {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB "
+            f"free. {mend}, or another disk."
         )
 
 

@@ -9,13 +9,7 @@ from typing import Any
 import apache_beam as beam
 from matplotlib.figure import Figure
 
-from beam_ldp.analysis.result_files import (
-    defuse,
-    estimates_schema,
-    summary_json,
-    write_avro,
-    write_csv,
-)
+from beam_ldp.analysis.result_files import summary_json, write_columns
 from beam_ldp.beam.hierarchies import publish, summarise
 from beam_ldp.beam.release import Release
 from beam_ldp.beam.storage import RELEASE_FILE, Draft, remove
@@ -61,10 +55,7 @@ def release_nodes(
     seed: int | None,
     shards: int,
 ) -> str:
-    if engine.is_pyflink:
-        raise InputError(
-            "hhh needs Beam, which --runner flink does not run. Use local or a Beam runner."
-        )
+    engine.require_beam("hhh")
     seed = None if seed is None else require_seed(seed)
     journal, release = os.path.join(draft.scratch, "journal"), None
     try:
@@ -110,12 +101,7 @@ def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> 
 
 
 def _write(draft: Draft, result: HeavyNodes) -> None:
-    rows = list(zip(*(getattr(result, name).tolist() for name in COLUMNS), strict=True))
-    with draft.create("estimates.csv") as file:
-        write_csv(file, COLUMNS, ((defuse(value), *numbers) for value, *numbers in rows))
-    with draft.create("estimates.avro") as file:
-        records = (dict(zip(COLUMNS, row, strict=True)) for row in rows)
-        write_avro(file, estimates_schema(COLUMNS), records)
+    write_columns(draft.create, {name: getattr(result, name) for name in COLUMNS})
     summary = {
         "reports": result.records,
         "rejected": 0,  # Whatever is malformed starts at the root.

@@ -9,7 +9,8 @@ import jinja2
 import matplotlib
 
 from beam_ldp.analysis.result_files import Section
-from beam_ldp.core.estimates import NOTHING_FOUND, Estimates, label
+from beam_ldp.core.arrays import Ints
+from beam_ldp.core.estimates import NOTHING_FOUND, CountTable, Estimates, label
 from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.core.plotting import detached_figure
 from beam_ldp.core.windows import Windows
@@ -23,17 +24,18 @@ _ROWS = 200
 
 def render(section: Section, summary: dict[str, Any]) -> str:
     result = section.estimates
+    return _page("report", result, summary, *bars_and_rows(result, section.truth))
+
+
+def bars_and_rows(
+    result: CountTable, truth: Ints | None
+) -> tuple[tuple[str, str], list[str], list[Any]]:
+    """The picture, and the table's header and rows."""
     shown = result._ranking()[:_ROWS]
-    columns = {name: column[shown].tolist() for name, column in section.columns.items()}
+    columns = result._columns() | ({} if truth is None else {"truth": truth})
     columns.pop("truncated", None)  # The value shows it.
-    return _page(
-        "report",
-        result,
-        summary,
-        svg(lambda: (detached_figure(result, _BARS, section.truth), "")),
-        list(columns),
-        list(zip(*columns.values(), strict=True)),
-    )
+    rows = zip(*(column[shown].tolist() for column in columns.values()), strict=True)
+    return svg(lambda: (detached_figure(result, _BARS, truth), "")), list(columns), list(rows)
 
 
 def render_groups(

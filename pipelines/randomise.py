@@ -1,16 +1,12 @@
 """The `randomise` job: a table's users become a file of reports."""
 
-import os
-import shutil
-
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import write_atomically
 from beam_ldp.core.report_files import ReportWriter
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.wire import record_dtype
 
-from .devices import play, require_playable
+from .devices import play, require_disk, require_playable
 from .tables import Population
 
 
@@ -19,12 +15,7 @@ def write_reports(spec: Mechanism, population: Population, output: str, seed: in
     needed = population.users * record_dtype(spec).itemsize
     entropy = Entropy(seed)
     with write_atomically(output) as file:
-        free = shutil.disk_usage(os.path.dirname(file.name)).free
-        if needed > free:
-            raise InputError(
-                f"{output} would take {needed / 1e9:,.1f} GB, and its disk has {free / 1e9:,.1f} "
-                "GB free. Use a mechanism with shorter reports, or another disk."
-            )
+        require_disk(file, needed, output, "Use a mechanism with shorter reports")
         writer = ReportWriter(file, spec, entropy)
         for reports in play(spec, population, entropy, shuffle=True):
             writer.write(reports)

@@ -44,6 +44,12 @@ class Engine:
     def is_in_process(self) -> bool:
         return not self.is_pyflink and _short(self._beam_runner) in _IN_PROCESS
 
+    def require_beam(self, job: str) -> None:
+        if self.is_pyflink:
+            raise InputError(
+                f"{job} needs Beam, which --runner flink does not run. Use local or a Beam runner."
+            )
+
     @property
     def _beam_runner(self) -> str:
         return _parse(self.arguments)[0].view_as(StandardOptions).runner or self.runner

@@ -5,11 +5,12 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import fastavro
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core import tally_format
 from ..core.arrays import Ints
@@ -83,6 +84,16 @@ def write_results(
     with create("summary.json") as file:
         file.write(summary_json(summary))
     return summary
+
+
+def write_columns(create: Create, columns: Mapping[str, NDArray[Any]]) -> None:
+    """Writes estimates.csv and estimates.avro from one array for each column, in their order."""
+    names, cells = list(columns), [column.tolist() for column in columns.values()]
+    with create("estimates.csv") as file:
+        write_csv(file, names, zip(*map(_for_spreadsheet, names, cells), strict=True))
+    with create("estimates.avro") as file:
+        records = (dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True))
+        write_avro(file, estimates_schema(names), records)
 
 
 def summary_json(summary: dict[str, Any]) -> bytes:

@@ -87,8 +87,12 @@ class Release:
         purpose: str,
         journal: PathLike,
         ledger: Ledger | None,
+        resume: bool = False,
     ) -> None:
-        """Refuses, or charges, before the pipeline reads anything."""
+        """Refuses, or charges, before the pipeline reads anything.
+
+        With `resume`, one charge covers all the pipelines that share the journal.
+        """
         overlap = releases_per_record(records)
         if not is_local(os.fspath(journal)):
             raise InputError(
@@ -97,9 +101,12 @@ class Release:
             )
         self._journal = Path(os.path.abspath(journal))
         self._ledger = ledger
+        if resume and (self._journal / _CLAIM).exists():
+            self._ledger, self.accounting = None, (self._journal / _CLAIM).read_text()
+            return
         self._charge, self.accounting = charge(ledger, loss.times(overlap), purpose)
         try:
-            if not create_once(self._journal / _CLAIM, b""):
+            if not create_once(self._journal / _CLAIM, self.accounting.encode()):
                 raise InputError(f"{journal} is the journal of another release. Name a new folder.")
         except InputError:
             self.cancel()
@@ -127,6 +134,11 @@ class Release:
         )
 
 
+def journal_entry(journal: Path, window: Any) -> Path:
+    windowed = isinstance(window, IntervalWindow)
+    return journal / (f"{window.start.micros}_{window.end.micros}.json" if windowed else "all.json")
+
+
 def _publish_once(
     summary: Any,
     journal: Path,
@@ -139,12 +151,10 @@ def _publish_once(
         raise InputError(
             f"A worker cannot see the journal {journal}. Put it where every worker can."
         )
-    windowed = isinstance(window, IntervalWindow)
-    name = f"{window.start.micros}_{window.end.micros}" if windowed else "all"
-    path = journal / f"{name}.json"
+    path = journal_entry(journal, window)
     if not path.exists():
-        create_once(path, draw(summary, name, accounting)._to_json())
+        create_once(path, draw(summary, path.stem, accounting)._to_json())
     result = load(path)
     # A window without records gives nothing, so one with nothing to show must give nothing too.
-    if len(result) or not windowed:
+    if len(result) or not isinstance(window, IntervalWindow):
         yield result

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def require_integer(name: str, value: Any, low: int, high: int) -> int:
     """Returns a public parameter as a plain int, if it is a whole number from low to high."""
     if (

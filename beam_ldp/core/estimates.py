@@ -1,5 +1,6 @@
 """Estimated counts with their error bars."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -50,8 +51,85 @@ class Counts(NamedTuple):
         return cls(value, Debiased(np.zeros(len(value)), 0.0, 0.0))
 
 
+class CountTable(ABC):
+    value: NDArray[Any]
+    estimate: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    confidence: float
+    postprocessed: str | None = None
+    bias: str | None = None
+
+    @property
+    def raw(self) -> Floats:
+        return self.estimate
+
+    @property
+    @abstractmethod
+    def simulated(self) -> bool: ...
+
+    @abstractmethod
+    def _facts(self) -> list[str | None]:
+        """What the line under the table says of the collection."""
+
+    @abstractmethod
+    def _caveats(self) -> list[str]:
+        """What a reader must know besides the numbers."""
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each value, in the order of the arrays."""
+        import pandas as pd
+
+        return pd.DataFrame(self._columns())
+
+    def plot(self, top: int = 20, ax: "Axes | None" = None) -> "Figure":
+        """Draws the largest estimates with their intervals, on `ax` or in a new figure."""
+        from .plotting import plot_estimates
+
+        return plot_estimates(self, top, ax)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __repr__(self) -> str:
+        return self._table(_PRINTED_ROWS)
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        names = ("value", "estimate", "std_error", "low", "high")
+        return {name: getattr(self, name) for name in names}
+
+    def _ranking(self) -> Ints:
+        """Positions from the largest estimate down. The unbiased counts break ties."""
+        return np.lexsort((-self.raw, -self.estimate))
+
+    def _table(self, top: int, **more: NDArray[Any]) -> str:
+        shown = self._ranking()[:top]
+        columns = []
+        for name, column in (self._columns() | more).items():
+            if name == "truncated":
+                continue  # The value shows it.
+            if name == "value":
+                texts, align = [label(value) for value in column[shown]], str.ljust
+            else:
+                texts, align = [f"{round(number):,}" for number in column[shown]], str.rjust
+            width = max(map(len, [name, *texts]))
+            columns.append([align(text, width) for text in [name, *texts]])
+        facts = [
+            f"{len(shown):,} of {len(self):,} values",
+            *self._facts(),
+            f"{100 * self.confidence:g}% intervals",
+            self.postprocessed,
+            "simulation" if self.simulated else None,
+        ]
+        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
+        if not len(self):
+            lines = [NOTHING_FOUND]
+        return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class Estimates(CountTable):
     """How many users hold each value, as arrays.
 
     Attributes:
@@ -138,60 +216,18 @@ class Estimates:
         statement = self.tally.spec.privacy_statement
         return f"{SIMULATION_NOTICE} {statement}" if self.simulated else statement
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row for each value, in the order of the arrays."""
-        import pandas as pd
-
-        return pd.DataFrame(self._columns())
-
-    def plot(self, top: int = 20, ax: "Axes | None" = None) -> "Figure":
-        """Draws the largest estimates with their intervals, on `ax` or in a new figure."""
-        from .plotting import plot_estimates
-
-        return plot_estimates(self, top, ax)
-
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __repr__(self) -> str:
-        return self._table(_PRINTED_ROWS)
-
     def _columns(self) -> dict[str, NDArray[Any]]:
-        names = ["value", "estimate", "std_error", "low", "high"]
-        names += ["raw"] * bool(self.postprocessed) + ["truncated"] * (self.truncated is not None)
-        return {name: getattr(self, name) for name in names}
+        more = ["raw"] * bool(self.postprocessed) + ["truncated"] * (self.truncated is not None)
+        return super()._columns() | {name: getattr(self, name) for name in more}
 
-    def _ranking(self) -> Ints:
-        """Positions from the largest estimate down. The unbiased counts break ties."""
-        return np.lexsort((-self.raw, -self.estimate))
-
-    def _table(self, top: int, **more: NDArray[Any]) -> str:
-        shown = self._ranking()[:top]
-        columns = []
-        for name, column in (self._columns() | more).items():
-            if name == "truncated":
-                continue  # The value shows it.
-            if name == "value":
-                texts, align = [label(value) for value in column[shown]], str.ljust
-            else:
-                texts, align = [f"{round(number):,}" for number in column[shown]], str.rjust
-            width = max(map(len, [name, *texts]))
-            columns.append([align(text, width) for text in [name, *texts]])
-        facts = [
-            f"{len(shown):,} of {len(self):,} values",
+    def _facts(self) -> list[str | None]:
+        return [
             f"{self.n:,} reports",
             f"{self.rejected:,} rejected",
             f"{self.late:,} late" if self.late else None,
             f"{self.duplicate:,} duplicate" if self.duplicate else None,
             f"epsilon {self.tally.spec.epsilon:g}",
-            f"{100 * self.confidence:g}% intervals",
-            self.postprocessed,
-            "simulation" if self.simulated else None,
         ]
-        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
-        if not len(self):
-            lines = [NOTHING_FOUND]
-        return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
 
     def _caveats(self) -> list[str]:
         """What a reader must know besides the numbers."""

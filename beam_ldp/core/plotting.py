@@ -9,14 +9,14 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from .arrays import Ints
 from .errors import require_integer
-from .estimates import NOTHING_FOUND, Estimates, label
+from .estimates import NOTHING_FOUND, CountTable, label
 
 
 def figure_size(bars: int) -> tuple[float, float]:
     return 8.0, 1.5 + 0.27 * bars
 
 
-def plot_estimates(result: Estimates, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
+def plot_estimates(result: CountTable, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
     """Draws a bar and an interval for each of the largest estimates, and returns the figure."""
     shown = result._ranking()[: require_integer("top", top, 1, 1000)]
     if ax is None:
@@ -54,7 +54,7 @@ def count_along(ax: Axes, unit: str, simulated: bool, ticks: int) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def detached_figure(result: Estimates, top: int, truth: Ints | None) -> Figure:
+def detached_figure(result: CountTable, top: int, truth: Ints | None) -> Figure:
     """The same picture without pyplot, which would pick a display and keep the figure."""
     figure = Figure(figsize=figure_size(min(top, len(result))), layout="constrained")
     return plot_estimates(result, top, figure.subplots(), truth)

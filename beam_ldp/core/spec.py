@@ -41,6 +41,12 @@ def sizing(default: Any) -> Any:
     return dataclasses.field(default=default, compare=False, metadata={"role": "sizing"})
 
 
+def fingerprint_of(document: Mapping[str, Any]) -> str:
+    """8 bytes of SHA-256 over canonical JSON, in hex."""
+    canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mechanism(ABC):
     """A frozen, public description of how devices randomise and how their reports are counted.
@@ -101,10 +107,7 @@ class Mechanism(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """16 hex digits that differ between any two specs whose reports must not be mixed."""
-        canonical = json.dumps(
-            self._identity(), ensure_ascii=False, sort_keys=True, separators=(",", ":")
-        )
-        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+        return fingerprint_of(self._identity())
 
     @property
     def privacy_statement(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,11 @@ REASONS = (
 )
 _LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
 _ACCEPTED = 255
+
+
+class _Fingerprinted(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
 
 
 class Decoded(NamedTuple):
@@ -66,7 +71,10 @@ def report_schema(payload_bytes: int) -> dict[str, Any]:
 
 
 def record_dtype(spec: "Mechanism") -> np.dtype[np.void]:
-    payload = f"V{spec._dtype.itemsize}"
+    return record_around(np.dtype(f"V{spec._dtype.itemsize}"))
+
+
+def record_around(payload: np.dtype[np.void]) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("fingerprint", ">u8"),
@@ -83,7 +91,7 @@ def opaque(rows: Rows) -> Rows:
     return rows.view(f"V{rows.itemsize}")
 
 
-def require_same_spec(spec: "Mechanism", fingerprint: str, what: str) -> None:
+def require_same_spec(spec: _Fingerprinted, fingerprint: str, what: str) -> None:
     if fingerprint != spec.fingerprint:
         raise InputError(
             f"{what} was made under spec {fingerprint}, but this spec is {spec.fingerprint}. "
@@ -107,11 +115,11 @@ def encode_records(spec: "Mechanism", reports: Reports, entropy: Entropy) -> Row
 
 def encode_message(spec: "Mechanism", report: Reports, entropy: Entropy) -> bytes:
     """One report in Avro's single-object encoding."""
-    return _header(spec._dtype.itemsize) + encode_records(spec, report, entropy).tobytes()
+    return header_for(spec._dtype.itemsize) + encode_records(spec, report, entropy).tobytes()
 
 
 def as_messages(spec: "Mechanism", records: Rows) -> list[bytes]:
-    header = _header(spec._dtype.itemsize)
+    header = header_for(spec._dtype.itemsize)
     return [header + record for record in opaque(records).tolist()]
 
 
@@ -119,11 +127,15 @@ def decode_records(spec: "Mechanism", records: Rows, need_time: bool = False) ->
     return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8), need_time)
 
 
-def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
-    messages = list(messages)
+def require_messages(messages: list[bytes]) -> None:
     if not set(map(type, messages)) <= {bytes, bytearray, memoryview}:
         raise InputError("Expected a list of messages, each the bytes that Client.report returns.")
-    header = np.void(_header(spec._dtype.itemsize))
+
+
+def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
+    messages = list(messages)
+    require_messages(messages)
+    header = np.void(header_for(spec._dtype.itemsize))
     layout = np.dtype([("header", header.dtype), ("record", record_dtype(spec))])
     misfits = np.fromiter(map(len, messages), np.int64, len(messages)) != layout.itemsize
     for position in np.flatnonzero(misfits).tolist():
@@ -136,7 +148,7 @@ def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
 
 
 @cache
-def _header(payload_bytes: int) -> bytes:
+def header_for(payload_bytes: int) -> bytes:
     return message_header(report_schema(payload_bytes))
 
 

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..core.entropy import Entropy
+from ..core.sampling import sample_by_user
 from .records import Records
 
 
@@ -16,21 +15,5 @@ def bounded(records: Records, most: int, entropy: Entropy) -> Records:
     """
     records = records.in_order(by_user=True)  # Also makes a seeded run independent of bundling.
     users = records.users.dictionary_encode().indices.to_numpy()
-    # Every record gets an exponential clock, and a user's earliest are kept. Of a row's c records,
-    # the one after j others rings an exponential time of rate c - j later.
-    copies = np.minimum(records.counts, most)
-    rows = np.arange(len(copies)).repeat(copies)
-    firsts = copies.cumsum() - copies
-    uniform = (entropy.uniform("<u8", len(rows)) >> 11).astype(float) + 1
-    clocks = -np.log(uniform / 2**53) / (
-        records.counts[rows] - (np.arange(len(rows)) - firsts[rows])
-    )
-    longer, later = np.flatnonzero(copies > 1), 1
-    while len(longer):
-        clocks[firsts[longer] + later] += clocks[firsts[longer] + later - 1]
-        later += 1
-        longer = longer[copies[longer] > later]
-    rows = rows[np.lexsort((clocks, users[rows]))]
-    ranks = np.arange(len(rows)) - users[rows].searchsorted(users[rows])
-    kept, counts = np.unique(rows[ranks < most], return_counts=True)
+    kept, counts = sample_by_user(users, records.counts, most, entropy)
     return replace(records.take(kept), counts=counts)
