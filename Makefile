@@ -28,6 +28,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.hierarchies .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.devices
+	$(BIN)/python -m benchmarks.aggregator
 	$(MAKE) -C runners install
 	$(BIN)/python -m benchmarks.engines
 

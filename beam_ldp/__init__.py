@@ -38,9 +38,12 @@ from .sketches.rappor import Rappor
 __version__ = "0.1.0"
 
 __all__ = [
+    "Aggregator",
     "AppleCMS",
     "AppleHCMS",
     "BinaryLocalHashing",
+    "Blend",
+    "Blended",
     "BloomFilter",
     "Bulletin",
     "Client",
@@ -53,9 +56,13 @@ __all__ = [
     "EvolvingClient",
     "EvolvingSpec",
     "FastLocalHashing",
+    "FederatedClient",
+    "FederatedSpec",
     "FindHeavyHitters",
     "HadamardMechanism",
     "HadamardResponse",
+    "HeadList",
+    "HeadListQuery",
     "HeavyNodes",
     "HierarchicalHeavyHitters",
     "Hierarchy",
@@ -66,12 +73,14 @@ __all__ = [
     "OptimisedLocalHashing",
     "OptimisedUnaryEncoding",
     "PrefixExtending",
+    "PublishHeadList",
     "Randomise",
     "Rappor",
     "ReadReports",
     "Reports",
     "SequenceFragmentPuzzle",
     "SubsetSelection",
+    "SumRounds",
     "SymmetricUnaryEncoding",
     "Tally",
     "TallyFn",
@@ -81,18 +90,26 @@ __all__ = [
     "Windows",
     "WriteEstimates",
     "WriteReports",
+    "audit",
     "choose",
     "f1",
     "k_mse",
+    "l1",
     "load_spec",
     "mse",
     "ncr",
+    "ndcg",
+    "ndcg_of_ndcgs",
+    "plan",
     "postprocess",
     "precision",
     "recall",
 ]
 
 if TYPE_CHECKING:
+    from .analysis.auditing import audit
+    from .analysis.metrics import l1, ndcg, ndcg_of_ndcgs
+    from .analysis.planning import plan
     from .beam import (
         DecodeReports,
         EstimateFrequencies,
@@ -105,12 +122,34 @@ if TYPE_CHECKING:
         WriteEstimates,
         WriteReports,
     )
+    from .beam.aggregator import Aggregator
+    from .beam.blender import Blend, PublishHeadList
+    from .beam.federated import SumRounds
+    from .blender.head_list import HeadList
+    from .blender.query import HeadListQuery
+    from .blender.result import Blended
     from .core.ledger import Ledger
+    from .federated.client import FederatedClient
+    from .federated.spec import FederatedSpec
     from .hierarchies.hierarchy import Hierarchy
     from .hierarchies.query import HierarchyQuery
     from .hierarchies.result import HeavyNodes
 else:
     _CURATORS = {
+        "Aggregator": ".beam.aggregator",
+        "SumRounds": ".beam.federated",
+        "FederatedClient": ".federated.client",
+        "FederatedSpec": ".federated.spec",
+        "Blend": ".beam.blender",
+        "Blended": ".blender.result",
+        "HeadList": ".blender.head_list",
+        "HeadListQuery": ".blender.query",
+        "PublishHeadList": ".beam.blender",
+        "audit": ".analysis.auditing",
+        "l1": ".analysis.metrics",
+        "ndcg": ".analysis.metrics",
+        "ndcg_of_ndcgs": ".analysis.metrics",
+        "plan": ".analysis.planning",
         "HeavyNodes": ".hierarchies.result",
         "Hierarchy": ".hierarchies.hierarchy",
         "HierarchyQuery": ".hierarchies.query",

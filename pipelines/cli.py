@@ -1,7 +1,6 @@
 """The beam-ldp command. Jobs are imported when they run, so that --help is instant."""
 
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,9 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import options as opt
+from .audit_command import audit
+from .blend_command import blend
 from .console import counted, show_results
 from .evolve_command import evolve
+from .federate_command import federate
 from .hhh_command import hhh
+from .plan_command import plan
+from .secure_sum_command import secure_sum
 
 if TYPE_CHECKING:
     from beam_ldp import Mechanism
@@ -27,7 +31,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_BEAM_COMMANDS = ("demo", "estimate", "discover", "stream", "hhh")
+_BEAM_COMMANDS = (
+    "demo",
+    "estimate",
+    "discover",
+    "stream",
+    "hhh",
+    "federate",
+    "secure-sum",
+    "blend",
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -79,11 +92,12 @@ def spec(
     seed: opt.HashSeed = None,
 ) -> None:
     """Write the public spec that devices and analysts share."""
+    from .overwriting import refuse_overwriting
     from .spec import Recipe, describe, read_domain
     from .tables import Table
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
-    _refuse_overwriting(output, domain)
+    refuse_overwriting(output, domain)
     table = (
         Table(domain, column, count_column, encoding=encoding, counts_users=False)
         if domain
@@ -109,11 +123,12 @@ def randomise(
     """Play a table's users as devices, and write their reports as Avro."""
     from beam_ldp import load_spec
 
+    from .overwriting import refuse_overwriting
     from .randomise import write_reports
     from .tables import Table, read_population
 
     loaded = load_spec(spec_path)
-    _refuse_overwriting(output, spec_path, table)
+    refuse_overwriting(output, spec_path, table)
     source = Table(table, column, count_column, time_column, encoding, time_format)
     population = read_population(source, loaded.time_resolution)
     write_reports(loaded, population, output, seed)
@@ -313,6 +328,11 @@ def import_rappor(
 
 app.command()(hhh)
 app.command()(evolve)
+app.command()(federate)
+app.add_typer(secure_sum, name="secure-sum")
+app.command()(blend)
+app.command()(plan)
+app.command()(audit)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -364,12 +384,3 @@ def _answer(
         tallies = tally_places(spec, inputs, draft, Engine(runner, for_beam), share, grouping)
         text = publish_groups(draft, spec, tallies, grouping, question)
     show_results(text, output)
-
-
-def _refuse_overwriting(output: str, *patterns: str | None) -> None:
-    from beam_ldp import InputError
-    from beam_ldp.core.files import match_local
-
-    sources = [path for pattern in patterns if pattern for path in match_local(pattern).values()]
-    if os.path.exists(output) and any(os.path.samefile(output, source) for source in sources):
-        raise InputError(f"{output} is also an input. Give the output another name.")

@@ -18,6 +18,9 @@ EXPORTED = """
     Bulletin EvolvingClient EvolvingSpec TrackStatistic
     HeavyNodes HierarchicalHeavyHitters Hierarchy HierarchyQuery Ledger
     SequenceFragmentPuzzle TreeHistogram
+    Aggregator FederatedClient FederatedSpec SumRounds
+    Blend Blended HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
+    audit plan
 """
 
 

@@ -1,0 +1,152 @@
+"""One of the secure sum's two aggregators, as two pipelines of its own."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.transforms.window import IntervalWindow
+
+from ..core import wire
+from ..core.entropy import require_seed
+from ..core.files import PathLike, anchored, write_atomically
+from ..core.ledger import Ledger
+from ..federated import receipts
+from ..federated.client import require_spec
+from ..federated.count_sketch import require_round
+from ..federated.keys import create_keys
+from ..federated.round_sum import RoundSum, load_sum
+from ..federated.share_files import write_messages
+from ..federated.spec import FederatedSpec
+from .aggregator_home import Home
+from .federated import TableFn, in_rounds, publish
+from .read import SPLIT_BYTES, split_file
+from .release import Release, journal_entry
+from .storage import absolute, match_files
+
+_TAKEN_OUT_AT_ONCE = 2**12
+
+
+class Aggregator:
+    """Sums one share of every client's table, and adds its own noise. Two parties each run one.
+
+    In each round both `receive` their shares, swap id lists, and `answer`. A job graph holds the
+    home's path and never the key: each worker reads that itself.
+
+    Args:
+        spec: the published spec, which must name this aggregator's public key.
+        home: the folder that `Aggregator.create` made, on a local disk or NFS that every worker
+            sees. It holds the secret key and every answer. Never restore an old copy of it, which
+            would answer a round again.
+    """
+
+    def __init__(self, spec: FederatedSpec, home: PathLike) -> None:
+        self._home = Home.of(require_spec(spec), anchored(home))
+
+    @staticmethod
+    def create(home: PathLike) -> str:
+        """Makes a new home with a key pair, and gives the public key for the spec."""
+        return create_keys(anchored(home))
+
+    @property
+    def role(self) -> str:
+        """`leader` or `helper`."""
+        return self._home.role
+
+    def store(self, messages: Iterable[bytes], path: PathLike) -> int:
+        """Writes devices' messages as a file for `receive`. Gives how many had another shape."""
+        with write_atomically(path) as file:
+            return write_messages(file, self._home.spec, self.role, messages)
+
+    def receive(
+        self, files: PathLike | Iterable[PathLike], *, round: int, id_list: PathLike
+    ) -> beam.PTransform:
+        """Opens and sums a round's shares, and writes the ids that it can use, for both parties.
+
+        It spends no privacy, and may be run again with more files. Keep them until the answer.
+        """
+        patterns = [files] if isinstance(files, str | os.PathLike) else files
+        paths = list(map(absolute, match_files(patterns)))
+        return _Receive(self._home, paths, require_round(round), str(anchored(id_list)))
+
+    def answer(
+        self, id_lists: Iterable[PathLike], *, ledger: Ledger | None = None, seed: int | None = None
+    ) -> beam.PTransform:
+        """Gives this party's noisy sum of the reports that are in both id lists.
+
+        A round is answered once: any later request gets the stored answer. The first answer under
+        a spec charges the ledger, for all its rounds.
+        """
+        lists = receipts.read_lists(self._home.spec, id_lists)
+        return _Answer(self._home, lists, ledger, None if seed is None else require_seed(seed))
+
+
+class _Receive(beam.PTransform):
+    def __init__(self, home: Home, paths: list[str], round: int, id_list: str) -> None:
+        super().__init__(f"Receive round {round} as {home.role}")
+        self._home, self._paths, self._round, self._id_list = home, paths, round, id_list
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        home, round = self._home, self._round
+        files = list(zip(enumerate(self._paths), home.checked_sizes(self._paths), strict=True))
+        both = beam.combiners.TupleCombineFn(TableFn(), beam.combiners.ToListCombineFn())
+        return (
+            begin
+            | "Files" >> beam.Create(files, reshuffle=False)
+            | "Split" >> beam.FlatMap(split_file, 8 * SPLIT_BYTES)
+            | "Spread" >> beam.Reshuffle()
+            | "Open" >> beam.Map(home.open_range, round)
+            | "Sum" >> beam.CombineGlobally(both).without_defaults()
+            | "List" >> beam.Map(home.keep_receipt, self._paths, self._id_list)
+        )
+
+
+class _Answer(beam.PTransform):
+    def __init__(
+        self, home: Home, lists: dict[str, receipts.IdList], ledger: Ledger | None, seed: int | None
+    ) -> None:
+        self._round = lists[home.role].round
+        super().__init__(f"Answer round {self._round} as {home.role}")
+        self._home, self._lists, self._ledger, self._seed = home, lists, ledger, seed
+        self._stored = journal_entry(home.journal, IntervalWindow(self._round, self._round + 1))
+
+    @property
+    def is_repeat(self) -> bool:
+        return self._stored.exists()
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        home, spec, round = self._home, self._home.spec, self._round
+        if self.is_repeat:
+            return begin | "Stored" >> beam.Create([str(self._stored)]) | beam.Map(load_sum)
+        batch = receipts.agree(spec, self._lists)
+        path, receipt = home.receipt_for(self._lists[home.role])
+        entries = receipt.judged(batch)
+        home.list_rejected(round, receipt.files, entries)
+        extra = receipts.surplus(entries)
+        parts = np.split(extra, range(_TAKEN_OUT_AT_ONCE, len(extra), _TAKEN_OUT_AT_ONCE))
+        summed = begin | "Receipt" >> beam.Create([str(path)]) | beam.Map(home.open_receipt, round)
+        taken_out = (
+            begin
+            | "Not in the batch" >> beam.Create(parts)
+            | "Take out" >> beam.Map(home.take_out, round, receipt.files)
+        )
+        tables = in_rounds((summed, taken_out) | beam.Flatten())
+        release = Release(
+            tables, spec._loss, spec._purpose, home.journal, self._ledger, resume=True
+        )
+        accepted = entries["verdict"] == receipts.ACCEPTED
+        facts: dict[str, Any] = {
+            "source": home.role,
+            "simulated": bool((entries["flags"][accepted] & wire.SIMULATED).any()),
+            "left_out": receipts.left_out(entries),
+            "_batch": receipts.digest(batch),
+            "_accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",
+        }
+        answers = publish(release, tables, spec, self._seed, **facts)
+        return answers | "Tidy" >> beam.Map(_after_answering, home)
+
+
+def _after_answering(answer: RoundSum, home: Home) -> RoundSum:
+    home.forget_receipts(answer.round)
+    return answer

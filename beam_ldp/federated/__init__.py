@@ -1,0 +1,1 @@
+"""Federated sketches: many rounds, a secure sum and Gaussian noise."""

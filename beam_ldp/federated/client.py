@@ -1,0 +1,86 @@
+"""The device's side of the secure sum. Imports neither Beam nor numba."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.entropy import Entropy
+from ..core.errors import InputError, counted
+from ..core.files import PathLike, anchored, create_once
+from ..core.values import is_array
+from . import documents
+from .count_sketch import keys_of, require_round
+from .shares import ROLES, Clients, message_header, split
+from .spec import FederatedSpec
+
+_KIND = "federated client state"
+
+
+class FederatedClient:
+    """Turns a device's items into two messages, neither of which says anything alone.
+
+    Args:
+        spec: the published spec, with both aggregators' keys.
+        state: a folder that the device keeps for the life of the spec. It records the rounds that
+            the device has joined, which the guarantee bounds, and the sealed messages.
+    """
+
+    def __init__(self, spec: FederatedSpec, state: PathLike) -> None:
+        require_spec(spec)._require_secure()
+        self._spec, self._state = spec, anchored(state)
+
+    def report(self, items: Any, *, round: int, seed: int | None = None) -> tuple[bytes, bytes]:
+        """(the leader's message, the helper's). Their lengths do not depend on the items.
+
+        A second call for a round gives the first call's bytes, so a retry never counts twice.
+
+        Args:
+            items: text or a number; or a list of them, which may be empty.
+            round: the round's number.
+            seed: makes the shares repeatable, and marks them as a simulation.
+        """
+        spec, round = self._spec, require_round(round)
+        keys = keys_of(
+            spec, items if is_array(items) or isinstance(items, list | tuple) else [items]
+        )
+        if len(keys) > spec.items_per_client:
+            raise InputError(
+                f"This spec allows {counted(spec.items_per_client, 'item')} in a report. Choose "
+                "that many, or use a spec with a larger items_per_client."
+            )
+        for turn in range(spec.rounds_per_client):
+            path = self._state / f"{spec.fingerprint}-{turn}.json"
+            if not path.exists():
+                create_once(
+                    path, self._sealed(Clients(keys, np.array([0, len(keys)])), round, seed)
+                )
+            joined, messages = documents.load(path, _KIND, _parse)
+            if joined == round:
+                return messages
+        raise InputError(
+            f"This device has joined {counted(spec.rounds_per_client, 'round')}, all that the "
+            "spec's guarantee allows. Sit this round out."
+        )
+
+    def _sealed(self, clients: Clients, round: int, seed: int | None) -> bytes:
+        (records,) = split(self._spec, clients, round, Entropy(seed, f"shares {round}"))
+        messages = {
+            role: documents.as_base64(message_header(self._spec, role) + record)
+            for role, (record,) in zip(ROLES, records, strict=True)
+        }
+        return documents.dump(_KIND, round=round, **messages)
+
+
+def require_spec(spec: Any) -> FederatedSpec:
+    if not isinstance(spec, FederatedSpec):
+        raise InputError(
+            f"Expected a FederatedSpec, not a {type(spec).__name__}. Use FederatedSpec.load."
+        )
+    return spec
+
+
+def _parse(round: int, leader: str, helper: str) -> tuple[int, tuple[bytes, bytes]]:
+    return require_round(round), (
+        documents.from_base64(leader).tobytes(),
+        documents.from_base64(helper).tobytes(),
+    )

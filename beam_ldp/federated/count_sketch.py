@@ -1,0 +1,115 @@
+"""CountSketch modulo 2**32, which is also CountSketch modulo any smaller power of two."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Cells, Ints
+from ..core.errors import InputError, require_integer
+from ..core.hashing import Words, hash_strings, splitmix64
+from ..core.values import distinct_strings
+
+if TYPE_CHECKING:
+    from .spec import FederatedSpec
+
+MAX_ROWS = 63
+MAX_ROUND = 2**32 - 1
+
+Residues = NDArray[np.uint32]
+
+_KEYS_AT_ONCE = 2**13
+
+
+@dataclass
+class Table:
+    """One round's wrapping sum, or one aggregator's share of it. Exact, so never published."""
+
+    fingerprint: str
+    round: int
+    cells: Residues
+    clients: int = 0
+
+    @classmethod
+    def empty(cls, spec: "FederatedSpec", round: int) -> "Table":
+        return cls(spec.fingerprint, round, np.zeros(spec._cell_count, np.uint32))
+
+    def merge(self, other: "Table") -> None:
+        """The spec and the round fix the hashes, and a sum under two sets of them is garbage."""
+        if (self.fingerprint, self.round) != (other.fingerprint, other.round):
+            raise InputError(
+                f"The table of round {other.round} under spec {other.fingerprint} cannot be added "
+                f"to that of round {self.round} under spec {self.fingerprint}. Keep them apart."
+            )
+        self.cells += other.cells
+        self.clients += other.clients
+
+
+def require_round(round: Any) -> int:
+    return require_integer("round", round, 0, MAX_ROUND)
+
+
+def keys_of(spec: "FederatedSpec", values: Iterable[Any]) -> Words:
+    strings, codes = distinct_strings(values)
+    return hash_strings(strings, spec.hash_seed)[codes]
+
+
+def places(spec: "FederatedSpec", keys: Words, round: int) -> Ints:
+    """Each key's cell in each row, as an array of (keys, rows)."""
+    words = _words(spec, keys, 2 * round * (spec.sketch == "fresh"))
+    return (((words >> 32) * spec.width) >> 32).astype(np.intp) + spec.width * np.arange(spec.rows)
+
+
+def signs(spec: "FederatedSpec", keys: Words, round: int) -> Cells:
+    words = _words(spec, keys, 2 * round * (spec.sketch != "shared") + 1)
+    return 1 - 2 * (words >> 63).astype(np.int64)
+
+
+def sketch(spec: "FederatedSpec", keys: Words, counts: Ints, round: int, clients: int) -> Table:
+    """The table of a round in which counts[i] items have keys[i]."""
+    total = np.zeros(spec._cell_count, np.int64)
+    for part in _parts(len(keys)):
+        signed = signs(spec, keys[part], round) * counts[part, None]
+        np.add.at(total, places(spec, keys[part], round).ravel(), signed.ravel())
+    return Table(spec.fingerprint, round, total.astype(np.uint32), clients)
+
+
+def as_signed(spec: "FederatedSpec", cells: Residues) -> Cells:
+    spare = 32 - spec.bits
+    return ((cells << spare).view(np.int32) >> spare).astype(np.int64)
+
+
+def decode(spec: "FederatedSpec", sums: Mapping[int, Cells], keys: Words) -> Cells:
+    """Each key's count over all the rounds.
+
+    With one set of buckets, a row's readings are summed before the median, so that fresh signs
+    can cancel collisions. With fresh buckets, a collision lasts one round, and is voted out there.
+    """
+    estimates = np.empty(len(keys), np.int64)
+    for part in _parts(len(keys)):
+        some = keys[part]
+        if spec.sketch == "fresh":
+            estimates[part] = sum(
+                _median(signs(spec, some, round) * cells[places(spec, some, round)])
+                for round, cells in sums.items()
+            )
+        else:
+            at = places(spec, some, 0)
+            estimates[part] = _median(
+                sum(signs(spec, some, round) * cells[at] for round, cells in sums.items())
+            )
+    return estimates
+
+
+def _words(spec: "FederatedSpec", keys: Words, stream: int) -> Words:
+    return splitmix64(keys[:, None], (MAX_ROWS + 1) * stream + np.arange(spec.rows))
+
+
+def _median(readings: Any) -> Cells:
+    return np.sort(readings, axis=1)[:, readings.shape[1] // 2]
+
+
+def _parts(count: int) -> Iterable[slice]:
+    return (slice(start, start + _KEYS_AT_ONCE) for start in range(0, count, _KEYS_AT_ONCE))

@@ -1,0 +1,53 @@
+"""The JSON files that the roles keep and exchange. Each names its kind, and has a checksum."""
+
+import base64
+import json
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..core.errors import InputError
+from ..core.files import PathLike, open_to_read
+from ..core.spec import fingerprint_of
+
+Parsed = TypeVar("Parsed")
+
+_FORMAT_VERSION = 1
+_MAX_BYTES = 2**30
+
+
+def dump(kind: str, **fields: Any) -> bytes:
+    document = {"format": f"beam-ldp {kind}", "format_version": _FORMAT_VERSION, **fields}
+    return json.dumps(document | {"checksum": fingerprint_of(document)}, indent=2).encode() + b"\n"
+
+
+def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
+    """`parse` takes the fields by name, and raises on any that is malformed."""
+    with open_to_read(path) as file:
+        try:
+            fits = os.fstat(file.fileno()).st_size <= _MAX_BYTES
+            document = json.load(file) if fits else None
+        except (ValueError, RecursionError):
+            document = None
+    if not isinstance(document, dict) or document.get("format") != f"beam-ldp {kind}":
+        raise InputError(f"{path} is not a whole {kind} file. Check the path, or copy it again.")
+    if document.get("format_version") != _FORMAT_VERSION:
+        raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
+    try:
+        if document.pop("checksum") != fingerprint_of(document):
+            raise ValueError
+        del document["format"], document["format_version"]
+        return parse(**document)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{path} is damaged or was edited. Copy or make it again.") from None
+
+
+def as_base64(data: bytes | NDArray[Any]) -> str:
+    return base64.b64encode(data if isinstance(data, bytes) else data.tobytes()).decode()
+
+
+def from_base64(text: str, dtype: DTypeLike = np.uint8) -> NDArray[Any]:
+    return np.frombuffer(base64.b64decode(text, validate=True), dtype)

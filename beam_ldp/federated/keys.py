@@ -1,0 +1,85 @@
+"""Aggregators' keys, and HPKE (RFC 9180) with X25519, HKDF-SHA256 and AES-256-GCM."""
+
+from pathlib import Path
+from typing import Any
+
+from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hpke, serialization
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+
+from ..core.errors import InputError
+from ..core.files import PathLike, create_once, open_to_read
+
+SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
+SEALING_BYTES = 32 + 16  # The sender's one-time key, and the tag.
+SECRET_FILE, PUBLIC_FILE = "secret.pem", "public.key"
+
+_MAX_KEY_FILE_BYTES = 2**12
+
+
+def create_keys(home: Path) -> str:
+    """Makes a key pair in a folder that has none, and gives the public key in hex."""
+    secret = X25519PrivateKey.generate()
+    pem = secret.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    if not create_once(home / SECRET_FILE, pem):
+        raise InputError(f"{home} already has a key, which is never replaced. Name a new folder.")
+    public = secret.public_key().public_bytes_raw().hex()
+    create_once(home / PUBLIC_FILE, f"{public}\n".encode())
+    return public
+
+
+def read_public_key(path: PathLike) -> str:
+    return _checked(_read(path).decode("utf-8-sig", errors="replace"), str(path))
+
+
+def read_secret_key(home: Path) -> X25519PrivateKey:
+    """Call this on the worker, and keep the key in a local: an attribute would enter the graph."""
+    path, pem = home / SECRET_FILE, _read(home / SECRET_FILE)
+    try:
+        secret = serialization.load_pem_private_key(pem, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        secret = None
+    if not isinstance(secret, X25519PrivateKey) or (
+        secret.public_key().public_bytes_raw().hex() != read_public_key(home / PUBLIC_FILE)
+    ):
+        raise InputError(f"{path} is damaged, or does not match {PUBLIC_FILE}. Restore it.")
+    return secret
+
+
+def require_public_keys(leader: Any, helper: Any) -> tuple[str, str] | tuple[None, None]:
+    if leader is None and helper is None:
+        return None, None
+    pair = _checked(leader, "leader_key"), _checked(helper, "helper_key")
+    if pair[0] == pair[1]:
+        raise InputError("One key for both aggregators would open both shares. Give each its own.")
+    return pair
+
+
+def public_key(text: str) -> X25519PublicKey:
+    return X25519PublicKey.from_public_bytes(bytes.fromhex(text))
+
+
+def unseal(sealed: Any, secret: X25519PrivateKey, context: bytes) -> bytes | None:
+    """None unless it was sealed, unchanged, for this key and this context."""
+    try:
+        return SUITE.decrypt(sealed, secret, context)
+    except (InvalidTag, ValueError):
+        return None
+
+
+def _checked(text: Any, name: str) -> str:
+    try:
+        key = public_key(text.strip())
+        X25519PrivateKey.generate().exchange(key)  # Refuses the points that give no secret.
+    except (ValueError, TypeError, AttributeError):
+        raise InputError(
+            f"{name} is not a public key. Use the 64 hex digits of an aggregator's {PUBLIC_FILE}."
+        ) from None
+    return key.public_bytes_raw().hex()
+
+
+def _read(path: PathLike) -> bytes:
+    with open_to_read(path) as file:
+        return file.read(_MAX_KEY_FILE_BYTES)

@@ -1,0 +1,138 @@
+"""Counts over all rounds, with intervals measured on keys that nobody holds."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Cells, Floats
+from ..core.errors import counted
+from ..core.estimates import SIMULATION_NOTICE, CountTable, require_confidence
+from ..core.files import PathLike
+from ..core.hashing import splitmix64
+from ..core.values import listed_candidates
+from . import sizing
+from .count_sketch import decode, keys_of
+from .round_sum import CURATOR, RoundSum, gather, opened
+from .spec import BITS, FederatedSpec
+
+# Their 95th percentile is then right to about 0.1 of a percentage point.
+_DECOYS = 2**15
+_MOST_DECOYS = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FederatedEstimates(CountTable):
+    """How often each candidate was held, over all the rounds. All of it may be published.
+
+    Attributes:
+        value: the candidates, in order.
+        estimate: their counts. Errors are symmetric, so a count may be negative.
+        std_error, low, high: from the errors of decoys, keys that no client holds. An interval is
+            for one value that was chosen beforehand.
+        privacy_statement: the guarantee, its unit and whom it trusts.
+    """
+
+    value: NDArray[Any]
+    estimate: Floats
+    std_error: Floats
+    low: Floats
+    high: Floats
+    confidence: float
+    privacy_statement: str
+    _spec: FederatedSpec
+    _rounds: list[list[RoundSum]]
+    # That of as many decoys as there are candidates.
+    _largest_error: int
+    _notes: tuple[str, ...] = ()
+
+    @classmethod
+    def _of(
+        cls,
+        spec: FederatedSpec,
+        sums: Iterable[RoundSum | PathLike],
+        candidates: Iterable[Any],
+        confidence: float,
+    ) -> "FederatedEstimates":
+        confidence, listed = require_confidence(confidence), listed_candidates(candidates)
+        rounds = gather(spec, sums)
+        tables = {parts[0].round: opened(spec, parts) for parts in rounds}
+        estimate = decode(spec, tables, keys_of(spec, listed)).astype(float)
+        # A decoy is a 64-bit key and no text, so a client holds it only by a 2**-64 chance.
+        decoys = int(np.clip(100 / (1 - confidence), _DECOYS, _MOST_DECOYS))
+        errors = decode(spec, tables, splitmix64(spec.hash_seed, np.arange(decoys)))
+        margin = _margin(np.abs(errors), confidence)
+        parts = [part for parts in rounds for part in parts]
+        sentences = [
+            SIMULATION_NOTICE * any(part.simulated for part in parts),
+            spec._statement(spec._loss, all(part.source != CURATOR for part in parts)),
+            *dict.fromkeys(part._accounting for part in parts),
+        ]
+        return cls(
+            np.array(listed, object),
+            estimate,
+            np.full(len(listed), np.sqrt(np.mean(errors.astype(float) ** 2))),
+            estimate - margin,
+            estimate + margin,
+            confidence,
+            " ".join(filter(None, sentences)),
+            spec,
+            rounds,
+            int(np.abs(errors[: len(listed)]).max()),
+        )
+
+    @property
+    def n(self) -> int:
+        """The number of clients, summed over the rounds."""
+        return sum(parts[0].clients for parts in self._rounds)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many shares the two aggregators left out, by reason."""
+        return dict(sum((Counter(part.left_out) for part in self._parts), Counter()))
+
+    @property
+    def simulated(self) -> bool:
+        return any(part.simulated for part in self._parts)
+
+    def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedSpec:
+        """Takes this as a pilot, and gives its spec with the shape that a target needs.
+
+        The new spec has the pilot's whole budget, so a client that joins both spends it twice.
+
+        Args:
+            target_error: the largest error allowed for any candidate, as a share of the clients.
+            clients, rounds: of the collection to come; `clients` is the sum over its rounds.
+        """
+        target = sizing.Target(self._spec, target_error, clients, rounds, len(self))
+        width = target.width(self.estimate / max(self.n, 1))
+        # One round may have all the clients, unless no modulus would hold them.
+        return target.spec(width, max_clients=min(clients, self._spec._capacity(BITS[-1]) // 2))
+
+    @property
+    def _parts(self) -> list[RoundSum]:
+        return [part for parts in self._rounds for part in parts]
+
+    def _facts(self) -> list[str | None]:
+        return [
+            f"{counted(self.n, 'client')} in {counted(len(self._rounds), 'round')}",
+            f"{self._spec.sketch} sketch of {self._spec.rows} x {self._spec.width:,}",
+        ]
+
+    def _caveats(self) -> list[str]:
+        return [*filter(None, [described(self.left_out)]), *self._notes]
+
+
+def described(left_out: dict[str, int]) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+    return reasons and f"Shares left out: {reasons}."
+
+
+def _margin(errors: Cells, confidence: float) -> int:
+    """Errors are whole numbers and tie, so take the margin whose level is nearest, if near."""
+    margin = int(np.quantile(errors, confidence, method="inverted_cdf"))
+    over, under = np.mean(errors <= margin) - confidence, confidence - np.mean(errors < margin)
+    return margin - bool(under < min(over, (1 - confidence) / 8))

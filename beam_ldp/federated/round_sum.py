@@ -1,0 +1,164 @@
+"""One round's noisy table, or one aggregator's noisy share of it: what may be published."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.arrays import Cells
+from ..core.errors import InputError, require_integer, require_one_of
+from ..core.files import PathLike, write_atomically
+from ..core.limits import MAX_USERS_PER_TABLE
+from ..core.noise import Noise
+from ..core.wire import require_same_spec
+from . import documents
+from .count_sketch import Residues, Table, as_signed, require_round
+from .shares import ROLES
+
+if TYPE_CHECKING:
+    from .spec import FederatedSpec
+
+CURATOR = "curator"
+
+_KIND = "round sums"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RoundSum:
+    """A noisy sum for `FederatedSpec.estimate`.
+
+    Attributes:
+        round: the round's number.
+        source: `curator` for a whole sum; `leader` or `helper` for a share.
+        clients: how many clients are in it.
+        left_out: how many of an aggregator's shares are not in it, by reason.
+        simulated: whether the noise or any share came from a seed.
+    """
+
+    round: int
+    source: str
+    clients: int
+    simulated: bool
+    _fingerprint: str
+    _cells: Residues
+    _accounting: str
+    # A digest of the ids in a share. With one unmatched report, two shares add up to garbage.
+    _batch: str = ""
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def _drawn(
+        cls,
+        spec: "FederatedSpec",
+        table: Table,
+        seed: int | None,
+        source: str = CURATOR,
+        simulated: bool = False,
+        **facts: Any,
+    ) -> "RoundSum":
+        """Only the release step may call this: every call spends privacy."""
+        spec._require_room(table.clients, f"Round {table.round}")
+        noise = Noise(seed, f"{source} {spec.hash_seed} {table.round}")
+        cells = table.cells + noise.gaussian(spec.sigma, len(table.cells)).astype(np.uint32)
+        # The bits above the modulus have no noise or mask that hides them.
+        cells &= np.uint32(2**spec.bits - 1)
+        seeded = simulated or seed is not None
+        return cls(table.round, source, table.clients, seeded, spec.fingerprint, cells, **facts)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a file that `FederatedSpec.estimate` and `beam-ldp secure-sum collect` read."""
+        with write_atomically(path) as file:
+            file.write(self._to_json())
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __repr__(self) -> str:
+        return f"<The {self.source}'s noisy sum of round {self.round}: {self.clients:,} clients>"
+
+    def _to_json(self) -> bytes:
+        return dump_sums([self])
+
+
+def dump_sums(sums: Iterable[RoundSum]) -> bytes:
+    stored = [
+        {name.lstrip("_"): value for name, value in vars(one).items()}
+        | {"cells": documents.as_base64(one._cells.astype("<u4"))}
+        for one in sums
+    ]
+    return documents.dump(_KIND, sums=stored)
+
+
+def load_sums(path: PathLike) -> list[RoundSum]:
+    return documents.load(path, _KIND, lambda sums: [_parse(**stored) for stored in sums])
+
+
+def load_sum(path: PathLike) -> RoundSum:
+    return documents.load(path, _KIND, lambda sums: _parse(**sums[0]))
+
+
+def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
+    """Each round's whole sum or its two shares, in order. A repeated one counts once."""
+    if isinstance(given, RoundSum | str | os.PathLike):
+        given = [given]
+    rounds: defaultdict[int, dict[str, RoundSum]] = defaultdict(dict)
+    for entry in given:
+        name = "A sum" if isinstance(entry, RoundSum) else os.fspath(entry)
+        for one in [entry] if isinstance(entry, RoundSum) else load_sums(entry):
+            require_same_spec(spec, one._fingerprint, name)
+            if len(one) != spec._cell_count:
+                raise InputError(f"{name} lacks the spec's shape. Ask for it again.")
+            if not np.array_equal(rounds[one.round].setdefault(one.source, one)._cells, one._cells):
+                raise InputError(
+                    f"{name} is a second draw of the {one.source}'s round {one.round}. Pass only "
+                    "one: together they are not as private as the spec says."
+                )
+    if not rounds:
+        raise InputError("There are no sums. Pass at least one round's.")
+    return [_complete(round, rounds[round]) for round in sorted(rounds)]
+
+
+def opened(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> Cells:
+    return as_signed(spec, np.sum([part._cells for part in parts], axis=0, dtype=np.uint32))
+
+
+def _complete(round: int, parts: dict[str, RoundSum]) -> list[RoundSum]:
+    if set(parts) not in ({CURATOR}, set(ROLES)):
+        raise InputError(
+            f"Round {round} has only the sum of the {' and the '.join(parts)}. Pass one answer "
+            "from the leader and one from the helper."
+        )
+    if len({(part.clients, part._batch) for part in parts.values()}) > 1:
+        raise InputError(
+            f"In round {round}, the aggregators summed different reports "
+            f"({' and '.join(f'{part.clients:,}' for part in parts.values())}), so their shares "
+            "do not add up. Leave that round out, and give both the same two id lists in future."
+        )
+    return [parts[source] for source in sorted(parts, reverse=True)]
+
+
+def _parse(
+    round: int,
+    source: str,
+    clients: int,
+    simulated: bool,
+    fingerprint: str,
+    cells: str,
+    accounting: str,
+    batch: str,
+    left_out: dict[str, int],
+) -> RoundSum:
+    return RoundSum(
+        require_round(round),
+        require_one_of("source", source, (CURATOR, *ROLES)),
+        require_integer("clients", clients, 0, MAX_USERS_PER_TABLE),
+        bool(simulated),
+        str(fingerprint),
+        documents.from_base64(cells, "<u4"),
+        str(accounting),
+        str(batch),
+        {why: require_integer(why, n, 0, MAX_USERS_PER_TABLE) for why, n in left_out.items()},
+    )

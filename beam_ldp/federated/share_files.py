@@ -1,0 +1,79 @@
+"""Avro files of one aggregator's shares. They have the schema of ordinary reports."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import IO
+
+import numpy as np
+
+from ..core import wire
+from ..core.avro import BlockReader, BlockWriter
+from ..core.entropy import Entropy
+from ..core.errors import InputError
+from ..core.report_files import whole_records
+from .shares import ROLES, Clients, message_header, payload_bytes, record_bytes, split
+from .spec import FederatedSpec
+
+# The offset of a record's block, its position there, and its bytes.
+Share = tuple[int, int, memoryview]
+
+_BLOCK_BYTES = 2**20
+
+
+def write_shares(
+    files: Iterable[IO[bytes]], spec: FederatedSpec, clients: Clients, round: int, entropy: Entropy
+) -> Iterator[int]:
+    """Plays clients into the leader's and the helper's file. Gives each block's size as it goes."""
+    writers = [_writer(file, spec, role) for file, role in zip(files, ROLES, strict=True)]
+    for blocks in split(spec, clients, round, entropy):
+        for writer, records in zip(writers, blocks, strict=True):
+            writer.write(len(records), b"".join(records))
+        yield len(blocks[0])
+
+
+def write_messages(
+    file: IO[bytes], spec: FederatedSpec, role: str, messages: Iterable[bytes]
+) -> int:
+    writer, header = _writer(file, spec, role), message_header(spec, role)
+    size = len(header) + record_bytes(spec, role)
+    messages, misfits = iter(messages), 0
+    while some := list(islice(messages, max(1, _BLOCK_BYTES // size))):
+        wire.require_messages(some)
+        fit = [
+            one[len(header) :] for one in some if len(one) == size and one[: len(header)] == header
+        ]
+        writer.write(len(fit), b"".join(fit))
+        misfits += len(some) - len(fit)
+    return misfits
+
+
+def require_shares_for(spec: FederatedSpec, role: str, reader: BlockReader) -> int:
+    """Refuses a file that is wholly of another shape or spec. Gives the size of a record."""
+    if not reader.has_schema(wire.report_schema(payload_bytes(spec, role))):
+        raise InputError(
+            f"{reader.name} does not hold the {role}'s shares under spec {spec.fingerprint}. Pass "
+            f"the files that devices sent to the {role}, and the spec that they used."
+        )
+    foreign = spec.fingerprint
+    for _, _, record in read_shares(spec, role, reader):
+        foreign = record[:8].hex()
+        if foreign == spec.fingerprint:
+            break
+    wire.require_same_spec(spec, foreign, reader.name)
+    return record_bytes(spec, role)
+
+
+def read_shares(
+    spec: FederatedSpec, role: str, reader: BlockReader, start: int = 0, stop: int | None = None
+) -> Iterator[Share]:
+    """The records of the blocks that begin in a byte range."""
+    size = record_bytes(spec, role)
+    for block in whole_records(reader, reader.blocks(start, stop), size):
+        data = memoryview(block.data)
+        for number in range(block.records):
+            yield block.offset, number, data[number * size : (number + 1) * size]
+
+
+def _writer(file: IO[bytes], spec: FederatedSpec, role: str) -> BlockWriter:
+    sync = Entropy().uniform(np.uint8, 16).tobytes()
+    return BlockWriter(file, wire.report_schema(payload_bytes(spec, role)), sync)

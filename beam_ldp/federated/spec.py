@@ -1,0 +1,229 @@
+"""The public description of a federated collection, and its privacy argument."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import InitVar, asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..core.budget import Loss
+from ..core.errors import InputError, counted, require_integer, require_one_of
+from ..core.files import PathLike, write_atomically
+from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
+from ..core.limits import (
+    MAX_CONTRIBUTIONS,
+    MAX_SHARES_PER_ROUND,
+    MAX_SKETCH_CELLS,
+    MAX_USERS_PER_TABLE,
+)
+from ..core.noise import gaussian_multiplier
+from ..core.spec import BEST, fingerprint_of
+from . import documents
+from .count_sketch import MAX_ROWS
+from .keys import require_public_keys
+from .shares import upload_bytes
+
+if TYPE_CHECKING:
+    from .result import FederatedEstimates
+    from .round_sum import RoundSum
+
+SKETCHES = ("hybrid", "shared", "fresh")
+NEIGHBOURS = ("replace", "add-remove")
+BITS = (8, 16, 24, 32)
+
+_KIND = "federated spec"
+# Noise passes this many deviations in about one cell of 10**15.
+_NOISE_REACH = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class FederatedSpec:
+    """A CountSketch for each round, summed over clients and released with Gaussian noise.
+
+    After Wu, Zhu, Kairouz and Braverman (2023).
+
+    Guarantee: central (epsilon, delta)-DP for all the rounds' noisy sums together.
+    Unit: one client, with up to m items in each of up to R rounds. That it took part is public.
+    Trusts: whoever runs `SumRounds`; or, in the secure sum, either one of two aggregators.
+
+    Argument: a client moves each of the L rows by at most m in L1 norm, and so in L2 norm. To
+    remove its items moves a round's table by at most m sqrt(L), and to replace them by twice that:
+    two items can share a bucket with opposite signs. Over R rounds that is a distance D of
+    sqrt(R) times as much. Discrete Gaussian noise in every cell then has Renyi divergence at most
+    a D**2 / (2 sigma**2) at each order a (Canonne, Kamath and Steinke 2020), from which sigma is
+    calibrated. Reducing modulo 2**bits is post-processing. Each aggregator adds all of that
+    noise, so the guarantee stands if the other adds none, and tells all that it knows.
+
+    Args:
+        sketch: `hybrid` keeps its buckets and draws new signs in each round, `shared` keeps both
+            and `fresh` neither.
+        rows, width: the table's shape. Rows are odd.
+        neighbours: `replace` hides which items a client holds. `add-remove` hides them only
+            against holding none, with half the noise.
+        items_per_client, rounds_per_client: m and R.
+        bits: of the modulus: 8, 16, 24 or 32. By default the fewest that `max_clients` allows.
+        max_clients: the most clients in one round. It only sizes `bits`, and is not saved.
+        min_batch: the fewest reports for which an aggregator answers.
+        leader_key, helper_key: the aggregators' public keys, for a secure sum.
+    """
+
+    epsilon: float
+    delta: float
+    sketch: str = "hybrid"
+    rows: int = 5
+    width: int = 2000
+    neighbours: str = "replace"
+    items_per_client: int = 1
+    rounds_per_client: int = 1
+    bits: int = BEST
+    max_clients: InitVar[int | None] = None
+    min_batch: int = 100
+    hash_seed: int = BEST
+    leader_key: str | None = None
+    helper_key: str | None = None
+
+    def __post_init__(self, max_clients: int | None) -> None:
+        settled = vars(self)
+        settled["epsilon"], settled["delta"] = map(float, self._loss)
+        settled["sketch"] = require_one_of("sketch", self.sketch, SKETCHES)
+        settled["neighbours"] = require_one_of("neighbours", self.neighbours, NEIGHBOURS)
+        if self.hash_seed is BEST:
+            settled["hash_seed"] = fresh_hash_seed()
+        for name, low, high in (
+            ("rows", 1, MAX_ROWS),
+            ("items_per_client", 1, MAX_CONTRIBUTIONS),
+            ("rounds_per_client", 1, MAX_CONTRIBUTIONS),
+            ("min_batch", 2, MAX_SHARES_PER_ROUND),
+            ("hash_seed", 0, MAX_HASH_SEED),
+        ):
+            settled[name] = require_integer(name, settled[name], low, high)
+        if self.rows % 2 == 0:
+            raise InputError(f"rows must be odd, to have a median. Use {self.rows + 1}.")
+        settled["width"] = require_integer("width", self.width, 2, MAX_SKETCH_CELLS // self.rows)
+        settled["leader_key"], settled["helper_key"] = require_public_keys(
+            self.leader_key, self.helper_key
+        )
+        self._settle_bits(max_clients)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "FederatedSpec":
+        def parse(fingerprint: str, parameters: dict[str, Any]) -> "FederatedSpec":
+            spec = cls(**parameters)
+            if spec.fingerprint != fingerprint:
+                raise ValueError
+            return spec
+
+        return documents.load(path, _KIND, parse)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the JSON file that every role reads."""
+        with write_atomically(path) as file:
+            file.write(self._to_json())
+
+    def estimate(
+        self,
+        sums: "Iterable[RoundSum | PathLike]",
+        candidates: Iterable[Any],
+        confidence: float = 0.95,
+    ) -> "FederatedEstimates":
+        """The collector: each candidate's count over all the rounds. Spends no privacy.
+
+        Args:
+            sums: what `SumRounds` gave, or both aggregators' answers for each round; or the files
+                that hold them.
+            candidates: a public list. One that was read from the clients' data gives it away.
+        """
+        from .result import FederatedEstimates
+
+        return FederatedEstimates._of(self, sums, candidates, confidence)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of({"mechanism": "federated", "version": 1, "parameters": asdict(self)})
+
+    @property
+    def sigma(self) -> float:
+        """The scale of the noise that a curator, or each aggregator, adds to every cell."""
+        distance = self.items_per_client * math.sqrt(self.rows * self.rounds_per_client)
+        return gaussian_multiplier(self._loss) * distance * (1 + (self.neighbours == "replace"))
+
+    @property
+    def bytes_per_client(self) -> int:
+        """What a client uploads in one round of the secure sum, to both aggregators together."""
+        return upload_bytes(self)
+
+    @property
+    def privacy_statement(self) -> str:
+        """The guarantee, its unit and whom it trusts, in plain words."""
+        return self._statement(self._loss, self._is_secure)
+
+    def _statement(self, loss: Loss, two_aggregators: bool) -> str:
+        instead = "other items" if self.neighbours == "replace" else "no items"
+        trust = (
+            "Each of two aggregators sees only a random share, and adds all the noise needed: the "
+            "guarantee holds if either is honest, and fails if they collude."
+            if two_aggregators
+            else "Whoever ran the sum saw the raw items, and is trusted."
+        )
+        return (
+            f"All rounds together have central differential privacy with {loss}: they would look "
+            f"much the same if any one client had held {instead}. The unit is one client, with at "
+            f"most {counted(self.items_per_client, 'item')} in a round and in at most "
+            f"{counted(self.rounds_per_client, 'round')}. {trust} Who took part in which round is "
+            "not hidden."
+        )
+
+    @property
+    def _loss(self) -> Loss:
+        return Loss.checked(self.epsilon, self.delta)
+
+    @property
+    def _purpose(self) -> str:
+        return f"federated sums under spec {self.fingerprint}"
+
+    @property
+    def _cell_count(self) -> int:
+        return self.rows * self.width
+
+    @property
+    def _is_secure(self) -> bool:
+        return self.leader_key is not None
+
+    @property
+    def _deviation(self) -> float:
+        """Of all the noise in a cell."""
+        return self.sigma * math.sqrt(1 + self._is_secure)
+
+    def _require_secure(self) -> None:
+        if not self._is_secure:
+            raise InputError("This spec names no aggregators. Give it leader_key and helper_key.")
+
+    def _capacity(self, bits: int) -> int:
+        """The most clients whose sum, with its noise, is sure to fit."""
+        room = 2 ** (bits - 1) - 1 - math.ceil(_NOISE_REACH * self._deviation)
+        return max(0, room // self.items_per_client)
+
+    def _require_room(self, clients: int, where: str = "A round") -> None:
+        if clients <= self._capacity(self.bits):
+            return
+        enough = [bits for bits in BITS if clients <= self._capacity(bits)]
+        raise InputError(
+            f"{where} of {counted(clients, 'client')} could overflow a modulus of {self.bits} "
+            f"bits, which has room for {self._capacity(self.bits):,}. "
+            + (f"Use {enough[0]} bits." if enough else "Split it into smaller rounds.")
+        )
+
+    def _settle_bits(self, max_clients: int | None) -> None:
+        if max_clients is not None:
+            max_clients = require_integer("max_clients", max_clients, 1, MAX_USERS_PER_TABLE)
+        if self.bits is BEST:
+            enough = (bits for bits in BITS if max_clients and max_clients <= self._capacity(bits))
+            vars(self)["bits"] = next(enough, BITS[-1])
+        vars(self)["bits"] = require_integer("bits", self.bits, BITS[0], BITS[-1])
+        if self.bits not in BITS:
+            raise InputError(f"bits must fill whole bytes. Use {-(-self.bits // 8) * 8}.")
+        if max_clients:
+            self._require_room(max_clients)
+
+    def _to_json(self) -> bytes:
+        return documents.dump(_KIND, fingerprint=self.fingerprint, parameters=asdict(self))

@@ -1,0 +1,166 @@
+"""The `federate` command's arguments, most of which `secure-sum` shares."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+from . import options as opt
+
+_SKETCH = "The sketch"
+_UNIT = "What is protected"
+
+Epsilon = Annotated[
+    float, Option("--epsilon", help="A client's privacy loss over all rounds, from 0.01 to 20.")
+]
+Candidates = Annotated[
+    str, Option("--candidates", metavar="TABLE", help="A public list of the values to count.")
+]
+Sketch = Annotated[
+    str,
+    Option(
+        "--sketch",
+        metavar="FORM",
+        help="hybrid for stable data, fresh if the heavy values drift, or shared.",
+        rich_help_panel=_SKETCH,
+    ),
+]
+Rows = Annotated[
+    int | None, Option("--rows", metavar="L", help="Odd; 5 by default.", rich_help_panel=_SKETCH)
+]
+Width = Annotated[
+    int | None, Option("--width", metavar="W", help="2,000 by default.", rich_help_panel=_SKETCH)
+]
+TargetError = Annotated[
+    str | None,
+    Option(
+        "--target-error",
+        metavar="T",
+        help="Size the sketch by a private pilot, for this largest error: a share of all clients "
+        "(0.001 or 0.1%), or a number of them.",
+        rich_help_panel=_SKETCH,
+    ),
+]
+Bits = Annotated[
+    int | None,
+    Option(
+        "--bits",
+        metavar="B",
+        help="Of the modulus: 8, 16, 24 or 32. By default the fewest that cannot overflow.",
+        rich_help_panel=_SKETCH,
+    ),
+]
+Neighbours = Annotated[
+    str,
+    Option(
+        "--neighbours",
+        metavar="KIND",
+        help="replace hides which items a client holds; add-remove, whether it holds any.",
+        rich_help_panel=_UNIT,
+    ),
+]
+ItemsPerClient = Annotated[
+    int,
+    Option("--items-per-client", metavar="M", help="The most in a round.", rich_help_panel=_UNIT),
+]
+RoundsPerClient = Annotated[
+    int,
+    Option(
+        "--rounds-per-client", metavar="R", help="The most that one joins.", rich_help_panel=_UNIT
+    ),
+]
+UserColumn = Annotated[
+    str | None,
+    Option(
+        "--user-column",
+        help="Names each row's client, and keeps a random M of its items in R of its rounds.",
+        rich_help_panel=_UNIT,
+    ),
+]
+MinBatch = Annotated[
+    int,
+    Option(
+        "--min-batch",
+        metavar="N",
+        help="The fewest reports for which an aggregator answers.",
+        rich_help_panel=_UNIT,
+    ),
+]
+RoundColumn = Annotated[
+    str, Option("--round-column", help="Each row's round: a number, a date or a name.")
+]
+Last = Annotated[
+    int | None, Option("--last", min=1, metavar="M", help="Replay only the last M rounds.")
+]
+Users = Annotated[
+    int | None,
+    Option("--users", min=1, metavar="N", help="Replay a random sample of about N clients."),
+]
+Secure = Annotated[
+    bool, Option("--secure", help="Run the whole protocol: shares, two aggregators, a collector.")
+]
+
+
+def federate(
+    context: Context,
+    table: opt.TablePath,
+    round_column: RoundColumn,
+    candidates: Candidates,
+    epsilon: Epsilon,
+    delta: opt.Delta,
+    output: opt.OutputFolder,
+    secure: Secure = False,
+    last: Last = None,
+    users: Users = None,
+    sketch: Sketch = "hybrid",
+    rows: Rows = None,
+    width: Width = None,
+    target_error: TargetError = None,
+    bits: Bits = None,
+    neighbours: Neighbours = "replace",
+    items_per_client: ItemsPerClient = 1,
+    rounds_per_client: RoundsPerClient = 1,
+    user_column: UserColumn = None,
+    min_batch: MinBatch = 100,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    time_format: opt.TimeFormat = None,
+    encoding: opt.Encoding = "utf-8",
+    ledger: opt.LedgerPath = None,
+    budget: opt.Budget = None,
+    seed: opt.Seed = None,
+    runner: opt.Runner = "local",
+) -> None:
+    """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
+    from .console import show_results
+    from .federate import Replay, Sizing, read_clients, sketch_spec
+    from .federated_output import publish_replay, read_public_list
+    from .releasing import ReleaseDraft, open_ledger
+    from .runner import Engine
+    from .tables import Table
+    from .tables.rounds import with_round_columns
+
+    sizing = Sizing.checked(rows, width, target_error, bits)
+    spec = sketch_spec(
+        seed,
+        epsilon=epsilon,
+        delta=delta,
+        sketch=sketch,
+        rows=rows,
+        width=width,
+        bits=bits,
+        neighbours=neighbours,
+        items_per_client=items_per_client,
+        rounds_per_client=rounds_per_client,
+        min_batch=min_batch,
+    )
+    source = Table(table, column, count_column, encoding=encoding, time_format=time_format)
+    source = with_round_columns(source, round_column, user_column)
+    with ReleaseDraft(output) as draft:
+        listed, warnings = read_public_list(candidates, column, encoding, table)
+        clients = read_clients(source, spec, last, users, seed)
+        replay = Replay(draft.scratch, Engine(runner, context.obj), secure, seed)
+        outcome = replay.run(
+            spec, sizing, clients, listed, lambda: open_ledger(ledger, budget, output)
+        )
+        text = publish_replay(draft, outcome, clients, warnings)
+    show_results(text, output)

@@ -1,0 +1,139 @@
+"""Two ways to turn a table's rounds into noisy sums: directly, or through the whole protocol."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import apache_beam as beam
+import numpy as np
+
+from beam_ldp.beam.aggregator import Aggregator
+from beam_ldp.beam.federated import in_rounds, publish
+from beam_ldp.beam.release import Release
+from beam_ldp.core.entropy import Entropy
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.estimates import label
+from beam_ldp.core.hashing import Words
+from beam_ldp.core.limits import MAX_PLAYED_SHARES
+from beam_ldp.federated.count_sketch import keys_of, sketch
+from beam_ldp.federated.receipts import require_batch
+from beam_ldp.federated.round_sum import RoundSum, load_sum
+from beam_ldp.federated.share_files import write_shares
+from beam_ldp.federated.shares import ROLES, Clients
+from beam_ldp.federated.spec import FederatedSpec
+
+from .console import progress
+from .devices import require_disk
+from .runner import Engine, running
+from .tables.rounds import Rounds
+
+
+class DirectSums:
+    """One pipeline with a window for each round. The caller charges the ledger."""
+
+    caveats: tuple[str, ...] = ()
+
+    def __init__(self, scratch: str, engine: Engine, seed: int | None) -> None:
+        self.keys: dict[str, Any] = {}
+        self._scratch, self._engine, self._seed = Path(scratch), engine, seed
+
+    def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
+        self._engine.require_beam("federate")
+
+    def __call__(self, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
+        folder, keys = self._scratch / spec.fingerprint, keys_of(spec, clients.values)
+        folder.mkdir()
+        # Workers read the items from files: `Create` would put them in the job graph.
+        parts = []
+        for round, size in enumerate(clients.sizes):
+            one = clients.take(clients.rounds == round)
+            np.savez(folder / f"{round}.npz", keys=keys[one.codes], counts=one.counts)
+            parts.append((str(folder / f"{round}.npz"), round, size))
+        with running(self._engine) as pipeline:
+            tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
+            release = Release(tables, spec._loss, spec._purpose, folder, None)
+            publish(release, tables, spec, self._seed, _accounting="")
+        return [load_sum(path) for path in folder.glob("*.json")]
+
+
+class SecureSums(DirectSums):
+    """Plays the devices and both aggregators, a round at a time."""
+
+    caveats = (
+        "One operator played both aggregators, so this run shows the protocol and its doubled "
+        "noise, and none of its protection.",
+    )
+
+    def __init__(self, scratch: str, engine: Engine, seed: int | None) -> None:
+        super().__init__(scratch, engine, seed)
+        self.keys = {f"{role}_key": Aggregator.create(self._scratch / role) for role in ROLES}
+
+    def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
+        super().require_playable(spec, clients)
+        require_few(sum(clients.sizes), "Pass --users N for a sample, or leave out --secure.")
+        for name, size in zip(clients.labels, clients.sizes, strict=True):
+            require_batch(spec, size, f"Round {label(name)}")
+
+    def __call__(self, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
+        keys = keys_of(spec, clients.values)
+        answers: list[RoundSum] = []
+        parties = [Aggregator(spec, self._scratch / role) for role in ROLES]
+        folder = self._scratch / "round"
+        shares, lists, sums = (
+            [folder / f"{role}{end}" for role in ROLES] for end in (".avro", ".ids", ".sum")
+        )
+        for round in range(len(clients.labels)):
+            folder.mkdir()
+            with ExitStack() as stack:
+                files = [stack.enter_context(path.open("wb")) for path in shares]
+                play(files, spec, clients.take(clients.rounds == round), keys, round, self._seed)
+            for party, path, id_list in zip(parties, shares, lists, strict=True):
+                with running(self._engine) as pipeline:
+                    _ = pipeline | party.receive(path, round=round, id_list=id_list)
+            for party, path in zip(parties, sums, strict=True):
+                with running(self._engine) as pipeline:
+                    _ = (
+                        pipeline
+                        | party.answer(lists, seed=self._seed)
+                        | beam.Map(RoundSum.save, str(path))
+                    )
+            answers += map(load_sum, sums)
+            shutil.rmtree(folder)
+        return answers
+
+
+def require_few(clients: int, mend: str) -> None:
+    if clients > MAX_PLAYED_SHARES:
+        raise InputError(
+            f"The table has {clients:,} clients, and one run seals shares for at most "
+            f"{MAX_PLAYED_SHARES:,}. {mend}"
+        )
+
+
+def play(
+    files: Sequence[IO[bytes]],
+    spec: FederatedSpec,
+    one: Rounds,
+    keys: Words,
+    round: int,
+    seed: int | None,
+) -> None:
+    """Writes the shares of one round's clients, shuffled, since their order follows their items."""
+    entropy, size = Entropy(seed, f"shares {spec.hash_seed} {round}"), sum(one.sizes)
+    require_disk(files[0], size * spec.bytes_per_client, "The shares", "Use a narrower sketch")
+    items = keys[one.codes].repeat(one.counts)
+    owners = np.arange(size) if one.users is None else one.clients.repeat(one.counts)
+    turns = np.argsort(entropy.uniform("<u8", size))[owners]
+    order = np.argsort(turns, kind="stable")
+    clients = Clients(items[order], turns[order].searchsorted(np.arange(size + 1)))
+    with progress("Sealing", size) as advance:
+        for written in write_shares(files, spec, clients, round, entropy):
+            advance(written)
+
+
+def _sketch_file(part: Any, spec: FederatedSpec) -> Any:
+    path, round, clients = part
+    with np.load(path) as arrays:
+        return sketch(spec, arrays["keys"], arrays["counts"], round, clients)

@@ -1,0 +1,202 @@
+"""The `secure-sum` commands: one for each role in a deployed federated collection."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from . import federate_command as fed
+from . import options as opt
+from .console import show_results
+
+secure_sum = Typer(
+    no_args_is_help=True,
+    help="Deploy federated sketches: a command for devices, each aggregator and the collector.",
+)
+
+SpecPath = Annotated[
+    str, Argument(metavar="SPEC", help="A file that `beam-ldp secure-sum spec` wrote.")
+]
+Home = Annotated[
+    str, Argument(metavar="HOME", help="The aggregator's own folder, with its key and its answers.")
+]
+Shares = Annotated[
+    list[str], Argument(metavar="INPUT...", help="This aggregator's share files; paths or globs.")
+]
+IdLists = Annotated[
+    tuple[str, str], Argument(metavar="LIST LIST", help="The leader's and the helper's id list.")
+]
+Answers = Annotated[
+    list[str],
+    Argument(metavar="ANSWER...", help="Both aggregators' answers for each round; paths or globs."),
+]
+Round = Annotated[int, Option("--round", metavar="N", help="The round's number, from 0.")]
+LeaderKey = Annotated[str, Option("--leader", metavar="FILE", help="The leader's public.key.")]
+HelperKey = Annotated[str, Option("--helper", metavar="FILE", help="The helper's public.key.")]
+MaxClients = Annotated[
+    int | None,
+    Option("--max-clients", metavar="N", help="The most in a round; it sizes the modulus."),
+]
+Pilot = Annotated[bool, Option("--pilot", help="Give it a pilot's shape, for `size`.")]
+Clients = Annotated[int, Option("--clients", metavar="N", help="Expected, over all the rounds.")]
+Rounds = Annotated[int, Option("--rounds", metavar="M", help="How many there will be.")]
+TargetError = Annotated[
+    str,
+    Option(
+        "--target-error",
+        metavar="T",
+        help="The largest error: a share of all clients (0.001 or 0.1%), or a number of them.",
+    ),
+]
+
+
+@secure_sum.command()
+def keygen(home: Home) -> None:
+    """Aggregator: make a home folder with a new key pair."""
+    from .secure_sum import make_home
+
+    print(make_home(home))
+
+
+@secure_sum.command()
+def spec(
+    leader: LeaderKey,
+    helper: HelperKey,
+    epsilon: fed.Epsilon,
+    delta: opt.Delta,
+    output: opt.OutputFile,
+    pilot: Pilot = False,
+    max_clients: MaxClients = None,
+    sketch: fed.Sketch = "hybrid",
+    rows: fed.Rows = None,
+    width: fed.Width = None,
+    bits: fed.Bits = None,
+    neighbours: fed.Neighbours = "replace",
+    items_per_client: fed.ItemsPerClient = 1,
+    rounds_per_client: fed.RoundsPerClient = 1,
+    min_batch: fed.MinBatch = 100,
+    seed: opt.HashSeed = None,
+) -> None:
+    """Collector: write the public spec that every role reads."""
+    from .secure_sum import write_spec
+
+    print(
+        write_spec(
+            (leader, helper),
+            pilot,
+            output,
+            seed,
+            epsilon=epsilon,
+            delta=delta,
+            sketch=sketch,
+            rows=rows,
+            width=width,
+            bits=bits,
+            max_clients=max_clients,
+            neighbours=neighbours,
+            items_per_client=items_per_client,
+            rounds_per_client=rounds_per_client,
+            min_batch=min_batch,
+        )
+    )
+
+
+@secure_sum.command()
+def share(
+    spec_path: SpecPath,
+    table: opt.TablePath,
+    round: Round,
+    output: opt.OutputFolder,
+    user_column: fed.UserColumn = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """Devices: play a table's clients in one round, into leader.avro and helper.avro."""
+    from .secure_sum import play_devices
+    from .tables import Table
+    from .tables.rounds import with_round_columns
+
+    source = with_round_columns(
+        Table(table, column, count_column, encoding=encoding), None, user_column
+    )
+    print(play_devices(spec_path, source, round, output, seed))
+
+
+@secure_sum.command()
+def receive(
+    context: Context,
+    spec_path: SpecPath,
+    home: Home,
+    inputs: Shares,
+    round: Round,
+    output: opt.OutputFile,
+    runner: opt.Runner = "local",
+) -> None:
+    """Aggregator: open and sum a round's shares, and write the list of their ids."""
+    from .runner import Engine
+    from .secure_sum import receive_round
+
+    print(receive_round(spec_path, home, inputs, round, output, Engine(runner, context.obj)))
+
+
+@secure_sum.command()
+def answer(
+    context: Context,
+    spec_path: SpecPath,
+    home: Home,
+    id_lists: IdLists,
+    output: opt.OutputFile,
+    ledger: opt.LedgerPath = None,
+    budget: opt.Budget = None,
+    seed: opt.Seed = None,
+    runner: opt.Runner = "local",
+) -> None:
+    """Aggregator: write its noisy share of the reports in both lists. It answers a round once."""
+    from .releasing import open_ledger
+    from .runner import Engine
+    from .secure_sum import answer_round
+
+    engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
+    print(answer_round(spec_path, home, id_lists, output, engine, books, seed))
+
+
+@secure_sum.command()
+def collect(
+    spec_path: SpecPath,
+    answers: Answers,
+    candidates: fed.Candidates,
+    output: opt.OutputFolder,
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Collector: add the answers, and estimate each candidate's count over all the rounds."""
+    from beam_ldp.beam.storage import Draft
+
+    from .federated_output import publish_result
+    from .secure_sum import collected
+
+    with Draft(output) as draft:
+        text = publish_result(draft, collected(spec_path, answers, candidates, column, encoding))
+    show_results(text, output)
+
+
+@secure_sum.command()
+def size(
+    spec_path: SpecPath,
+    answers: Answers,
+    candidates: fed.Candidates,
+    target_error: TargetError,
+    clients: Clients,
+    output: opt.OutputFile,
+    rounds: Rounds = 1,
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
+    from .federate import parse_target
+    from .secure_sum import collected, save_spec
+
+    pilot = collected(spec_path, answers, candidates, column, encoding)
+    sized = pilot.sized(parse_target(target_error, clients), clients=clients, rounds=rounds)
+    print(save_spec(sized, output, spec_path, *answers, candidates))
