@@ -82,4 +82,6 @@ def resemblance(head_list: HeadList, groups: Groups) -> float | None:
     above = special.log_ndtr((pooled - discovery.share) / deviation)
     passed = special.log_ndtr((pooled - cut + half) / deviation)
     scores = special.ndtri_exp((above - passed)[listing.named].clip(max=-1e-300))
-    return float(special.chdtrc(len(scores), (scores**2).sum()))
+    # Large shares move together, so they are weighed down as in Pearson's statistic.
+    weights = np.maximum(1 - at[listing.named], 0.5)
+    return float(special.chdtrc(len(scores), weights @ scores**2))
