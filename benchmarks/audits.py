@@ -13,7 +13,7 @@ from beam_ldp.oracles.by_name import KINDS
 from .table import Table, verdict
 
 _EPSILONS, _TARGET = (1, 3), 0.9
-_DOMAINS = 4, 1024, [f"value {number}" for number in range(2000)]
+_DOMAINS = 4, 1024, [f"value {number}" for number in range(2000)], 65_536
 _QUERIES = [f"query {number}" for number in range(20)]
 
 
@@ -48,17 +48,16 @@ def _others() -> dict[str, Callable[..., ldp.Mechanism]]:
 
 
 def main() -> None:
-    sizes = "4", "1,024", "2,000 listed"
+    sizes = "4", "1,024", "2,000 listed", "65,536"
     header = (f"{size}, ε = {epsilon}" for size in sizes for epsilon in _EPSILONS)
-    table, least = Table("Oracle", *header, "Most seconds"), 1.0
+    table, shares = Table("Oracle", *header, "Most seconds"), []
     for kind in KINDS:
         builders = (partial(_seeded(kind), domain=domain) for domain in _DOMAINS)
         results = [result for build in builders for result in _audited(build)]
         table.row(kind.name, *_cells(results))
-        least = min(least, *(share for share, _ in results))
-    print(
-        "\n-", verdict(f"The least is {least:.1%}, against {_TARGET:.0%}", least >= _TARGET), "\n"
-    )
+        shares += [share for share, _ in results]
+    short = sum(share < _TARGET for share in shares)
+    print("\n-", verdict(f"{short} of {len(shares)} are under {_TARGET:.0%}", not short), "\n")
     table = Table("Spec", *(f"ε = {epsilon}" for epsilon in _EPSILONS), "Most seconds")
     for name, build in _others().items():
         table.row(name, *_cells(_audited(build)))

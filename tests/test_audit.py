@@ -62,6 +62,10 @@ def test_the_defaults_reach_nine_tenths(name, epsilon):
     assert 0.9 * epsilon <= result.lower_bound <= epsilon
 
 
+def test_an_output_too_rare_for_the_search_is_still_counted():
+    assert ldp.audit(make("de", 3, domain=2**16), trials=1_000_000, seed=1).lower_bound > 1
+
+
 def test_the_bound_is_clopper_and_pearsons():
     low = stats.binomtest(700, 1000).proportion_ci(0.99).low
     high = stats.binomtest(20, 1000).proportion_ci(0.99).high

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..core.entropy import Entropy
 from .audit_clients import Batch, Source, shown
-from .audit_events import Candidate, Event, Messages, search
-from .audit_features import Layout, learn
+from .audit_events import Candidate, Condition, Event, Messages, search
+from .audit_features import Layout, Learned, learn
 from .audit_support import support_features
 
 # How many more messages a batch gives for learning than for choosing.
@@ -27,10 +27,15 @@ def choose_for_batch(
     seed = int(seeds.uniform("<u8", 1)[0])
     lessons = [batch.messages(value, _LEARNING * count, Entropy(seed)) for value in values]
     samples = batch.draw(values, count, seeds)
-    found = [_search_pairs(values, lessons, samples, batch.layout)]
+    names = list(map(shown, values))
+    learned = learn(lessons, names, batch.layout)
+    found = [_search_pairs(samples, learned, batch.layout)]
     if found[0].loss < _TIGHT * batch.claim or found[0].hits[0] < _COMMON * count:
-        names = list(map(shown, values[:2]))
-        if features := list(support_features(batch.spec, batch.layout.payload, lessons[:2], names)):
+        # An output may be too rare to stand out in the samples, and yet be plain in the lessons.
+        peaks = (Condition.peak(feature, lessons[0]) for feature in learned(0, 1))
+        found += [Candidate.tried(Event((0, 1), (peak,)), samples) for peak in peaks]
+        supports = support_features(batch.spec, batch.layout.payload, lessons[:2], names[:2])
+        if features := list(supports):
             fewer = [sample[:_MOST_DECODED] for sample in samples]
             found.append(search(fewer, (0, 1), features, batch.layout.byte_name))
     return _best(found)
@@ -41,20 +46,18 @@ def choose(
 ) -> Candidate | None:
     """`hint` is the event that suits the spec's own client. It competes with what is found."""
     lessons, samples = (source.draw(values, count, seeds) for _ in range(2))
-    found = [_search_pairs(values, lessons, samples, source.layout)]
+    learned = learn(lessons, list(map(shown, values)), source.layout)
+    found = [_search_pairs(samples, learned, source.layout)]
     if hint:
         found.append(Candidate.tried(hint, samples))
     return _best(found)
 
 
-def _search_pairs(
-    values: Sequence[Any], lessons: list[Messages], samples: list[Messages], layout: Layout
-) -> Candidate:
-    features = learn(lessons, list(map(shown, values)), layout)
+def _search_pairs(samples: list[Messages], learned: Learned, layout: Layout) -> Candidate:
     best = max(
         (
-            search(samples, (first, second), list(features(first, second)), layout.byte_name)
-            for first, second in permutations(range(len(values)), 2)
+            search(samples, (first, second), list(learned(first, second)), layout.byte_name)
+            for first, second in permutations(range(len(samples)), 2)
         ),
         key=attrgetter("promise"),
     )

@@ -95,6 +95,12 @@ class Condition(NamedTuple):
     feature: Feature
     test: int
 
+    @classmethod
+    def peak(cls, feature: Feature, messages: Messages) -> "Condition":
+        """The feature is as high as it was in any of these messages."""
+        top = "is at least {}", int(feature.read(messages).max())
+        return cls(feature, [test[:2] for test in _TESTS].index(top))
+
     def holds(self, codes: Ints) -> Bools:
         return _ACCEPTS[self.test].take(codes)
 
@@ -177,6 +183,8 @@ def _grow(pair: tuple[int, int], features: list[Feature], first: Ints, second: I
     conditions: list[Condition] = []
     trials = first.shape[1]
     is_score = np.array([feature.zero == _SCORE_ZERO for feature in features])
+    # The more columns, the more luck.
+    least_sureness = SIGNIFICANT**2 + 2 * np.log(max(1, len(features) / _COLUMNS_TRIED))
     for _ in range(_MOST_CONDITIONS):
         if not second.shape[1]:
             break
@@ -184,7 +192,7 @@ def _grow(pair: tuple[int, int], features: list[Feature], first: Ints, second: I
         ours, theirs = (_histograms(side[tried]) @ _SUMS for side in (first, second))
         totals = first.shape[1], second.shape[1]
         sureness = _g_statistic(ours, theirs, *totals)
-        allowed = (sureness > SIGNIFICANT**2) & (_IS_THRESHOLD | ~is_score[tried, None])
+        allowed = (sureness > least_sureness) & (_IS_THRESHOLD | ~is_score[tried, None])
         gains = np.where(allowed, _promise(ours, theirs) - _promise(*totals), 0)
         if gains.max() <= 0:
             break

@@ -30,7 +30,8 @@ _MIN_TRIALS, _MAX_TRIALS = 100, 10**11
 # By default, the trials stop at a margin of this share of the loss, or at one of these limits.
 _MARGIN = 0.04
 _MOST_BYTES, _MOST_COUNTERS, _MOST_CALLS = 2**29, 2**31, 50_000
-_ID_BYTES = 16
+# What a message costs besides its payload, in bytes of payload.
+_OVERHEAD = 4
 _FEWEST_DIRECT, _MOST_DIRECT = 600, 20_000
 _FEWEST_TO_CHOOSE, _MOST_TO_CHOOSE, _MOST_BYTES_TO_CHOOSE = 100, 2**17, 2**23
 _BYTES_AT_ONCE = 2**21
@@ -214,13 +215,13 @@ class _Run:
             first, second = first + event.count(samples[0]), second + event.count(samples[1])
             done += len(samples[0])
             width = max(sample.table.shape[1] for sample in samples)
-            step = max(1, _BYTES_AT_ONCE // (width + _ID_BYTES))
+            step = max(1, _BYTES_AT_ONCE // (width + _OVERHEAD))
         hits = first, second
         return Evidence(through, str(event), pair, hits, trials, lower_bound(hits, trials, risk))
 
 
 def _most_trials(batch: Batch) -> int:
-    return _MOST_BYTES // (batch.spec._dtype.itemsize + _ID_BYTES)
+    return _MOST_BYTES // (batch.spec._dtype.itemsize + _OVERHEAD)
 
 
 def _to_choose(trials: int, width: int) -> int:
@@ -231,7 +232,7 @@ def _to_choose(trials: int, width: int) -> int:
 def _enough(chosen: Candidate, claim: float, risk: float) -> int:
     """The trials that should give a narrow margin, or settle a claim that is plainly false."""
     spread = sum(math.sqrt(chosen.trials / max(hits, 0.5) - 1) for hits in chosen.hits)
-    margin = max(_MARGIN * chosen.loss, (chosen.promise - claim) / 2)
+    margin = max(_MARGIN * chosen.loss, (chosen.promise - claim) / 2, 1e-9)
     return max(chosen.trials, math.ceil((NormalDist().inv_cdf(risk / 2) * spread / margin) ** 2))
 
 
