@@ -117,10 +117,12 @@ def _compare(data: Data) -> None:
 
 def _size(scale: int) -> None:
     print(f"\nSizing, for {scale * CLIENTS:,} clients:\n")
-    table, widest, met = Table("Zipf exponent", "Median width", "Widest", "Within target"), {}, []
+    table = Table("Zipf exponent", "Median width", "Widest", "Within target")
+    widest, met = {}, []
     for exponent in (0.6, 0.8, 1.1, 1.5, 2):
         widths, errors = np.array([two_phases(exponent, s, scale) for s in range(_SIZING_RUNS)]).T
-        widest[exponent], met = widths.max(), [*met, np.count_nonzero(errors <= TARGET)]
+        widest[exponent] = widths.max()
+        met.append(np.count_nonzero(errors <= TARGET))
         sizes = f"{np.median(widths):,.0f}", f"{widths.max():,.0f}"
         table.row(str(exponent), *sizes, f"{met[-1]} of {_SIZING_RUNS}")
     worst = worst_case_width(scale)

@@ -25,7 +25,7 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import match_local
 from beam_ldp.core.ledger import Ledger
 
-from .devices import _in_order
+from .devices import in_order
 from .runner import Engine, running
 from .scratch import load_tallies, store_tally
 from .tables import Table
@@ -58,10 +58,7 @@ def replay(
     seed: int | None,
 ) -> Blended:
     """One charge covers both pipelines: no user is in both, and a client loses no more."""
-    if engine.is_pyflink:
-        raise InputError(
-            "blend needs Beam, which --runner flink does not run. Use local or a Beam runner."
-        )
+    engine.require_beam("blend")
     journal, release = os.path.join(scratch, "journal"), None
     try:
         with running(engine) as pipeline:
@@ -156,5 +153,5 @@ def _sum(histograms: Iterable[Any], size: int) -> Any:
 def _report(users: Any, head_list: HeadList, seed: int | None) -> Iterator[Any]:
     """Plays each client's device. The reports stay in the pipeline, so their order tells nobody."""
     entropy = Entropy(seed, "clients")
-    for cells in _in_order(users):
+    for cells in in_order(users):
         yield head_list._report(head_list._narrowed(cells), entropy)

@@ -9,12 +9,9 @@ from matplotlib.figure import Figure
 
 from beam_ldp.analysis.metrics import l1, ndcg, ndcg_of_ndcgs
 from beam_ldp.analysis.result_files import (
-    defuse,
-    estimates_schema,
     report_counts,
     summary_json,
-    write_avro,
-    write_csv,
+    write_columns,
 )
 from beam_ldp.beam.storage import RELEASE_FILE, Draft
 from beam_ldp.blender.plotting import plot_head
@@ -29,7 +26,6 @@ from .html_report import fill, svg
 from .tables.clicks import ClickLog, one_click_each
 
 _DRAWN, _LISTED = 30, 500
-_AVRO_TYPES = {"query": "string", "item": ["null", "string"], "query_rank": "int"}
 _REPLAY = (
     "This run played the clients' devices from a log, so whoever ran it saw their records too."
 )
@@ -43,7 +39,8 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     """Gives what the terminal shows."""
     truth, scores = _scored(result, log) if result.simulated else ({}, {})
     privacy = " ".join([result.privacy_statement, _REPLAY, *[_ROWS_AS_USERS] * (not log.has_users)])
-    _write_estimates(draft, {name: getattr(result, name) for name in COLUMNS} | truth)
+    columns = {name: getattr(result, name) for name in COLUMNS} | truth
+    write_columns(draft.create, columns, np.argsort(-result.estimate, kind="stable"))
     with draft.create("tally.avro") as file:
         tally_format.write_file(file, [result.tally._stored()])
     summary = _summary(result) | scores | {"privacy": privacy}
@@ -63,19 +60,6 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
         else ""
     )
     return f"{result._table(**truth)}{verdict}\n\n{privacy}"
-
-
-def _write_estimates(draft: Draft, columns: dict[str, Any]) -> None:
-    """A wildcard's item is null in Avro and empty in CSV. No record has an empty item."""
-    names, rows = list(columns), list(zip(*(c.tolist() for c in columns.values()), strict=True))
-    with draft.create("estimates.csv") as file:
-        defused = ((defuse(query), defuse(item or ""), *rest) for query, item, *rest in rows)
-        write_csv(file, names, defused)
-    schema = estimates_schema(names)
-    for field in schema["fields"]:
-        field["type"] = _AVRO_TYPES.get(field["name"], field["type"])
-    with draft.create("estimates.avro") as file:
-        write_avro(file, schema, (dict(zip(names, row, strict=True)) for row in rows))
 
 
 def _summary(result: Blended) -> dict[str, Any]:

@@ -291,8 +291,8 @@ def simulate(
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     rule = None if postprocess is None else require_rule(postprocess)
     with Draft(output) as draft:
-        given = read_domain(listing(domain, column, encoding), domain_size)
-        listed = read_candidates(listing(candidates, column, encoding))
+        given = read_domain(listing(domain, column, encoding, borrowed=True), domain_size)
+        listed = read_candidates(listing(candidates, column, encoding, borrowed=True))
         population = read_population(Table(table, column, count_column, encoding=encoding))
         if users is not None:
             population = sample(population, users, seed)

@@ -51,7 +51,7 @@ def play(
     most = max(1, min(_BLOCK_USERS, _BLOCK_BYTES // spec._dtype.itemsize))
     counts, times = population.counts, population.times
     blocks = (
-        _shuffled(np.arange(len(counts)), counts, times, entropy) if shuffle else _in_order(counts)
+        _shuffled(np.arange(len(counts)), counts, times, entropy) if shuffle else in_order(counts)
     )
     with progress("Randomising", population.users) as advance:
         for block in blocks:
@@ -61,7 +61,7 @@ def play(
                 advance(len(entries))
 
 
-def _in_order(counts: Cells) -> Iterator[Ints]:
+def in_order(counts: Cells) -> Iterator[Ints]:
     """Each entry's index, repeated by its count, in blocks."""
     edges = np.concatenate([[0], counts.cumsum()])
     for start in range(0, edges[-1], _BLOCK_USERS):
@@ -71,7 +71,7 @@ def _in_order(counts: Cells) -> Iterator[Ints]:
 
 
 def _shuffled(entries: Ints, counts: Cells, times: Cells, entropy: Entropy) -> Iterator[Ints]:
-    """Like `_in_order`, but in uniform order within each time, and without holding every user.
+    """Like `in_order`, but in uniform order within each time, and without holding every user.
 
     A crowd that is too large is split by a fair coin for each user (the Rao-Sandelius shuffle).
     """

@@ -56,7 +56,7 @@ def evolve(
     source = Table(table, column, count_column, time_column, encoding, time_format, others=(user,))
     parameters = {"epsilon": epsilon, "method": method, "changes": changes}
     with Draft(output) as draft:
-        listed = read_domain(listing(domain, column, encoding), None)
+        listed = read_domain(listing(domain, column, encoding, borrowed=True), None)
         spec, streams = plan_replay(
             source, window, parameters | {"domain": listed}, parse_settings(settings or ()), above
         )

@@ -14,7 +14,8 @@ from beam_ldp.federated.round_sum import CURATOR, dump_sums
 
 from .federate import Outcome
 from .html_report import bars_and_rows, fill
-from .tables import Table, read_population
+from .spec import read_candidates
+from .tables import listing
 from .tables.rounds import Rounds
 
 _OWN_CANDIDATES = (
@@ -27,7 +28,7 @@ def read_public_list(
     pattern: str, column: str | None, encoding: str, private: str | None = None
 ) -> tuple[list[str], list[str]]:
     """The candidates, and any warning about where they came from."""
-    listed = read_population(Table(pattern, column, encoding=encoding, counts_users=False)).values
+    listed = read_candidates(listing(pattern, column, encoding, borrowed=private is not None)) or []
     is_own = private is not None and bool(match_local(pattern).keys() & match_local(private).keys())
     return listed, [_OWN_CANDIDATES] * is_own
 
@@ -51,9 +52,7 @@ def publish_result(
     draft: Draft, result: FederatedEstimates, truth: Ints | None = None, **more: Any
 ) -> str:
     known = {} if truth is None else {"truth": truth}
-    ranking = result._ranking()
-    columns = result._columns() | known
-    write_columns(draft.create, {name: column[ranking] for name, column in columns.items()})
+    write_columns(draft.create, result._columns() | known, result._ranking())
     summary = _summary(result) | _scores(result, truth) | more
     (picture, _), names, rows = bars_and_rows(result, truth)
     page = fill(

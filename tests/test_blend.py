@@ -228,7 +228,7 @@ def test_two_pipelines_give_what_one_process_gives(method, collect, tmp_path):
     assert ledger.spent == (6, Fraction(1, 10**7))
 
     with pipeline() as p:
-        clients = p | beam.Create([USERS[1:], {"query": "maps", "item": "osm.org"}])
+        clients = p | beam.Create([USERS[1], USERS[2:], {"query": "maps", "item": "osm.org"}])
         _ = clients | ldp.Randomise(head_list, seed=3) | ldp.WriteReports(tmp_path / "r", head_list)
     with pipeline() as p:
         messages = p | "Messages" >> beam.Create([ldp.Client(other).report(USERS[0])])

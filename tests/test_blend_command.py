@@ -68,12 +68,15 @@ def test_a_release_is_charged_once_and_shows_nothing_exact(method, cli, clicks):
     assert ldp.Ledger("ledger").spent == (4, Fraction(1, 10**7))
     rows, summary = read_rows("out/estimates.csv"), read_summary("out")
     assert list(rows[0])[:6] == ["query", "item", "estimate", "std_error", "low", "high"]
-    assert [(row["query"], row["item"]) for row in rows] == [
+    estimates = [float(row["estimate"]) for row in rows]
+    assert estimates == sorted(estimates, reverse=True)
+    ranked = sorted(rows, key=lambda row: (int(row["query_rank"]), -float(row["ranking"])))
+    assert [(row["query"], row["item"]) for row in ranked] == [
         *(("maps", "osm.org"), ("maps", ""), ("*", "*"), ("*", ""), ("'=1+1", "<b>"), ("'=1+1", ""))
     ]
     assert abs(float(rows[0]["estimate"]) - 50_000) < 6.5 * float(rows[0]["std_error"])
     with open("out/estimates.avro", "rb") as file:
-        assert [row["item"] for row in fastavro.reader(file)][2:4] == ["*", None]
+        assert [row["item"] for row in fastavro.reader(file) if row["query"] == "*"] == ["*", None]
     assert not summary["simulated"]
     assert not {"truth", "ndcg", "ndcg_of_ndcgs", "l1", "coverage"} & {*summary, *rows[0]}
     written = b"".join(path.read_bytes() for path in Path("out").iterdir())
@@ -82,7 +85,7 @@ def test_a_release_is_charged_once_and_shows_nothing_exact(method, cli, clicks):
 
     head_list = ldp.load_spec("out/head-list.json")
     again = head_list.blend(ldp.Tally.load(head_list, "out/tally.avro"))
-    assert again.estimate.tolist() == [float(row["estimate"]) for row in rows]
+    assert sorted(again.estimate, reverse=True) == estimates
     assert "already holds a release" in cli.refuses(COUNTED)
     assert "cannot pay" in cli.refuses(COUNTED, "-o other --ledger ledger")
 

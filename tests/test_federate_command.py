@@ -76,6 +76,14 @@ def test_a_real_release_has_no_truth_is_charged_and_can_be_decoded_again(federat
     assert read_rows("again/estimates.csv") == read_rows("out/estimates.csv")
 
 
+@pytest.mark.parametrize("header", ["value", "airport", "Codes\n\ncode,value"])
+def test_the_candidates_need_not_have_the_tables_column(federate, header):
+    Path("rounds.csv").write_text(TABLE.replace("value", "dest"))
+    Path("list.csv").write_text(f"{header}\n{'1,' * (',' in header)}a\n")
+    federate(RUN, "--column dest --width 8 --seed 1 -o out")
+    assert [row["truth"] for row in read_rows("out/estimates.csv")] == ["1500"]
+
+
 def test_candidates_from_the_private_table_are_called_out(federate):
     shown = federate(RUN.replace("list.csv", "rounds.csv"), "--width 8 --last 1 -o out").out
     assert "list of values is not protected" in shown

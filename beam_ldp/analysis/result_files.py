@@ -21,9 +21,9 @@ from ..core.times import iso
 
 Create = Callable[[str], IO[bytes]]
 
-_TEXT_COLUMNS = ("key", "window_start", "window_end", "value")
+_TEXT_COLUMNS = ("key", "window_start", "window_end", "value", "query")
 _ORDER = (
-    *_TEXT_COLUMNS[3:],
+    "value",
     "estimate",
     "std_error",
     "low",
@@ -86,9 +86,11 @@ def write_results(
     return summary
 
 
-def write_columns(create: Create, columns: Mapping[str, NDArray[Any]]) -> None:
-    """Writes estimates.csv and estimates.avro from one array for each column, in their order."""
-    names, cells = list(columns), [column.tolist() for column in columns.values()]
+def write_columns(
+    create: Create, columns: Mapping[str, NDArray[Any]], order: Ints | slice = slice(None)
+) -> None:
+    """Writes estimates.csv and estimates.avro from one array for each column."""
+    names, cells = list(columns), [column[order].tolist() for column in columns.values()]
     with create("estimates.csv") as file:
         write_csv(file, names, zip(*map(_for_spreadsheet, names, cells), strict=True))
     with create("estimates.avro") as file:
@@ -119,7 +121,9 @@ def defuse(text: str) -> str:
 
 
 def estimates_schema(names: Sequence[str]) -> dict[str, Any]:
-    kinds = dict.fromkeys(_TEXT_COLUMNS, "string") | {
+    kinds: dict[str, Any] = dict.fromkeys(_TEXT_COLUMNS, "string") | {
+        "item": ["null", "string"],
+        "query_rank": "int",
         "truth": "long",
         "level": "int",
         "truncated": "boolean",
@@ -152,6 +156,8 @@ def _rows(
 def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
     if name == "truncated":
         return ["true" if cut else "false" for cut in column]
+    if name == "item":  # None is a wildcard. No record has an empty item.
+        return [defuse(item or "") for item in column]
     return list(map(defuse, column)) if name in _TEXT_COLUMNS else column
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
+from ..blender.head_list import HeadList
 from ..core.arrays import Ints
 from ..core.domain import OutsideDomainError
 from ..core.entropy import Entropy, require_seed
@@ -56,7 +57,7 @@ def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
     singles: list[Any] = []
     arrays: list[Any] = []
     for element in elements:
-        if isinstance(element, tuple) and not per_key:
+        if isinstance(element, tuple) and not (per_key or isinstance(spec, HeadList)):
             raise InputError("Randomise got tuples. For (key, value) pairs, pass per_key=True.")
         (arrays if isinstance(element, list) or is_array(element) else singles).append(element)
     try:

@@ -29,6 +29,7 @@ class Table:
     encoding: str = "utf-8"
     time_format: str | None = None
     counts_users: bool = True  # False for a table that only lists values.
+    borrows_column: bool = False  # True if `column` was named for another table, and may be absent.
     fixed_names: bool = False  # True if a format, and not the user, names the columns.
     # True where a release's privacy rests on no row changing how another is read.
     independent_rows: bool = False
@@ -49,11 +50,13 @@ class Table:
         return (_FLAGS | {role: flag for role, _, flag in self.others})[role]
 
 
-def listing(pattern: str | None, column: str | None, encoding: str) -> Table | None:
+def listing(
+    pattern: str | None, column: str | None, encoding: str, borrowed: bool = False
+) -> Table | None:
     """A table that only lists values, if one was named."""
-    return (
-        None if pattern is None else Table(pattern, column, encoding=encoding, counts_users=False)
-    )
+    if pattern is None:
+        return None
+    return Table(pattern, column, encoding=encoding, counts_users=False, borrows_column=borrowed)
 
 
 class Batch(NamedTuple):
@@ -112,8 +115,10 @@ def pick_columns(
     """
     names = ", ".join(label(name) for name in header[:30] if name)
     known = f"Its columns are: {names}." if quotable else "Check that it has a header row."
-    picked = {}
-    for role, name in ({"value": DEFAULT_COLUMN} | table.named).items():
+    picked, named = {}, table.named
+    if table.borrows_column and folded(table.column or "") not in map(folded, header):
+        named = {}
+    for role, name in ({"value": DEFAULT_COLUMN} | named).items():
         matches = [place for place, cell in enumerate(header) if cell == name]
         matches = matches or [
             place for place, cell in enumerate(header) if folded(cell) == folded(name)
@@ -124,9 +129,9 @@ def pick_columns(
             )
         if matches:
             picked[role] = matches[0]
-        elif role in table.named and table.fixed_names:
+        elif role in named and table.fixed_names:
             raise InputError(f"{path} has no column {name!r}. {known}")
-        elif role in table.named:
+        elif role in named:
             raise InputError(
                 f"{path} has no column {name!r}, which {table.flag(role)} names. {known}"
             )

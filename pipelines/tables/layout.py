@@ -45,6 +45,7 @@ def find_layout(table: Table, path: str, sample: list[str]) -> Layout:
         )
 
     wanted = {folded(name) for name in table.named.values()} or {DEFAULT_COLUMN}
+    wanted |= {DEFAULT_COLUMN} if table.borrows_column else set()
     found = [
         (
             -len(wanted.intersection(map(folded, rows[index][1]))),

@@ -60,7 +60,7 @@ class Population:
 
 def read_population(table: Table, time_resolution: int = 1) -> Population:
     paths = list(match_local(table.pattern).values())
-    values = _Values()
+    values = Values()
     parts = []
     users = 0.0
     with progress("Reading"):
@@ -98,7 +98,7 @@ def read_population(table: Table, time_resolution: int = 1) -> Population:
     )
 
 
-class _Values:
+class Values:
     """The distinct values so far, and where each first stood."""
 
     def __init__(self) -> None:
@@ -122,7 +122,7 @@ class _Values:
         return np.array([self.codes[text] for text in column.texts], np.int64)[column.codes]
 
 
-def _read_file(table: Table, path: str, values: _Values) -> Iterator[tuple[Ints, Cells, Cells]]:
+def _read_file(table: Table, path: str, values: Values) -> Iterator[tuple[Ints, Cells, Cells]]:
     clock = TimeParser(table.time_format)
     for batch, counts in read_rows(table, path):
         times = (

@@ -20,7 +20,7 @@ from ..console import progress
 from .columns import Column, Table, folded
 from .counts import whole_number
 from .dates import TimeParser
-from .population import _Values
+from .population import Values
 from .rows import read_rows
 
 _LIKE_A_DATE = re.compile(
@@ -106,7 +106,7 @@ def with_round_columns(table: Table, round_column: str | None, user_column: str 
 
 def read_rounds(table: Table, last: int | None = None) -> Rounds:
     """Sorted by round, user and value, so that a seeded run does not depend on the rows' order."""
-    labels, users, values = _Labels(), _Users(count().__next__), _Values()
+    labels, users, values = _Labels(), _Users(count().__next__), Values()
     entries = _read_entries(table, labels, users, values)
     _renumber(entries[0], labels.codes)
     _renumber(entries[1], users)
@@ -131,7 +131,7 @@ def read_rounds(table: Table, last: int | None = None) -> Rounds:
     )
 
 
-def _read_entries(table: Table, labels: "_Labels", users: _Users, values: _Values) -> Cells:
+def _read_entries(table: Table, labels: "_Labels", users: _Users, values: Values) -> Cells:
     """Four rows: the codes of each entry's round, user and value, and its count."""
     parts, total = [], 0.0
     with progress("Reading"):
