@@ -29,6 +29,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.hierarchies .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.devices
 	$(BIN)/python -m benchmarks.aggregator
+	$(BIN)/python -m benchmarks.blend
 	$(MAKE) -C runners install
 	$(BIN)/python -m benchmarks.engines
 

@@ -1,0 +1,108 @@
+"""Writes docs/api.md from the exported names' docstrings: `python -m tests.api_reference`."""
+
+import dataclasses
+import inspect
+import re
+from functools import cached_property
+from pathlib import Path
+
+import beam_ldp as ldp
+
+PAGE = Path(__file__).parent.parent / "docs/api.md"
+INTRODUCTION = """# API reference
+
+Every name in `beam_ldp.__all__`. Anything else is private, and may change. `help()` adds each mechanism's
+privacy argument. This page is made from the docstrings, by `python -m tests.api_reference`.
+"""
+# A name goes under the first heading whose pattern its module matches.
+GROUPS = {
+    "Specs, devices and results": r"core\.(?!ledger)|client|catalogue",
+    "Oracles": "oracles",
+    "Sketches": "sketches",
+    "Heavy hitters": "heavy_hitters",
+    "Evolving data": r"(beam\.)?evolving",
+    "Hierarchies and budgets": r"(beam\.)?hierarchies|core\.ledger",
+    "Federated sketches": r"(beam\.)?(federated|aggregator)",
+    "BLENDER": r"(beam\.)?blender",
+    "Beam": r"beam\.",
+    "Analysis": "analysis",
+}
+
+
+def page():
+    sections = {heading: [] for heading in GROUPS}
+    for name in sorted(ldp.__all__, key=str.lower):
+        thing = getattr(ldp, name)
+        module = thing.__module__.removeprefix("beam_ldp.")
+        sections[next(key for key in GROUPS if re.match(GROUPS[key], module))].append(thing)
+    parts = [INTRODUCTION]
+    parts += [
+        f"- [{heading}](#{heading.lower().replace(',', '').replace(' ', '-')})"
+        for heading in sections
+    ]
+    for heading, things in sections.items():
+        parts += [f"\n## {heading}", *map(_entry, things)]
+    return "\n".join(parts) + "\n"
+
+
+def _entry(thing):
+    paragraphs = _paragraphs(thing)
+    is_made = not inspect.isclass(thing) or not (
+        inspect.isabstract(thing) or issubclass(thing, Exception) or "Attributes:" in thing.__doc__
+    )
+    call = f"`{thing.__name__}{_signature(thing)}`\n\n" if is_made else ""
+    lines = _fields(paragraphs) + (_members(thing) if inspect.isclass(thing) else [])
+    listed = "\n\n" + "\n".join(lines) if lines else ""
+    return f"\n### {thing.__name__}\n\n{call}{_joined(paragraphs[0])}{listed}"
+
+
+def _members(kind):
+    """Its own, and those of bases that are ours and have no entry."""
+    lines, inherited = [], ("expand", *dir(ldp.TallyFn.__base__))
+    for base in kind.__mro__:
+        if base is not kind and (base.__name__ in ldp.__all__ or "beam_ldp" not in base.__module__):
+            break
+        for name, member in vars(base).items():
+            is_property = isinstance(member, property | cached_property)
+            if name.startswith("_") or name in inherited or name in _field_names(kind):
+                continue
+            if is_property or inspect.isroutine(member):
+                inherited += (name,)
+                call = "" if is_property else _signature(getattr(kind, name))
+                paragraphs = _paragraphs(getattr(kind, name))
+                lines.append(f"- `.{name}{call}` {_joined(paragraphs[0])}".strip())
+                lines += [f"  {line}" for line in _fields(paragraphs)]
+    return lines
+
+
+def _field_names(kind):
+    return (
+        [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    )
+
+
+def _fields(paragraphs):
+    blocks = [text.partition("\n")[2] for text in paragraphs if re.match("Args:|Attributes:", text)]
+    found = [field for block in blocks for field in re.split(r"\n(?= {4}\S)", block)]
+    return ["- `{}`: {}".format(*_joined(field).split(": ", 1)) for field in found]
+
+
+def _signature(thing):
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for name, parameter in inspect.signature(thing).parameters.items()
+        if name != "self" and not name.startswith("_")
+    ]
+    return str(inspect.Signature(parameters))
+
+
+def _paragraphs(thing):
+    return inspect.cleandoc(thing.__doc__ or "").split("\n\n")
+
+
+def _joined(text):
+    return " ".join(text.split()).replace("**", "^")
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
