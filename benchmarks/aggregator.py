@@ -1,7 +1,5 @@
 """An aggregator's whole round against bare HPKE decryption, and its memory."""
 
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +17,7 @@ from beam_ldp.federated.round_sum import load_sum
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import CLEAR_BYTES, ROLES, Clients, record_bytes
 
+from .processes import measure
 from .table import Table, rate, verdict
 from .workload import cpu_seconds, zipf_values
 
@@ -62,15 +61,6 @@ def _step(folder: str, role: str, step: str, round: str) -> None:
     print(time.process_time() - start)
 
 
-def _measure(*arguments: object) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
-    command = [sys.executable, "-m", __spec__.name, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        seconds = float(process.stdout.read())  # type: ignore[union-attr]
-        peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
 def _bare_rate(folder: Path, spec: ldp.FederatedSpec, role: str) -> float:
     """Decrypts one share of the role's size, over and over, from the processor's cache."""
     secret = keys.read_secret_key(folder / role)
@@ -92,13 +82,21 @@ def main() -> None:
         spec = _prepare(folder := Path(name))
         for round, files in enumerate(_FILES):
             _write(folder, spec, round, files)
-            received = {role: _measure(folder, role, "receive", round) for role in ROLES}
+            received = {
+                role: measure(__spec__.name, folder, role, "receive", round) for role in ROLES
+            }
             for role in ROLES:
-                steps = received[role], _measure(folder, role, "answer", round)
+                steps = received[role], measure(__spec__.name, folder, role, "answer", round)
                 if load_sum(folder / f"{role}.sum").clients != (shares := files * _PER_FILE):
                     raise SystemExit("The answer does not account for the shares.")
-                ours, bare = shares / sum(step[0] for step in steps), _bare_rate(folder, spec, role)
-                ratios[role], peaks[role, files] = ours / bare, max(step[1] for step in steps)
+                ours, bare = (
+                    shares / sum(step.own_seconds for step in steps),
+                    _bare_rate(folder, spec, role),
+                )
+                ratios[role], peaks[role, files] = (
+                    ours / bare,
+                    max(step.megabytes for step in steps),
+                )
                 figures = (
                     rate(ours),
                     rate(bare),

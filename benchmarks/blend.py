@@ -1,8 +1,6 @@
 """The `blend` command on 5M users, against a plain Beam count of the same log. A process each."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from .processes import Usage, measure
 from .table import Table, rate, verdict
 
 _USERS, _SHARED_QUERIES, _BLOCK = 5_000_000, 50_000, 100_000
@@ -62,33 +61,24 @@ def _blend(path: str, out: str, *flags: str) -> None:
     print(time.process_time() - start)
 
 
-def _measure(*arguments: str) -> tuple[float, float, float]:
-    """CPU seconds after the imports and in all, and peak megabytes."""
-    command = [sys.executable, "-m", __spec__.name, *arguments]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    printed = process.stdout.read() if process.stdout else b""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"The job {arguments[0]} failed.")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return float(printed.split()[-1]), usage.ru_utime + usage.ru_stime, megabytes
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         log = f"{folder}/log.tsv"
-        subprocess.run([sys.executable, "-m", __spec__.name, "write", log], check=True)
-        plain, plain_in_all, memory = _measure("count", log)
+        print(measure(__spec__.name, "write", log).printed, end="")
+        plain = measure(__spec__.name, "count", log)
         columns = "Users per CPU second", "Against plain", "With start-up", "Peak memory"
         table = Table("Job", *columns, "Targets")
-        table.row("A plain Beam count", rate(_USERS / plain), "1x", "1x", f"{memory:.0f} MB", "")
+
+        def row(job: str, usage: Usage, targets: str) -> None:
+            ratios = plain.own_seconds / usage.own_seconds, plain.cpu_seconds / usage.cpu_seconds
+            figures = *(f"{ratio:.1f}x" for ratio in ratios), f"{usage.megabytes:.0f} MB"
+            table.row(job, rate(_USERS / usage.own_seconds), *figures, targets)
+
+        row("A plain Beam count", plain, "")
         for number, flags in enumerate(("", " --user-column AnonID")):
-            seconds, in_all, memory = _measure("blend", log, f"{folder}/{number}", *flags.split())
-            targets = verdict("10x", plain >= 10 * seconds), verdict("2 GB", memory < 2000)
-            table.row(
-                *(f"`blend{flags}`", rate(_USERS / seconds), f"{plain / seconds:.1f}x"),
-                *(f"{plain_in_all / in_all:.1f}x", f"{memory:.0f} MB", "; ".join(targets)),
-            )
+            ours = measure(__spec__.name, "blend", log, f"{folder}/{number}", *flags.split())
+            quick = verdict("10x", plain.own_seconds >= 10 * ours.own_seconds)
+            row(f"`blend{flags}`", ours, f"{quick}; {verdict('2 GB', ours.megabytes < 2000)}")
 
 
 if __name__ == "__main__":

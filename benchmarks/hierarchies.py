@@ -1,7 +1,6 @@
 """HierarchicalHeavyHitters: its rate against PipelineDP's, and the memory of misra-gries."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .processes import measure
 from .table import Table, rate, verdict
 from .workload import ipv4_addresses
 
@@ -58,12 +58,8 @@ def _distinct(seed: int) -> Any:
 
 def _measure(method: str, records: int, kind: str) -> tuple[float, float]:
     """CPU seconds and peak megabytes, in a process of its own."""
-    command = [sys.executable, "-m", __spec__.name, method, str(records // _BLOCK), kind]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    seconds = float(process.stdout.read() if process.stdout else "")
-    return seconds, os.wait4(process.pid, 0)[2].ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    ) / 1e6
+    usage = measure(__spec__.name, method, records // _BLOCK, kind)
+    return usage.own_seconds, usage.megabytes
 
 
 def main(peers_python: str) -> None:

@@ -1,12 +1,11 @@
 """Peak memory of Beam pipelines with a large sketch, and with many keys. One process for each."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from .processes import measure
 from .table import Table, verdict
 from .workload import EPSILON, PEM_STRINGS, zipf_strings
 
@@ -40,13 +39,11 @@ def main() -> None:
     table = Table("Pipeline", "CPU seconds", "Peak memory", "Target")
     for job, (title, count) in _JOBS.items():
         with tempfile.TemporaryDirectory() as folder:
-            process = subprocess.Popen([sys.executable, "-m", __spec__.name, job, folder])
-            usage = os.wait4(process.pid, 0)[2]
+            usage = measure(__spec__.name, job, folder)
             if json.loads(Path(folder, "summary.json").read_text())["reports"] != count:
                 raise SystemExit(f"{job} lost reports.")
-        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-        figures = f"{usage.ru_utime + usage.ru_stime:.0f}", f"{megabytes:.0f} MB"
-        table.row(title, *figures, verdict("under 1 GB", megabytes < 1000))
+        figures = f"{usage.cpu_seconds:.0f}", f"{usage.megabytes:.0f} MB"
+        table.row(title, *figures, verdict("under 1 GB", usage.megabytes < 1000))
 
 
 if __name__ == "__main__":

@@ -31,16 +31,14 @@ from .scratch import load_tallies, store_tally
 from .tables import Table
 from .tables.clicks import ClickLog, one_click_each
 from .tables.rows import read_rows
+from .typed_numbers import as_share
 
 _SHARDS, _BLOCK_ROWS = 16, 2**17
 
 
 def open_log(table: Table, opt_in: str, seed: int | None) -> ClickLog:
     """Reads the start of each file, so that a mistyped column is refused before any charge."""
-    try:
-        share = float(opt_in.strip().removesuffix("%")) / (100 if "%" in opt_in else 1)
-    except ValueError:
-        share = 0
+    share = as_share(opt_in)
     if not 0 < share < 1:
         raise InputError(f"--opt-in {opt_in} is not a share between 0 and 1. Write 0.05 or 5%.")
     paths = list(match_local(table.pattern).values())

@@ -26,14 +26,12 @@ from .console import counted, note
 from .grouping import Grouping, tally_by_place
 from .runner import Engine, running
 from .scratch import load_rejections, load_tallies, store_rejections, store_tally
+from .typed_numbers import as_share
 
 
 def parse_share(text: str) -> float:
     """Reads `--max-rejected`: 1% or 0.01."""
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = -1
+    share = as_share(text)
     if not 0 <= share <= 1:
         raise InputError(f"--max-rejected {text} is not a share. Write it as 5% or 0.05.")
     return share

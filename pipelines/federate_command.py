@@ -1,5 +1,6 @@
 """The `federate` command's arguments, most of which `secure-sum` shares."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Context, Option
@@ -54,7 +55,7 @@ Neighbours = Annotated[
     Option(
         "--neighbours",
         metavar="KIND",
-        help="replace hides which items a client holds; add-remove, whether it holds any.",
+        help="replace hides which items a client holds; add-remove, only against an empty value.",
         rich_help_panel=_UNIT,
     ),
 ]
@@ -77,11 +78,11 @@ UserColumn = Annotated[
     ),
 ]
 MinBatch = Annotated[
-    int,
+    int | None,
     Option(
         "--min-batch",
         metavar="N",
-        help="The fewest reports for which an aggregator answers.",
+        help="The fewest reports for which an aggregator answers; 100 by default.",
         rich_help_panel=_UNIT,
     ),
 ]
@@ -120,7 +121,7 @@ def federate(
     items_per_client: ItemsPerClient = 1,
     rounds_per_client: RoundsPerClient = 1,
     user_column: UserColumn = None,
-    min_batch: MinBatch = 100,
+    min_batch: MinBatch = None,
     column: opt.Column = None,
     count_column: opt.CountColumn = None,
     time_format: opt.TimeFormat = None,
@@ -131,15 +132,20 @@ def federate(
     runner: opt.Runner = "local",
 ) -> None:
     """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
+    from beam_ldp import InputError
+
     from .console import show_results
-    from .federate import Replay, Sizing, read_clients, sketch_spec
+    from .federate import Replay, read_clients, sampled, sketch_spec
     from .federated_output import publish_replay, read_public_list
     from .releasing import ReleaseDraft, open_ledger
     from .runner import Engine
     from .tables import Table
     from .tables.rounds import with_round_columns
 
-    sizing = Sizing.checked(rows, width, target_error, bits)
+    if target_error is not None and (rows, width) != (None, None):
+        raise InputError("--target-error chooses the rows and the width. Remove one side.")
+    if min_batch is not None and not secure:
+        raise InputError("--min-batch is a rule of the aggregators. Add --secure, or remove it.")
     spec = sketch_spec(
         seed,
         epsilon=epsilon,
@@ -157,10 +163,9 @@ def federate(
     source = with_round_columns(source, round_column, user_column)
     with ReleaseDraft(output) as draft:
         listed, warnings = read_public_list(candidates, column, encoding, table)
-        clients = read_clients(source, spec, last, users, seed)
-        replay = Replay(draft.scratch, Engine(runner, context.obj), secure, seed)
-        outcome = replay.run(
-            spec, sizing, clients, listed, lambda: open_ledger(ledger, budget, output)
-        )
-        text = publish_replay(draft, outcome, clients, warnings)
+        clients, notes = sampled(read_clients(source, spec, seed, last), users, seed)
+        engine, books = Engine(runner, context.obj), partial(open_ledger, ledger, budget, output)
+        replay = Replay(draft.scratch, engine, secure, seed, bits, target_error)
+        result, pilot = replay.run(spec, clients, listed, books, warnings + notes)
+        text = publish_replay(draft, result, clients, secure=secure, pilot=pilot)
     show_results(text, output)

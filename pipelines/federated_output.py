@@ -1,6 +1,5 @@
 """The output folder of `federate` and of `secure-sum collect`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from beam_ldp.core.files import match_local
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import CURATOR, dump_sums
 
-from .federate import Outcome
 from .html_report import bars_and_rows, fill
 from .spec import read_candidates
 from .tables import listing
@@ -33,19 +31,15 @@ def read_public_list(
     return listed, [_OWN_CANDIDATES] * is_own
 
 
-def publish_replay(draft: Draft, outcome: Outcome, clients: Rounds, warnings: list[str]) -> str:
-    result = outcome.result
-    result = replace(result, privacy_statement=" ".join([result.privacy_statement, *warnings]))
+def publish_replay(draft: Draft, result: FederatedEstimates, clients: Rounds, **facts: Any) -> str:
     for name, content in (
         (RELEASE_FILE, dump_sums(result._parts)),
         ("federated-spec.json", result._spec._to_json()),
     ):
         with draft.create(name) as file:
             file.write(content)
-    epsilon, delta = map(float, outcome.loss)
     truth = _truth(clients, result) if result.simulated else None
-    more = {"epsilon": epsilon, "delta": delta, "pilot": outcome.pilot}
-    return publish_result(draft, result, truth, round_labels=clients.labels, **more)
+    return publish_result(draft, result, truth, round_labels=clients.labels, **facts)
 
 
 def publish_result(
@@ -98,7 +92,7 @@ def _summary(result: FederatedEstimates) -> dict[str, Any]:
 
 def _truth(clients: Rounds, result: FederatedEstimates) -> Ints:
     totals = np.zeros(len(clients.values), np.int64)
-    np.add.at(totals, clients.codes, clients.counts)
+    np.add.at(totals, clients.codes, clients.held)
     by_value = dict(zip(clients.values, totals.tolist(), strict=True))
     return np.array([by_value.get(value, 0) for value in result.value], np.int64)
 

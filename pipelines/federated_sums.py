@@ -1,5 +1,6 @@
 """Two ways to turn a table's rounds into noisy sums: directly, or through the whole protocol."""
 
+import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -49,7 +50,7 @@ class DirectSums:
         parts = []
         for round, size in enumerate(clients.sizes):
             one = clients.take(clients.rounds == round)
-            np.savez(folder / f"{round}.npz", keys=keys[one.codes], counts=one.counts)
+            np.savez(folder / f"{round}.npz", keys=keys[one.codes], counts=one.held)
             parts.append((str(folder / f"{round}.npz"), round, size))
         with running(self._engine) as pipeline:
             tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
@@ -62,7 +63,7 @@ class SecureSums(DirectSums):
     """Plays the devices and both aggregators, a round at a time."""
 
     caveats = (
-        "One operator played both aggregators, so this run shows the protocol and its doubled "
+        "One operator played both aggregators, so this run has the protocol's two draws of "
         "noise, and none of its protection.",
     )
 
@@ -121,10 +122,12 @@ def play(
     seed: int | None,
 ) -> None:
     """Writes the shares of one round's clients, shuffled, since their order follows their items."""
-    entropy, size = Entropy(seed, f"shares {spec.hash_seed} {round}"), sum(one.sizes)
+    # One seed must not give two tables' clients the same ids.
+    table = hashlib.sha256(keys[one.codes].tobytes() + one.counts.tobytes()).hexdigest()
+    entropy, size = Entropy(seed, f"shares {round} {table}"), sum(one.sizes)
     require_disk(files[0], size * spec.bytes_per_client, "The shares", "Use a narrower sketch")
-    items = keys[one.codes].repeat(one.counts)
-    owners = np.arange(size) if one.users is None else one.clients.repeat(one.counts)
+    items = keys[one.codes].repeat(one.held)
+    owners = np.arange(len(items)) if one.users is None else one.clients.repeat(one.held)
     turns = np.argsort(entropy.uniform("<u8", size))[owners]
     order = np.argsort(turns, kind="stable")
     clients = Clients(items[order], turns[order].searchsorted(np.arange(size + 1)))

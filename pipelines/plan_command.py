@@ -113,8 +113,9 @@ def plan(
     from beam_ldp.analysis import planning
 
     from .overwriting import refuse_overwriting
-    from .plan import parse_number, parse_target, publish, read_values
+    from .plan import publish, read_values
     from .tables import Table
+    from .typed_numbers import parse_number, parse_target
 
     if output:
         refuse_overwriting(output, domain)

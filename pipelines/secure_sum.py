@@ -44,11 +44,16 @@ def write_spec(
         parameters |= {"rows": PILOT_ROWS, "width": PILOT_WIDTH}
     leader_key, helper_key = map(read_public_key, key_files)
     spec = sketch_spec(seed, leader_key=leader_key, helper_key=helper_key, **parameters)
-    return save_spec(spec, output, *key_files)
+    return save_spec(spec, output)
 
 
-def save_spec(spec: FederatedSpec, output: str, *inputs: str) -> str:
-    refuse_overwriting(output, *inputs)
+def save_spec(spec: FederatedSpec, output: str) -> str:
+    if os.path.exists(output):
+        raise InputError(
+            f"{output} exists, and a new spec has new hashes that no earlier share would fit. "
+            "Name another file."
+        )
+    spec._require_room(spec.min_batch)
     spec.save(output)
     return (
         f"Wrote {output}: a {spec.sketch} sketch of {spec.rows} x {spec.width:,}, spec "
@@ -63,7 +68,7 @@ def play_devices(spec_path: str, table: Table, round: int, output: str, seed: in
     if not is_local(output):
         raise InputError(f"{output} is not on a local disk. Write the shares there, and copy them.")
     with Draft(output) as draft, ExitStack() as stack:
-        clients = read_clients(table, spec, None, None, seed)
+        clients = read_clients(table, spec, seed)
         require_few(clients.sizes[0], "Split the table.")
         files = [stack.enter_context(draft.create(f"{role}.avro")) for role in ROLES]
         play(files, spec, clients, keys_of(spec, clients.values), round, seed)
@@ -78,6 +83,8 @@ def receive_round(
     party = _party(spec_path, home, output, engine, filter(is_local, inputs))
     with running(engine) as pipeline:
         _ = pipeline | party.receive(inputs, round=round, id_list=output)
+    if party._home.answer_path(round).exists():
+        note(f"Round {round} has been answered, so shares that came since will never count.")
     listed = IdList.load(output)
     return (
         f"Wrote {output}: the {party.role} can use {counted(len(listed.ids), 'share')} of round "
@@ -95,8 +102,8 @@ def answer_round(
     seed: int | None,
 ) -> str:
     party = _party(spec_path, home, output, engine, id_lists)
-    request: Any = party.answer(id_lists, ledger=ledger, seed=seed)
-    if request.is_repeat:
+    request = party.answer(id_lists, ledger=ledger, seed=seed)
+    if party._home.answer_path(IdList.load(id_lists[0]).round).exists():
         note("This round was answered before, so this is the stored answer.")
     with running(engine) as pipeline:
         _ = pipeline | request | beam.Map(RoundSum.save, os.path.abspath(output))

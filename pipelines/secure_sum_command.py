@@ -37,7 +37,13 @@ MaxClients = Annotated[
     Option("--max-clients", metavar="N", help="The most in a round; it sizes the modulus."),
 ]
 Pilot = Annotated[bool, Option("--pilot", help="Give it a pilot's shape, for `size`.")]
-Clients = Annotated[int, Option("--clients", metavar="N", help="Expected, over all the rounds.")]
+BudgetShare = Annotated[
+    float,
+    Option("--budget-share", help="For a pilot whose clients will also join the main rounds: 0.1."),
+]
+Clients = Annotated[
+    int, Option("--clients", min=1, metavar="N", help="Expected, over all the rounds.")
+]
 Rounds = Annotated[int, Option("--rounds", metavar="M", help="How many there will be.")]
 TargetError = Annotated[
     str,
@@ -73,7 +79,8 @@ def spec(
     neighbours: fed.Neighbours = "replace",
     items_per_client: fed.ItemsPerClient = 1,
     rounds_per_client: fed.RoundsPerClient = 1,
-    min_batch: fed.MinBatch = 100,
+    budget_share: BudgetShare = 1,
+    min_batch: fed.MinBatch = None,
     seed: opt.HashSeed = None,
 ) -> None:
     """Collector: write the public spec that every role reads."""
@@ -95,6 +102,7 @@ def spec(
             neighbours=neighbours,
             items_per_client=items_per_client,
             rounds_per_client=rounds_per_client,
+            budget_share=budget_share,
             min_batch=min_batch,
         )
     )
@@ -194,9 +202,9 @@ def size(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
-    from .federate import parse_target
+    from .federate import target_share
     from .secure_sum import collected, save_spec
 
     pilot = collected(spec_path, answers, candidates, column, encoding)
-    sized = pilot.sized(parse_target(target_error, clients), clients=clients, rounds=rounds)
-    print(save_spec(sized, output, spec_path, *answers, candidates))
+    sized = pilot.sized(target_share(target_error, clients), clients=clients, rounds=rounds)
+    print(save_spec(sized, output))

@@ -11,8 +11,8 @@ import beam_ldp as ldp
 PAGE = Path(__file__).parent.parent / "docs/api.md"
 INTRODUCTION = """# API reference
 
-Every name in `beam_ldp.__all__`. Anything else is private, and may change. `help()` adds each mechanism's
-privacy argument. This page is made from the docstrings, by `python -m tests.api_reference`.
+Every name in `beam_ldp.__all__`. Anything else is private, and may change. `help()` adds each
+mechanism's privacy argument. `python -m tests.api_reference` makes this page from the docstrings.
 """
 # A name goes under the first heading whose pattern its module matches.
 GROUPS = {

@@ -1,5 +1,6 @@
 """A small deployment of the secure sum, in one folder."""
 
+import itertools
 import shutil
 import uuid
 
@@ -49,17 +50,19 @@ def copy_golden(folder):
 
 class Deployment:
     def __init__(self, folder, **changes):
-        self.folder = folder
+        self.folder, self._seeds = folder, itertools.count()
         keys = {f"{role}_key": ldp.Aggregator.create(folder / role) for role in ROLES}
         self.spec = small_spec(**keys | changes)
         self.parties = {role: ldp.Aggregator(self.spec, folder / role) for role in ROLES}
         self.lists = [folder / f"{role}.ids" for role in ROLES]
 
-    def messages(self, values, round=1, spec=None):
+    def messages(self, values, round=1, spec=None, simulated=True):
         """The leader's and the helper's, for clients of one item each."""
         spec, sent = spec or self.spec, ([], [])
         clients = Clients(keys_of(spec, values), np.arange(len(values) + 1))
-        for blocks in split(spec, clients, round, Entropy()):
+        for blocks in split(
+            spec, clients, round, Entropy(next(self._seeds) if simulated else None)
+        ):
             for role, messages, records in zip(ROLES, sent, blocks, strict=True):
                 messages += [message_header(spec, role) + record for record in records]
         return sent

@@ -10,6 +10,8 @@ from beam_ldp_pipelines.tables.rounds import read_rounds, with_round_columns
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
+from beam_ldp.federated.count_sketch import as_signed
+from beam_ldp.federated.round_sum import load_sums
 
 from .conftest import read_rows, read_summary
 
@@ -33,7 +35,7 @@ def rounds_of(text, user_column=None, **options):
     return read_rounds(with_round_columns(Table("t.csv"), "round", user_column), **options)
 
 
-@pytest.mark.parametrize("way", ["--sketch fresh", "--secure", "--target-error 1.8%"])
+@pytest.mark.parametrize("way", ["--sketch fresh", "--secure", "--target-error 1.7%"])
 def test_a_simulation_shows_error_and_bytes(federate, way):
     federate(RUN, way, "--width 64" * ("target" not in way), "--seed 1 -o out")
     rows, summary = read_rows("out/estimates.csv"), read_summary("out")
@@ -51,7 +53,7 @@ def test_a_simulation_shows_error_and_bytes(federate, way):
     assert "<i>" not in page
     if summary["pilot"]:
         main = ldp.FederatedSpec.load("out/federated-spec.json")
-        assert (summary["pilot"]["epsilon"], main.epsilon) == (0.2, 1.8)
+        assert (main.epsilon, main.budget_share) == (2, 0.9)
         assert summary["width"] <= summary["pilot"]["worst_case_width"]
 
 
@@ -100,10 +102,13 @@ def test_candidates_from_the_private_table_are_called_out(federate):
         ("--secure --min-batch 400", "Round 11 has 377 usable reports"),
         (
             "--target-error 0.001",
-            "below the noise floor, which no width lowers. Use at least 0.018",
+            "below the noise floor, which no width lowers. Use at least 0.017",
         ),
         ("--target-error 0.01 --width 9", "Remove one side"),
-        ("--target-error soon", "Write it as 0.001, 0.1% or 500"),
+        ("--target-error soon", "0.1% or 0.001"),
+        ("--target-error 3,000", "more than all 2,177"),
+        ("--min-batch 5", "Add --secure"),
+        ("--round-column VALUE", "--column and --round-column name the same column"),
         ("--rows 4", "Use 5"),
         ("--user-column who", "no column 'who', which --user-column names"),
         ("--runner flink", "needs Beam"),
@@ -124,6 +129,12 @@ def test_too_many_shares_are_refused_and_a_sample_is_not(federate):
     Path("rounds.csv").write_text("week,value,count\n1,a,3000000\n")
     assert "--users N" in federate.refuses(RUN, "--secure -o out")
     federate(RUN, "--secure --width 8 --users 400 --seed 1 -o out")
+    assert "of a sample" in read_summary("out")["caveats"][0]
+    federate(
+        "secure-sum collect out/federated-spec.json out/release.json --candidates list.csv -o again"
+    )
+    assert read_summary("again")["privacy"] == read_summary("out")["privacy"]
+    assert "saw the raw items" in read_summary("again")["privacy"]
     assert 280 < read_summary("out")["reports"] < 520  # Six deviations.
 
 
@@ -132,6 +143,8 @@ def test_too_many_shares_are_refused_and_a_sample_is_not(federate):
     [
         ("9", "10", "10.0", "1 000"),
         ("2024-01-20", "2024-02-13", "13 Feb 2024", "14.02.2024"),
+        ("2023-12", "Jan 2024", "January 2024", "02/2024"),
+        ("marketing 1 of 2", "marketing 2 of 2", "Marketing 2 of 2", "sales"),
         ("Autumn", "spring", "SPRING ", "winter"),
     ],
 )
@@ -153,8 +166,9 @@ def test_spellings_of_a_round_are_one_round(cli, labels):
         ("spring,a\nwinter,b", {"last": 1}, "numbers or dates"),
         ("\n".join(f"{n},a" for n in range(1001)), {}, "row 1002: a table may hold 1,000 rounds"),
         ("", {}, "no rows"),
+        ("1,\n2,", {}, "only empty values"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_rounds(cli, rows, options, message):
     with pytest.raises(ldp.InputError, match=message) as error:
@@ -170,6 +184,19 @@ def test_a_user_is_held_to_its_items_and_rounds(cli):
     assert np.sort(items).tolist() == [[0, 0, 0, 1]] + [[0, 0, 3, 3]] * 50
     assert kept.sizes == np.count_nonzero(items, axis=0).tolist()
     assert kept.pooled().sizes == [101]
+
+
+@pytest.mark.parametrize("way", ["", "--secure"])
+def test_a_client_with_an_empty_value_takes_part_and_adds_nothing(federate, way):
+    Path("rounds.csv").write_text("week,value,count\n1,,400\n1,a,100\n")
+    assert (
+        "row 2: the value is empty"
+        in federate(RUN, way, "--epsilon 20 --width 8 --seed 1 -o out").err
+    )
+    (whole,) = load_sums("out/release.json")
+    cells = as_signed(ldp.FederatedSpec.load("out/federated-spec.json"), whole._cells)
+    assert whole.clients == 500
+    assert sorted(np.abs(np.round(cells, -2)))[-6:] == [0] + [100] * 5  # The noise is about 2.
 
 
 def test_both_ways_sum_the_same_users(federate):

@@ -168,6 +168,21 @@ def test_the_bare_formula_would_miss_it(monkeypatch):
     assert misses((1.1, 1.5)) > stats.binom.isf(1e-4, 20, 0.05)
 
 
+@pytest.mark.parametrize("listed", [slice(None, None, 50), slice(100, 110), slice(3, None)])
+def test_a_pilot_that_misses_heavy_values_gives_the_worst_case(listed):
+    rounds = runs.zipf_rounds(1.1, [runs.CLIENTS], 0)
+    whole = runs.collect(small_spec(rows=15, width=100), rounds, 0)
+    part = whole._spec.estimate(whole._parts, rounds.names[listed])
+    assert whole.sized(0.001, clients=10**7).width < 2000
+    assert part.sized(0.001, clients=10**7).width >= 7000
+
+
+def test_two_shares_of_a_budget_add_up_to_it():
+    pilot = runs.collect(small_spec(rows=15, budget_share=0.1), runs.zipf_rounds(1.5, [5000], 0), 0)
+    main = pilot.sized(0.01, clients=10**6)
+    assert pilot._spec.sigma**-2 + main.sigma**-2 == pytest.approx(small_spec(rows=15).sigma ** -2)
+
+
 def test_a_target_under_the_floor_names_one_that_works():
     pilot = runs.collect(small_spec(), runs.zipf_rounds(1.5, [5000], 0), 0)
     with pytest.raises(ldp.InputError, match=r"noise floor.*at least 0\.0013,"):
@@ -229,7 +244,7 @@ def test_each_window_is_a_round(collect, tmp_path):
     result = spec.estimate([*sums.values(), sums[1]], ["a", "b"])
     assert (result.n, result.simulated, list(result.to_pandas()["value"])) == (12, True, ["a", "b"])
     assert "is trusted" in result.privacy_statement
-    assert "12 clients in 2 rounds" in repr(result)
+    assert "12 reports in 2 rounds" in repr(result)
 
 
 def test_a_replayed_bundle_publishes_one_draw(collect, tmp_path):
@@ -244,7 +259,7 @@ def test_a_replayed_bundle_publishes_one_draw(collect, tmp_path):
     ("element", "windows", "message"),
     [
         ("secret", SlidingWindows(2, 1), "fixed window"),
-        (("secret", "secret"), FixedWindows(1), "more than the spec's 1 item"),
+        (["secret", "secret"], FixedWindows(1), "more than the spec's 1 item"),
         ({"value": "secret", "count": -1}, FixedWindows(1), "whole number"),
         ({"value": "secret", "user": 1}, FixedWindows(1), "no other"),
         ({"value": "secret", "count": 40_000}, FixedWindows(1), "Round 0 of 40,000.*Use 24 bits"),

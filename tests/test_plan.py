@@ -205,7 +205,7 @@ def test_numbers_are_read_as_people_type_them(cli):
         ("--users 10 --domain-size 10 --epsilon nan", "epsilon must be"),
         ("--domain-size 10 --epsilon 3 --target-error 500", "as a share of them"),
         ("--domain-size 10 --epsilon 3 --target-error 100%", "under 100%"),
-        ("--domain-size 10 --users 10 --target-error 0,001", "such as 0.1% or 0.001"),
+        ("--domain-size 10 --users 10 --target-error -0,001", "such as 0.1% or 0.001"),
         (f"{QUESTION} --max-bytes 1", "de, hr: A payload has 2 bytes"),
         ("--users 9 --domain-size 999 --target-error 1% --max-bytes 1 --mechanism de", "2 bytes"),
         (f"{QUESTION} --mechanism walsh", "must be one of de, sue"),

@@ -144,8 +144,10 @@ def test_bad_shares_are_left_out_and_counted_and_the_sum_stays_right(site):
 
 def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(site, tmp_path):
     ledger = ldp.Ledger(tmp_path / "ledger", 1, 1e-6)
-    leader, helper = site.messages(VALUES)
+    leader, helper = site.messages(VALUES, simulated=False)
     site.receive(leader, helper)
+    with pytest.raises(ldp.InputError, match="has real shares"):
+        site.answer(seed=1)
     (first,) = site.answer("--direct_runner_bundle_repeat=1", roles=["leader"], ledger=ledger)
     site.receive(leader[1:], helper[1:])  # Two answers would give one client away.
     again, other = site.answer()
@@ -246,7 +248,7 @@ def roles(cli):
         cli(f"secure-sum keygen {role}")
     keys = "--leader leader/public.key --helper helper/public.key"
     cli(f"secure-sum spec {keys} --epsilon 1 --delta 1e-6 --pilot --max-clients 2000 -o spec.json")
-    cli("secure-sum share spec.json day.csv --count-column count --round 3 -o in")
+    cli("secure-sum share spec.json day.csv --count-column count --round 3 --seed 1 -o in")
     return cli
 
 
@@ -282,15 +284,26 @@ def test_two_processes_with_one_key_each_reproduce_the_plain_sum(roles, tmp_path
     assert (sized.leader_key, sized.bits) == (spec.leader_key, 24)
 
 
+def test_one_seed_gives_two_tables_different_ids(roles):
+    Path("more.csv").write_text("value\nd\ne\n")
+    roles("secure-sum share spec.json more.csv --round 3 --seed 1 -o in2")
+    shown = roles("secure-sum receive spec.json helper in*/helper.avro --round 3 -o ids").out
+    assert "can use 1,207 shares" in shown
+
+
 def test_the_roles_refuse_bad_input(roles):
     receive = "secure-sum receive spec.json {} --round 3 -o {}"
     roles("secure-sum keygen third")
+    keys = "--leader leader/public.key --helper third/public.key"
+    spec = f"secure-sum spec {keys} --epsilon 1 --delta 1e-6"
     for arguments, message in (
         (receive.format("leader in/helper.avro", "x"), "does not hold the leader's shares"),
         (receive.format("third in/leader.avro", "x"), "does not name the key in"),
         (receive.format("leader day.csv", "x"), "day.csv is not an Avro file"),
         (receive.format("leader in/leader.avro", "leader/secret.pem"), "aggregator's home"),
         (receive.format("leader in/leader.avro", "spec.json"), "also an input"),
+        (f"{spec} -o leader/secret.pem", "Name another file"),
+        (f"{spec} --bits 8 -o x", "Use 16 bits"),
         ("secure-sum keygen leader", "already has a key"),
         ("secure-sum answer spec.json leader spec.json day.csv -o x", "not a whole id list"),
         ("secure-sum collect day.csv x --candidates list.csv -o x", "not a whole federated spec"),
@@ -321,5 +334,6 @@ def test_version_1_files_open(cli, tmp_path):
     cli("secure-sum answer spec.json leader leader.ids helper.ids --seed 3 -o leader.sum")
     answers = [load_sum(f"{role}.sum") for role in shares.ROLES]
     assert np.array_equal(without_noise(spec, answers, 3), plain_sum(spec, VALUES, 1))
-    cli("secure-sum receive spec.json leader leader.avro --round 1 -o listed")
+    notes = cli("secure-sum receive spec.json leader leader.avro --round 1 -o listed").err
+    assert "will never count" in notes
     assert Path("listed").read_bytes() == Path("leader.ids").read_bytes()

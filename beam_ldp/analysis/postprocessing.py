@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, onto_simplex
 from ..core.errors import InputError
 from ..core.estimates import Debiased, Estimates
 from .bayes import empirical_bayes, power_law
@@ -57,10 +57,7 @@ def _norm_mul(raw: Debiased, n: int) -> Floats:
 
 
 def _norm_sub(raw: Debiased, n: int) -> Floats:
-    """The nearest point at which counts are non-negative and sum to n."""
-    falling = np.sort(raw.estimate)[::-1]
-    shifts = (falling.cumsum() - n) / np.arange(1, len(falling) + 1)
-    return np.maximum(raw.estimate - shifts[np.flatnonzero(falling > shifts)[-1]], 0)
+    return onto_simplex(raw.estimate, n)
 
 
 def _norm_cut(raw: Debiased, n: int) -> Floats:

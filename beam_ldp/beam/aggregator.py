@@ -6,10 +6,10 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.transforms.window import IntervalWindow
 
 from ..core import wire
 from ..core.entropy import require_seed
+from ..core.errors import InputError
 from ..core.files import PathLike, anchored, write_atomically
 from ..core.ledger import Ledger
 from ..federated import receipts
@@ -22,7 +22,7 @@ from ..federated.spec import FederatedSpec
 from .aggregator_home import Home
 from .federated import TableFn, in_rounds, publish
 from .read import SPLIT_BYTES, split_file
-from .release import Release, journal_entry
+from .release import Release
 from .storage import absolute, match_files
 
 _TAKEN_OUT_AT_ONCE = 2**12
@@ -76,7 +76,7 @@ class Aggregator:
         """Gives this party's noisy sum of the reports that are in both id lists.
 
         A round is answered once: any later request gets the stored answer. The first answer under
-        a spec charges the ledger, for all its rounds.
+        a spec charges the ledger, for all its rounds. `seed` is only for simulated shares.
         """
         lists = receipts.read_lists(self._home.spec, id_lists)
         return _Answer(self._home, lists, ledger, None if seed is None else require_seed(seed))
@@ -109,19 +109,21 @@ class _Answer(beam.PTransform):
         self._round = lists[home.role].round
         super().__init__(f"Answer round {self._round} as {home.role}")
         self._home, self._lists, self._ledger, self._seed = home, lists, ledger, seed
-        self._stored = journal_entry(home.journal, IntervalWindow(self._round, self._round + 1))
-
-    @property
-    def is_repeat(self) -> bool:
-        return self._stored.exists()
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, spec, round = self._home, self._home.spec, self._round
-        if self.is_repeat:
-            return begin | "Stored" >> beam.Create([str(self._stored)]) | beam.Map(load_sum)
+        if home.answer_path(round).exists():
+            stored = begin | "Stored" >> beam.Create([str(home.answer_path(round))])
+            return stored | beam.Map(load_sum) | "Tidy" >> beam.Map(_after_answering, home)
         batch = receipts.agree(spec, self._lists)
         path, receipt = home.receipt_for(self._lists[home.role])
         entries = receipt.judged(batch)
+        simulated = entries["flags"][entries["verdict"] == receipts.ACCEPTED] & wire.SIMULATED
+        if self._seed is not None and not simulated.all():
+            raise InputError(
+                f"Round {round} has real shares, and noise from a seed would not protect them. "
+                "Remove the seed."
+            )
         home.list_rejected(round, receipt.files, entries)
         extra = receipts.surplus(entries)
         parts = np.split(extra, range(_TAKEN_OUT_AT_ONCE, len(extra), _TAKEN_OUT_AT_ONCE))
@@ -135,10 +137,9 @@ class _Answer(beam.PTransform):
         release = Release(
             tables, spec._loss, spec._purpose, home.journal, self._ledger, resume=True
         )
-        accepted = entries["verdict"] == receipts.ACCEPTED
         facts: dict[str, Any] = {
             "source": home.role,
-            "simulated": bool((entries["flags"][accepted] & wire.SIMULATED).any()),
+            "simulated": bool(simulated.any()),
             "left_out": receipts.left_out(entries),
             "_batch": receipts.digest(batch),
             "_accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from apache_beam.transforms.window import IntervalWindow
 
 from ..analysis.result_files import defuse, write_csv
 from ..core.arrays import Rows, group_positions
@@ -19,6 +20,7 @@ from ..federated.receipts import IdList, Receipt
 from ..federated.share_files import read_shares, require_shares_for
 from ..federated.shares import HELPER, LEADER, Opener
 from ..federated.spec import FederatedSpec
+from .release import journal_entry
 from .storage import open_avro
 
 
@@ -44,6 +46,9 @@ class Home:
     @property
     def journal(self) -> Path:
         return self.folder / self.spec.fingerprint
+
+    def answer_path(self, round: int) -> Path:
+        return journal_entry(self.journal, IntervalWindow(round, round + 1))
 
     def checked_sizes(self, paths: Sequence[str]) -> list[int]:
         sizes, shares = [], 0

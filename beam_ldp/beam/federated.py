@@ -28,9 +28,9 @@ class SumRounds(Transform):
     """Gives one noisy sum for each window that has clients, for `FederatedSpec.estimate`.
 
     The input is in fixed windows, and a window's start over its size is the round's number. An
-    element is one client's item, or a tuple of its items; or many clients of one item each, as a
-    list, an array, or a dict with "value" and "count". The workers see them raw, and are trusted.
-    No id is read, so it is for the caller to keep a client to the spec's `rounds_per_client`.
+    element is one client's item, or a list or tuple of its items; or many clients of one item
+    each, as an array or a dict with "value" and "count". The workers see them raw, and are
+    trusted. No id is read, so the caller must keep a client to the spec's `rounds_per_client`.
 
     Building the pipeline charges the ledger once, for all the rounds.
 
@@ -121,14 +121,14 @@ def _blocks(elements: list[Any], spec: FederatedSpec) -> Iterator[tuple[Any, Any
     items: list[Any] = []
     clients = 0
     for element in elements:
-        if isinstance(element, Mapping | list) or is_array(element):
+        if isinstance(element, Mapping) or is_array(element):
             yield _crowd(element if isinstance(element, Mapping) else {"value": element})
             continue
-        held = element if isinstance(element, tuple) else (element,)
+        held = element if isinstance(element, list | tuple) else (element,)
         if len(held) > spec.items_per_client:
             raise InputError(
                 f"A client has more than the spec's {counted(spec.items_per_client, 'item')}. "
-                "Keep that many, or raise items_per_client."
+                "Keep that many, or raise items_per_client. For many clients, pass an array."
             )
         items += held
         clients += 1

@@ -1,4 +1,4 @@
-"""Array types, and the integer array routines that several mechanisms need."""
+"""Array types, and the array routines that several mechanisms need."""
 
 from typing import Any
 
@@ -36,6 +36,13 @@ def walsh_transform(table: Cells) -> Cells:
         np.subtract(source[..., 0::2], source[..., 1::2], out=target[..., half:])
         source, target = target, source
     return source
+
+
+def onto_simplex(point: Floats, total: float) -> Floats:
+    """The nearest point whose parts are non-negative and sum to `total`."""
+    falling = np.sort(point)[::-1]
+    shifts = (falling.cumsum() - total) / np.arange(1, len(point) + 1)
+    return np.maximum(point - shifts[np.flatnonzero(falling > shifts)[-1]], 0)
 
 
 def group_positions(labels: Ints) -> list[tuple[int, Ints]]:

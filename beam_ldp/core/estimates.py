@@ -66,6 +66,10 @@ class CountTable(ABC):
         return self.estimate
 
     @property
+    def _unit(self) -> str:
+        return "users"
+
+    @property
     @abstractmethod
     def simulated(self) -> bool: ...
 

@@ -41,7 +41,7 @@ def plot_estimates(result: CountTable, top: int, ax: Axes | None, truth: Ints | 
     ax.set_ylim(len(shown) - 0.4, -0.6)
     if not len(shown):
         ax.text(0.5, 0.5, NOTHING_FOUND, ha="center", transform=ax.transAxes)
-    count_along(ax, "users", result.simulated, ticks=6)
+    count_along(ax, result._unit, result.simulated, ticks=6)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax.figure
 

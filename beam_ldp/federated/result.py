@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,6 @@ class FederatedEstimates(CountTable):
         estimate: their counts. Errors are symmetric, so a count may be negative.
         std_error, low, high: from the errors of decoys, keys that no client holds. An interval is
             for one value that was chosen beforehand.
-        privacy_statement: the guarantee, its unit and whom it trusts.
     """
 
     value: NDArray[Any]
@@ -42,7 +41,6 @@ class FederatedEstimates(CountTable):
     low: Floats
     high: Floats
     confidence: float
-    privacy_statement: str
     _spec: FederatedSpec
     _rounds: list[list[RoundSum]]
     # That of as many decoys as there are candidates.
@@ -65,12 +63,6 @@ class FederatedEstimates(CountTable):
         decoys = int(np.clip(100 / (1 - confidence), _DECOYS, _MOST_DECOYS))
         errors = decode(spec, tables, splitmix64(spec.hash_seed, np.arange(decoys)))
         margin = _margin(np.abs(errors), confidence)
-        parts = [part for parts in rounds for part in parts]
-        sentences = [
-            SIMULATION_NOTICE * any(part.simulated for part in parts),
-            spec._statement(spec._loss, all(part.source != CURATOR for part in parts)),
-            *dict.fromkeys(part._accounting for part in parts),
-        ]
         return cls(
             np.array(listed, object),
             estimate,
@@ -78,7 +70,6 @@ class FederatedEstimates(CountTable):
             estimate - margin,
             estimate + margin,
             confidence,
-            " ".join(filter(None, sentences)),
             spec,
             rounds,
             int(np.abs(errors[: len(listed)]).max()),
@@ -86,7 +77,7 @@ class FederatedEstimates(CountTable):
 
     @property
     def n(self) -> int:
-        """The number of clients, summed over the rounds."""
+        """The number of reports: one for each client in each of its rounds."""
         return sum(parts[0].clients for parts in self._rounds)
 
     @property
@@ -98,27 +89,44 @@ class FederatedEstimates(CountTable):
     def simulated(self) -> bool:
         return any(part.simulated for part in self._parts)
 
+    @property
+    def privacy_statement(self) -> str:
+        sentences = [
+            SIMULATION_NOTICE * self.simulated,
+            self._spec._statement(all(part.source != CURATOR for part in self._parts)),
+            *dict.fromkeys(part._accounting for part in self._parts),
+        ]
+        return " ".join(filter(None, sentences))
+
     def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedSpec:
         """Takes this as a pilot, and gives its spec with the shape that a target needs.
 
-        The new spec has the pilot's whole budget, so a client that joins both spends it twice.
+        The new spec has the rest of the pilot's budget. If the pilot took it all, so does the new
+        spec, and no client may join both.
 
         Args:
             target_error: the largest error allowed for any candidate, as a share of the clients.
             clients, rounds: of the collection to come; `clients` is the sum over its rounds.
         """
-        target = sizing.Target(self._spec, target_error, clients, rounds, len(self))
-        width = target.width(self.estimate / max(self.n, 1))
+        like = replace(self._spec, budget_share=1 - self._spec.budget_share or 1)
+        target = sizing.Target(like, target_error, clients, rounds, len(self))
+        width = target.width(self)
         # One round may have all the clients, unless no modulus would hold them.
-        return target.spec(width, max_clients=min(clients, self._spec._capacity(BITS[-1]) // 2))
+        return target.spec(width, max_clients=min(clients, like._capacity(BITS[-1]) // 2))
 
     @property
     def _parts(self) -> list[RoundSum]:
         return [part for parts in self._rounds for part in parts]
 
+    @property
+    def _unit(self) -> str:
+        return (
+            "items" if self._spec.items_per_client * self._spec.rounds_per_client > 1 else "clients"
+        )
+
     def _facts(self) -> list[str | None]:
         return [
-            f"{counted(self.n, 'client')} in {counted(len(self._rounds), 'round')}",
+            f"{counted(self.n, 'report')} in {counted(len(self._rounds), 'round')}",
             f"{self._spec.sketch} sketch of {self._spec.rows} x {self._spec.width:,}",
         ]
 

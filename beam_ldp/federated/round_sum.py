@@ -3,7 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -122,7 +123,13 @@ def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[
 
 
 def opened(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> Cells:
-    return as_signed(spec, np.sum([part._cells for part in parts], axis=0, dtype=np.uint32))
+    return as_signed(spec, as_curators(parts, "")._cells)
+
+
+def as_curators(parts: Sequence[RoundSum], accounting: str) -> RoundSum:
+    """A round's sum as it stands when one party made every part of it."""
+    cells = reduce(np.add, (part._cells for part in parts))
+    return replace(parts[0], source=CURATOR, _cells=cells, _accounting=accounting, _batch="")
 
 
 def _complete(round: int, parts: dict[str, RoundSum]) -> list[RoundSum]:

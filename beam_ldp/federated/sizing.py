@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from ..core.arrays import Floats
 from ..core.errors import InputError, require_between, require_integer
 from ..core.limits import MAX_SKETCH_CELLS, MAX_USERS_PER_TABLE
 from ..core.spec import BEST
-from .count_sketch import MAX_ROUND
+from .count_sketch import MAX_ROUND, keys_of, sketch
+from .round_sum import opened
 from .spec import FederatedSpec
+
+if TYPE_CHECKING:
+    from .result import FederatedEstimates
 
 PILOT_ROWS, PILOT_WIDTH = 15, 100
 
@@ -21,6 +25,7 @@ _FITTED_RANKS = 20
 _BUCKETS = 7
 _LEAST_WIDTH = 16
 _NOISE_RISK = 0.01
+_NOISE_SLACK, _TAIL_SLACK = 1.2, 2
 
 
 class Target:
@@ -62,16 +67,17 @@ class Target:
     def widest(self) -> int:
         return MAX_SKETCH_CELLS // self.rows
 
-    def width(self, pilot_shares: Floats) -> int:
+    def width(self, pilot: "FederatedEstimates") -> int:
         """From the hardness of Wu et al., the sum of min(1, (share / error)**2), under the fit."""
-        law = fit_zipf(pilot_shares)
+        law = fit_zipf(pilot.estimate / max(pilot.n, 1))
         if law is None:
             return self.worst_case_width
         top, exponent = law
-        # Clients may hold values that are not candidates, and those collide too.
-        ranks = np.arange(1, max(self._candidates, 2**16) + 1)
-        shares = top * ranks**-exponent
+        # The law goes on past the candidates, since values that nobody listed collide too.
+        shares = top * np.arange(1, max(self._candidates, 2**16) + 1) ** -exponent
         shares = shares[: shares.cumsum().searchsorted(self._like.items_per_client) + 1]
+        if not _explains(pilot, float((shares[_FITTED_RANKS:] ** 2).sum())):
+            return self.worst_case_width
         hardness = np.minimum(1, (shares / self._left) ** 2).sum()
         return min(self._buckets(hardness), self.worst_case_width)
 
@@ -96,6 +102,22 @@ def fit_zipf(shares: Floats) -> tuple[float, float] | None:
         return None
     slope, intercept = np.polyfit(np.log(np.arange(1, len(largest) + 1)), np.log(largest), 1)
     return math.exp(intercept), -float(slope)
+
+
+def _explains(pilot: "FederatedEstimates", tail: float) -> bool:
+    """Whether the pilot's cells, less the fitted values, hold just noise and the law's tail.
+
+    If heavy values are not among the candidates, they do not. `tail` is a sum of squared shares.
+    """
+    spec, fitted = pilot._spec, pilot._ranking()[:_FITTED_RANKS]
+    keys, found, expected = keys_of(spec, pilot.value[fitted]), 0.0, 0.0
+    for parts in pilot._rounds:
+        round, clients = parts[0].round, parts[0].clients
+        counts = np.rint(pilot.estimate[fitted] * clients / pilot.n).astype(np.int64)
+        rest = opened(spec, parts) - sketch(spec, keys, counts, round, 0).cells.view(np.int32)
+        found += np.median((rest.reshape(spec.rows, -1).astype(float) ** 2).sum(axis=1))
+        expected += _NOISE_SLACK * spec.width * spec._deviation**2 + _TAIL_SLACK * tail * clients**2
+    return found <= expected
 
 
 def _rounded_up(number: float) -> float:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..core.budget import Loss
-from ..core.errors import InputError, counted, require_integer, require_one_of
+from ..core.errors import InputError, counted, require_between, require_integer, require_one_of
 from ..core.files import PathLike, write_atomically
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
 from ..core.limits import (
@@ -61,6 +61,8 @@ class FederatedSpec:
         neighbours: `replace` hides which items a client holds. `add-remove` hides them only
             against holding none, with half the noise.
         items_per_client, rounds_per_client: m and R.
+        budget_share: the part of the budget that it spends, if clients also join other specs
+            with this epsilon and delta. Divergences add, so the shares may sum to 1.
         bits: of the modulus: 8, 16, 24 or 32. By default the fewest that `max_clients` allows.
         max_clients: the most clients in one round. It only sizes `bits`, and is not saved.
         min_batch: the fewest reports for which an aggregator answers.
@@ -75,6 +77,7 @@ class FederatedSpec:
     neighbours: str = "replace"
     items_per_client: int = 1
     rounds_per_client: int = 1
+    budget_share: float = 1.0
     bits: int = BEST
     max_clients: InitVar[int | None] = None
     min_batch: int = 100
@@ -85,6 +88,7 @@ class FederatedSpec:
     def __post_init__(self, max_clients: int | None) -> None:
         settled = vars(self)
         settled["epsilon"], settled["delta"] = map(float, self._loss)
+        settled["budget_share"] = require_between("budget_share", self.budget_share, 0.01, 1)
         settled["sketch"] = require_one_of("sketch", self.sketch, SKETCHES)
         settled["neighbours"] = require_one_of("neighbours", self.neighbours, NEIGHBOURS)
         if self.hash_seed is BEST:
@@ -145,7 +149,8 @@ class FederatedSpec:
     def sigma(self) -> float:
         """The scale of the noise that a curator, or each aggregator, adds to every cell."""
         distance = self.items_per_client * math.sqrt(self.rows * self.rounds_per_client)
-        return gaussian_multiplier(self._loss) * distance * (1 + (self.neighbours == "replace"))
+        distance *= 2 if self.neighbours == "replace" else 1
+        return gaussian_multiplier(self._loss) * distance / math.sqrt(self.budget_share)
 
     @property
     def bytes_per_client(self) -> int:
@@ -155,9 +160,9 @@ class FederatedSpec:
     @property
     def privacy_statement(self) -> str:
         """The guarantee, its unit and whom it trusts, in plain words."""
-        return self._statement(self._loss, self._is_secure)
+        return self._statement(self._is_secure)
 
-    def _statement(self, loss: Loss, two_aggregators: bool) -> str:
+    def _statement(self, two_aggregators: bool) -> str:
         instead = "other items" if self.neighbours == "replace" else "no items"
         trust = (
             "Each of two aggregators sees only a random share, and adds all the noise needed: the "
@@ -165,12 +170,13 @@ class FederatedSpec:
             if two_aggregators
             else "Whoever ran the sum saw the raw items, and is trusted."
         )
+        items = counted(self.items_per_client, "item")
         return (
-            f"All rounds together have central differential privacy with {loss}: they would look "
-            f"much the same if any one client had held {instead}. The unit is one client, with at "
-            f"most {counted(self.items_per_client, 'item')} in a round and in at most "
-            f"{counted(self.rounds_per_client, 'round')}. {trust} Who took part in which round is "
-            "not hidden."
+            f"All rounds together have central differential privacy with {self._loss}: they would "
+            f"look much the same if any one client had held {instead}. The unit is one client, "
+            f"with at most {items} in a round and in at most "
+            f"{counted(self.rounds_per_client, 'round')}. {trust} The rounds, and who took part in "
+            "each, are not hidden."
         )
 
     @property

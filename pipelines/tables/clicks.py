@@ -25,15 +25,16 @@ def with_click_columns(table: Table, query: str, item: str, user: str | None) ->
     named = [("value", query, "--query-column"), ("item", item, "--item-column")]
     named += [] if user is None else [("user", user, "--user-column")]
     table = replace(
-        table, others=tuple(named), optional=("item",), independent_rows=True, is_log=True
+        table,
+        others=tuple(named),
+        optional=("item",),
+        independent_rows=True,
+        distinct_columns=True,
+        is_log=True,
     )
-    seen: dict[str, str] = {}
     for role, name in table.named.items():
         if not folded(name):
             raise InputError(f"A column's name is empty. Give {table.flag(role)} a name.")
-        if seen.setdefault(folded(name), role) != role:
-            flags = f"{table.flag(seen[folded(name)])} and {table.flag(role)}"
-            raise InputError(f"{flags} name the same column. Give each its own.")
     return table
 
 

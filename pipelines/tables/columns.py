@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Table:
     independent_rows: bool = False
     # Further columns as (role, name, the flag that names it). The role "value" replaces `column`.
     others: tuple[tuple[str, str, str], ...] = ()
+    distinct_columns: bool = False  # True if no column may have two roles.
     optional: tuple[str, ...] = ()  # The roles whose cells a short row may leave out.
     is_log: bool = False  # True to read delimited text as `logs` does.
     quiet: bool = False  # True if an earlier reading has given the notes.
@@ -144,4 +146,10 @@ def pick_columns(
                 f"{path} has no column 'value'. Name the values' column with --column. {known}"
             )
         picked["value"] = others[0]
+    for first, second in combinations(picked if table.distinct_columns else (), 2):
+        if picked[first] == picked[second]:
+            raise InputError(
+                f"{path}: {table.flag(first)} and {table.flag(second)} name the same column. Give "
+                "each its own."
+            )
     return picked

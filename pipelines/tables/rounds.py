@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import count
 from typing import Any
 
@@ -15,8 +16,9 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import match_local
 from beam_ldp.core.limits import MAX_ROUNDS, MAX_USERS_PER_TABLE
 from beam_ldp.core.sampling import sample_by_user
+from beam_ldp.core.times import as_seconds
 
-from ..console import progress
+from ..console import note, progress
 from .columns import Column, Table, folded
 from .counts import whole_number
 from .dates import TimeParser
@@ -25,9 +27,11 @@ from .rows import read_rows
 
 _LIKE_A_DATE = re.compile(
     r"""\d{4}[-./]\d\d?[-./]\d | \b\d\d?[-./]\d\d?[-./](\d{4}|\d\d)\b
-    | ^(?=.*\d\D+\d) .* \b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)""",
+    | ^(?=.*\d\D+\d) .* \b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)
+      (uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y")
 _NUMBER, _DATE, _NAME = range(3)
 
 _Users = defaultdict[str, int]
@@ -37,7 +41,8 @@ _Users = defaultdict[str, int]
 class Rounds:
     """In round rounds[i], counts[i] items are values[codes[i]].
 
-    They belong to users[i] or, without users, each to a client of its own.
+    They belong to users[i] or, without users, each to a client of its own. An empty value is
+    no item: its client takes part, and holds nothing.
     """
 
     labels: list[str]
@@ -63,6 +68,11 @@ class Rounds:
         else:
             np.add.at(sizes, self.rounds[self._firsts()], 1)
         return sizes.tolist()
+
+    @property
+    def held(self) -> Cells:
+        """The counts, but 0 for the empty value, which sorts first."""
+        return self.counts * ((self.codes > 0) | bool(self.values[0]))
 
     def take(self, entries: Any, counts: Ints | None = None) -> "Rounds":
         return replace(
@@ -101,13 +111,19 @@ class Rounds:
 def with_round_columns(table: Table, round_column: str | None, user_column: str | None) -> Table:
     others = ("round", round_column, "--round-column"), ("user", user_column, "--user-column")
     named = tuple((role, name, flag) for role, name, flag in others if name is not None)
-    return replace(table, others=named, independent_rows=True)
+    return replace(table, others=named, independent_rows=True, distinct_columns=True)
 
 
 def read_rounds(table: Table, last: int | None = None) -> Rounds:
     """Sorted by round, user and value, so that a seeded run does not depend on the rows' order."""
     labels, users, values = _Labels(), _Users(count().__next__), Values()
     entries = _read_entries(table, labels, users, values)
+    if not any(values.codes):
+        raise InputError(
+            f"{table.pattern} has only empty values. Name another column with --column."
+        )
+    if "" in values.codes:
+        note(f"{values.places[values.codes['']]}: the value is empty. That is taken as no item.")
     _renumber(entries[0], labels.codes)
     _renumber(entries[1], users)
     _renumber(entries[2], values.codes)
@@ -188,6 +204,9 @@ class _Labels:
 def _number_or_name(text: str) -> tuple[int, Any]:
     with suppress(ValueError):
         return _NUMBER, whole_number(text.strip())
+    for layout in _MONTHS:
+        with suppress(ValueError):
+            return _DATE, as_seconds(datetime.strptime(text.strip(), layout))
     return _NAME, folded(text)
 
 
