@@ -2,13 +2,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-flink lint bench reproduce clean
+.PHONY: demo test test-versions test-flink lint bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# The ends of what is supported. Name their Pythons if they are not on the PATH.
+OLDEST ?= python3.11
+NEWEST ?= python3.14
+test-versions:
+	$(call test-in,.venv-oldest,$(OLDEST),'apache-beam==2.76.*')
+	$(call test-in,.venv-newest,$(NEWEST),--upgrade apache-beam)
+
+define test-in
+	$(2) -m venv $(1)
+	$(1)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]' $(3)
+	$(1)/bin/pytest --numprocesses auto --maxprocesses 4
+endef
 
 # SHORT=1 leaves out the long tests.
 test-flink: .venv/installed-dev
@@ -38,7 +51,7 @@ reproduce: .venv/installed
 	OMP_NUM_THREADS=1 nice $(BIN)/python -m benchmarks.reproduce
 
 clean:
-	rm -rf .venv .venv-peers build dist out runners/.local
+	rm -rf .venv .venv-* build dist out runners/.local
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,8 +7,9 @@ first use, so a device that only needs `Client` imports neither Beam nor Arrow.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .analysis.metrics import f1, k_mse, mse, ncr, precision, recall
+from .analysis.metrics import f1, k_mse, l1, mse, ncr, ndcg, ndcg_of_ndcgs, precision, recall
 from .analysis.postprocessing import postprocess
+from .blender.head_list import HeadList
 from .catalogue import load_spec
 from .client import Client
 from .core.errors import InputError
@@ -107,25 +108,24 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .analysis.auditing import audit
-    from .analysis.metrics import l1, ndcg, ndcg_of_ndcgs
-    from .analysis.planning import plan
+    from .analysis.auditing.audit import audit
+    from .analysis.planning.plan import plan
     from .beam import (
+        Aggregator,
+        Blend,
         DecodeReports,
         EstimateFrequencies,
         FindHeavyHitters,
         HierarchicalHeavyHitters,
+        PublishHeadList,
         Randomise,
         ReadReports,
+        SumRounds,
         TallyFn,
         TrackStatistic,
         WriteEstimates,
         WriteReports,
     )
-    from .beam.aggregator import Aggregator
-    from .beam.blender import Blend, PublishHeadList
-    from .beam.federated import SumRounds
-    from .blender.head_list import HeadList
     from .blender.query import HeadListQuery
     from .blender.result import Blended
     from .core.ledger import Ledger
@@ -135,31 +135,24 @@ if TYPE_CHECKING:
     from .hierarchies.query import HierarchyQuery
     from .hierarchies.result import HeavyNodes
 else:
-    _CURATORS = {
-        "Aggregator": ".beam.aggregator",
-        "SumRounds": ".beam.federated",
+    # Any other name that has not been imported is a transform.
+    _LAZY = {
+        "Blended": ".blender.result",
         "FederatedClient": ".federated.client",
         "FederatedSpec": ".federated.spec",
-        "Blend": ".beam.blender",
-        "Blended": ".blender.result",
-        "HeadList": ".blender.head_list",
         "HeadListQuery": ".blender.query",
-        "PublishHeadList": ".beam.blender",
-        "audit": ".analysis.auditing",
-        "l1": ".analysis.metrics",
-        "ndcg": ".analysis.metrics",
-        "ndcg_of_ndcgs": ".analysis.metrics",
-        "plan": ".analysis.planning",
         "HeavyNodes": ".hierarchies.result",
         "Hierarchy": ".hierarchies.hierarchy",
         "HierarchyQuery": ".hierarchies.query",
         "Ledger": ".core.ledger",
+        "audit": ".analysis.auditing.audit",
+        "plan": ".analysis.planning.plan",
     }
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(_CURATORS.get(name, ".beam"), __name__), name)
+        return getattr(importlib.import_module(_LAZY.get(name, ".beam"), __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import beam_ldp as ldp
-from beam_ldp.analysis.auditing import audit
+from beam_ldp.analysis.auditing.audit import audit
 from beam_ldp.catalogue import MECHANISMS
 from beam_ldp.oracles.by_name import KINDS
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import beam_ldp as ldp
-from beam_ldp.analysis.plan_result import Plan
-from beam_ldp.analysis.planning import plan
+from beam_ldp.analysis.planning.plan import plan
+from beam_ldp.analysis.planning.result import Plan
 from beam_ldp.catalogue import MECHANISMS
 
 from .table import Table, verdict

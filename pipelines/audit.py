@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from beam_ldp import InputError
-from beam_ldp.analysis.auditing import Audit
+from beam_ldp.analysis.auditing.audit import Audit
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from numpy.typing import ArrayLike
 
-from beam_ldp.analysis.plan_result import Plan
-from beam_ldp.analysis.ranking import grouped
+from beam_ldp.analysis.planning.ranking import grouped
+from beam_ldp.analysis.planning.result import Plan
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError
 

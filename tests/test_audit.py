@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 import beam_ldp as ldp
-from beam_ldp.analysis.audit_clients import batch_of
-from beam_ldp.analysis.auditing import lower_bound
+from beam_ldp.analysis.auditing.audit import lower_bound
+from beam_ldp.analysis.auditing.clients import batch_of
 from beam_ldp.catalogue import MECHANISMS
 from beam_ldp.core import wire
 from beam_ldp.core.entropy import Entropy

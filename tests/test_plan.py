@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import beam_ldp as ldp
-from beam_ldp.analysis.crowds import assume
+from beam_ldp.analysis.planning.crowds import assume
 from beam_ldp.catalogue import MECHANISMS
 from benchmarks.planning import Scenario, simulated_error
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import beam_ldp as ldp
-from beam_ldp.analysis.crowds import assume
+from beam_ldp.analysis.planning.crowds import assume
 from beam_ldp.catalogue import MECHANISMS
 
 from .specs import ORACLES, make, oracle_choice, wrap

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beam_ldp.analysis import shuffling
-from beam_ldp.analysis.shuffling import central_epsilon
+from beam_ldp.analysis.planning import shuffling
+from beam_ldp.analysis.planning.shuffling import central_epsilon
 
 SMALL = [(0.5, 2, 0.05), (1, 30, 1e-2), (1, 200, 1e-6), (3, 600, 1e-4), (0.3, 900, 1e-9)]
 

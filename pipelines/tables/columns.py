@@ -53,12 +53,24 @@ class Table:
 
 
 def listing(
-    pattern: str | None, column: str | None, encoding: str, borrowed: bool = False
+    pattern: str | None,
+    column: str | None,
+    encoding: str,
+    count_column: str | None = None,
+    *,
+    borrowed: bool = False,
 ) -> Table | None:
     """A table that only lists values, if one was named."""
     if pattern is None:
         return None
-    return Table(pattern, column, encoding=encoding, counts_users=False, borrows_column=borrowed)
+    return Table(
+        pattern,
+        column,
+        count_column,
+        encoding=encoding,
+        counts_users=False,
+        borrows_column=borrowed,
+    )
 
 
 class Batch(NamedTuple):

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-from ..catalogue import BUILDERS
-from ..core.domain import Domain
-from ..core.errors import InputError
-from ..core.limits import MAX_DOMAIN, MAX_PAYLOAD_BYTES
-from ..core.spec import Mechanism
-from ..core.wire import record_dtype
-from ..oracles.choose import choose
-from ..oracles.forecast import Crowd
+from ...catalogue import BUILDERS
+from ...core.domain import Domain
+from ...core.errors import InputError
+from ...core.limits import MAX_DOMAIN, MAX_PAYLOAD_BYTES
+from ...core.spec import Mechanism
+from ...core.wire import record_dtype
+from ...oracles.choose import choose
+from ...oracles.forecast import Crowd
 
 FORGED_SHARE = 0.01
 FALSE_ALARM, POWER = 0.05, 0.8

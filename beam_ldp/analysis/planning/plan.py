@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
-from ..catalogue import MECHANISMS
-from ..core.domain import Domain, DomainLike
-from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.limits import (
+from ...catalogue import MECHANISMS
+from ...core.domain import Domain, DomainLike
+from ...core.errors import InputError, require_between, require_integer, require_one_of
+from ...core.limits import (
     MAX_DELTA,
     MAX_DOMAIN,
     MAX_EPSILON,
@@ -20,8 +20,8 @@ from ..core.limits import (
     MIN_EPSILON,
 )
 from .crowds import assume
-from .plan_result import Plan
 from .ranking import Contest
+from .result import Plan
 from .shuffling import central_epsilon
 from .targets import least_epsilon, least_users
 

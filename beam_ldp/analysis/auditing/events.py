@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Floats, Ints
 
 _MOST_CONDITIONS = 8
 # In standard errors: what a condition must show to be more than luck, and the doubt cast on counts.

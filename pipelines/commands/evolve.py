@@ -47,10 +47,10 @@ def evolve(
     """Replay a table as devices that are asked every epoch, on one privacy budget."""
     from beam_ldp.beam.storage import Draft
 
-    from .console import show_results
-    from .evolve import plan_replay, replay
-    from .spec import parse_settings, read_domain
-    from .tables import Table, listing
+    from ..console import show_results
+    from ..evolve import plan_replay, replay
+    from ..spec import parse_settings, read_domain
+    from ..tables import Table, listing
 
     user = ("user", user_column, "--user-column")
     source = Table(table, column, count_column, time_column, encoding, time_format, others=(user,))

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
-from . import federate_command as fed
+from ..console import show_results
+from . import federate as fed
 from . import options as opt
-from .console import show_results
 
 secure_sum = Typer(
     no_args_is_help=True,
@@ -58,7 +58,7 @@ TargetError = Annotated[
 @secure_sum.command()
 def keygen(home: Home) -> None:
     """Aggregator: make a home folder with a new key pair."""
-    from .secure_sum import make_home
+    from ..secure_sum import make_home
 
     print(make_home(home))
 
@@ -84,7 +84,7 @@ def spec(
     seed: opt.HashSeed = None,
 ) -> None:
     """Collector: write the public spec that every role reads."""
-    from .secure_sum import write_spec
+    from ..secure_sum import write_spec
 
     print(
         write_spec(
@@ -121,9 +121,9 @@ def share(
     seed: opt.Seed = None,
 ) -> None:
     """Devices: play a table's clients in one round, into leader.avro and helper.avro."""
-    from .secure_sum import play_devices
-    from .tables import Table
-    from .tables.rounds import with_round_columns
+    from ..secure_sum import play_devices
+    from ..tables import Table
+    from ..tables.rounds import with_round_columns
 
     source = with_round_columns(
         Table(table, column, count_column, encoding=encoding), None, user_column
@@ -142,8 +142,8 @@ def receive(
     runner: opt.Runner = "local",
 ) -> None:
     """Aggregator: open and sum a round's shares, and write the list of their ids."""
-    from .runner import Engine
-    from .secure_sum import receive_round
+    from ..runner import Engine
+    from ..secure_sum import receive_round
 
     print(receive_round(spec_path, home, inputs, round, output, Engine(runner, context.obj)))
 
@@ -161,9 +161,9 @@ def answer(
     runner: opt.Runner = "local",
 ) -> None:
     """Aggregator: write its noisy share of the reports in both lists. It answers a round once."""
-    from .releasing import open_ledger
-    from .runner import Engine
-    from .secure_sum import answer_round
+    from ..releasing import open_ledger
+    from ..runner import Engine
+    from ..secure_sum import answer_round
 
     engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
     print(answer_round(spec_path, home, id_lists, output, engine, books, seed))
@@ -181,8 +181,8 @@ def collect(
     """Collector: add the answers, and estimate each candidate's count over all the rounds."""
     from beam_ldp.beam.storage import Draft
 
-    from .federated_output import publish_result
-    from .secure_sum import collected
+    from ..federated_output import publish_result
+    from ..secure_sum import collected
 
     with Draft(output) as draft:
         text = publish_result(draft, collected(spec_path, answers, candidates, column, encoding))
@@ -202,8 +202,8 @@ def size(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
-    from .federate import target_share
-    from .secure_sum import collected, save_spec
+    from ..federate import target_share
+    from ..secure_sum import collected, save_spec
 
     pilot = collected(spec_path, answers, candidates, column, encoding)
     sized = pilot.sized(target_share(target_error, clients), clients=clients, rounds=rounds)

@@ -5,11 +5,11 @@ from itertools import permutations
 from operator import attrgetter
 from typing import Any
 
-from ..core.entropy import Entropy
-from .audit_clients import Batch, Source, shown
-from .audit_events import Candidate, Condition, Event, Messages, search
-from .audit_features import Layout, Learned, learn
-from .audit_support import support_features
+from ...core.entropy import Entropy
+from .clients import Batch, Source, shown
+from .events import Candidate, Condition, Event, Messages, search
+from .features import Layout, Learned, learn
+from .support import support_features
 
 # How many more messages a batch gives for learning than for choosing.
 _LEARNING = 4

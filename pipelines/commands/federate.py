@@ -134,13 +134,13 @@ def federate(
     """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
     from beam_ldp import InputError
 
-    from .console import show_results
-    from .federate import Replay, read_clients, sampled, sketch_spec
-    from .federated_output import publish_replay, read_public_list
-    from .releasing import ReleaseDraft, open_ledger
-    from .runner import Engine
-    from .tables import Table
-    from .tables.rounds import with_round_columns
+    from ..console import show_results
+    from ..federate import Replay, read_clients, sampled, sketch_spec
+    from ..federated_output import publish_replay, read_public_list
+    from ..releasing import ReleaseDraft, open_ledger
+    from ..runner import Engine
+    from ..tables import Table
+    from ..tables.rounds import with_round_columns
 
     if target_error is not None and (rows, width) != (None, None):
         raise InputError("--target-error chooses the rows and the width. Remove one side.")

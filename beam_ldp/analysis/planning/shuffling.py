@@ -18,7 +18,7 @@ import math
 import numpy as np
 from scipy.special import betainc, betaincc
 
-from ..core.arrays import Floats
+from ...core.arrays import Floats
 from .round_numbers import least_that
 
 # Beyond these, floats would blur the divergence. Stopping at them keeps the bound valid.

@@ -58,18 +58,17 @@ def audit(
     import sys
     from contextlib import redirect_stdout
 
-    from beam_ldp import InputError, load_spec
-    from beam_ldp.analysis import auditing
+    import beam_ldp as ldp
 
-    from .audit import import_client, parse_values, to_json
-    from .console import progress
+    from ..audit import import_client, parse_values, to_json
+    from ..console import progress
 
     if spec is None and client is None:
-        raise InputError("There is nothing to audit. Give a SPEC, a --client, or both.")
+        raise ldp.InputError("There is nothing to audit. Give a SPEC, a --client, or both.")
     # What a team's client prints must not mix with the result.
     with redirect_stdout(sys.stderr), progress("Auditing"):
-        result = auditing.audit(
-            None if spec is None else load_spec(spec),
+        result = ldp.audit(
+            None if spec is None else ldp.load_spec(spec),
             client=None if client is None else import_client(client),
             claim=claim,
             values=None if values is None else parse_values(values),

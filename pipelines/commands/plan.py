@@ -110,22 +110,18 @@ def plan(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Rank every mechanism by predicted error, before anything is collected."""
-    from beam_ldp.analysis import planning
+    import beam_ldp as ldp
 
-    from .overwriting import refuse_overwriting
-    from .plan import publish, read_values
-    from .tables import Table
-    from .typed_numbers import parse_number, parse_target
+    from ..overwriting import refuse_overwriting
+    from ..plan import publish, read_values
+    from ..tables import listing
+    from ..typed_numbers import parse_number, parse_target
 
     if output:
         refuse_overwriting(output, domain)
-    table = (
-        Table(domain, column, count_column, encoding=encoding, counts_users=False)
-        if domain
-        else None
-    )
+    table = listing(domain, column, encoding, count_column)
     values, counts = read_values(table, parse_number("--domain-size", domain_size), count_column)
-    made = planning.plan(
+    made = ldp.plan(
         domain=values,
         users=parse_number("--users", users),
         epsilon=epsilon,

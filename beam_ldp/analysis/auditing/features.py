@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, group_positions
-from ..core.hashing import Words, splitmix64
-from .audit_events import SIGNIFICANT, Feature, Messages, varying, z_scores
+from ...core.arrays import Floats, Ints, group_positions
+from ...core.hashing import Words, splitmix64
+from .events import SIGNIFICANT, Feature, Messages, varying, z_scores
 
 _MOST_WHOLE_BYTES = 64
 _FEWEST_IN_GROUP = 100

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ..blender.head_list import HeadList
-from ..client import Client
-from ..core import wire
-from ..core.domain import Domain
-from ..core.entropy import Entropy
-from ..core.errors import InputError
-from ..core.reports import Reports
-from ..core.spec import Mechanism
-from ..evolving.by_name import DEVICES
-from ..evolving.client import EvolvingClient
-from ..evolving.spec import EvolvingSpec
-from .audit_events import Messages
-from .audit_features import Layout
+from ...blender.head_list import HeadList
+from ...client import Client
+from ...core import wire
+from ...core.domain import Domain
+from ...core.entropy import Entropy
+from ...core.errors import InputError
+from ...core.reports import Reports
+from ...core.spec import Mechanism
+from ...evolving.by_name import DEVICES
+from ...evolving.client import EvolvingClient
+from ...evolving.spec import EvolvingSpec
+from .events import Messages
+from .features import Layout
 
 MAX_MESSAGE_BYTES = 2**17 + 2**10
 

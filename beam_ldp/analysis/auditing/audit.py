@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.entropy import Entropy
-from ..core.errors import InputError, require_between, require_integer
-from ..core.spec import Mechanism
-from .audit_choice import choose, choose_for_batch
-from .audit_clients import Batch, Source, batch_of, foreign, shown
-from .audit_events import Candidate
+from ...core.entropy import Entropy
+from ...core.errors import InputError, require_between, require_integer
+from ...core.spec import Mechanism
+from .choice import choose, choose_for_batch
+from .clients import Batch, Source, batch_of, foreign, shown
+from .events import Candidate
 
 _MAX_VALUES, _MAX_CLAIM = 16, 1000
 _MIN_TRIALS, _MAX_TRIALS = 100, 10**11

@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, Rows
-from ..core.spec import Mechanism
-from ..oracles.oracle import Oracle
-from .audit_events import SIGNIFICANT, Feature, Messages
-from .audit_features import integers
+from ...core.arrays import Floats, Ints, Rows
+from ...core.spec import Mechanism
+from ...oracles.oracle import Oracle
+from .events import SIGNIFICANT, Feature, Messages
+from .features import integers
 
 # Each report is added into a tally of its own, so larger ones would take too long.
 _MOST_CELLS = 2**14

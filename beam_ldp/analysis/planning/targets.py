@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ..core.errors import InputError, counted
-from ..core.limits import MAX_EPSILON, MAX_USERS_PER_TABLE, MIN_EPSILON
+from ...core.errors import InputError, counted
+from ...core.limits import MAX_EPSILON, MAX_USERS_PER_TABLE, MIN_EPSILON
 from .ranking import Contest
 from .round_numbers import least_that, percent, plain, rounded_up
 

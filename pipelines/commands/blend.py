@@ -49,13 +49,13 @@ def blend(
     """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
     from beam_ldp.blender.query import HeadListQuery
 
-    from .blend import open_log, replay
-    from .blend_output import write_blended
-    from .console import show_results
-    from .releasing import ReleaseDraft, open_ledger
-    from .runner import Engine
-    from .tables import Table
-    from .tables.clicks import with_click_columns
+    from ..blend import open_log, replay
+    from ..blend_output import write_blended
+    from ..console import show_results
+    from ..releasing import ReleaseDraft, open_ledger
+    from ..runner import Engine
+    from ..tables import Table
+    from ..tables.clicks import with_click_columns
 
     query = HeadListQuery(
         head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import InputError, counted
-from ..core.spec import Mechanism
+from ...core.errors import InputError, counted
+from ...core.spec import Mechanism
 from .ranking import FALSE_ALARM, FORGED_SHARE, POWER, Choice, grouped
 from .round_numbers import percent, plain
 

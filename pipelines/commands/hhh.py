@@ -76,12 +76,12 @@ def hhh(
     """Release a table's hierarchical heavy hitters. Options after `--` go to Beam."""
     from beam_ldp.hierarchies.query import HierarchyQuery
 
-    from .console import show_results
-    from .hhh import parse_threshold, records_for_each_user, release_nodes
-    from .releasing import ReleaseDraft, open_ledger
-    from .runner import Engine
-    from .tables import Table
-    from .tables.nodes import with_hierarchy_columns
+    from ..console import show_results
+    from ..hhh import parse_threshold, records_for_each_user, release_nodes
+    from ..releasing import ReleaseDraft, open_ledger
+    from ..runner import Engine
+    from ..tables import Table
+    from ..tables.nodes import with_hierarchy_columns
 
     query = HierarchyQuery(
         hierarchy=hierarchy,

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Floats
-from ..core.errors import InputError, require_between
-from ..oracles.forecast import Crowd
+from ...core.arrays import Floats
+from ...core.errors import InputError, require_between
+from ...oracles.forecast import Crowd
 from .round_numbers import percent
 
 _ZIPF, _MOST_ZIPF = 1.1, 10

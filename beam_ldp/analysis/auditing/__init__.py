@@ -1,0 +1,1 @@
+"""A lower confidence bound on a client's epsilon, from the bytes that it sends."""

@@ -1,0 +1,1 @@
+"""Every mechanism's predicted error and cost, before anything is collected."""

@@ -1,0 +1,1 @@
+"""Each command's arguments. A job is imported when it runs, so that --help is instant."""

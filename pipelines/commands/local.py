@@ -1,0 +1,224 @@
+"""The commands of a local collection, from its spec to its estimates."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from typer import Context
+
+from ..console import counted, show_results
+from . import options as opt
+
+if TYPE_CHECKING:
+    from beam_ldp import Mechanism
+
+    from ..grouping import Grouping
+    from ..question import Question
+
+
+def demo(
+    context: Context,
+    output: opt.OutputFolder,
+    seed: opt.Seed = None,
+    runner: opt.Runner = "local",
+) -> None:
+    """Run the whole path on the bundled table of flights."""
+    from beam_ldp.beam.storage import Draft
+
+    from ..demo import run_demo
+    from ..runner import Engine
+
+    with Draft(output) as draft:
+        text = run_demo(draft, Engine(runner, context.obj), seed)
+    show_results(text, output)
+
+
+def spec(
+    epsilon: opt.Epsilon,
+    output: opt.OutputFile,
+    mechanism: opt.MechanismName = "auto",
+    domain: opt.DomainTable = None,
+    domain_size: opt.DomainSize = None,
+    settings: opt.Settings = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.HashSeed = None,
+) -> None:
+    """Write the public spec that devices and analysts share."""
+    from ..overwriting import refuse_overwriting
+    from ..spec import Recipe, describe, read_domain
+    from ..tables import listing
+
+    recipe = Recipe(mechanism, epsilon, settings or (), seed)
+    refuse_overwriting(output, domain)
+    made = recipe.build(read_domain(listing(domain, column, encoding, count_column), domain_size))
+    made.save(output)
+    print(f"Wrote {output}: {describe(made)}.")
+
+
+def randomise(
+    spec_path: opt.SpecPath,
+    table: opt.TablePath,
+    output: opt.OutputFile,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    time_column: opt.TimeColumn = None,
+    time_format: opt.TimeFormat = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """Play a table's users as devices, and write their reports as Avro."""
+    from beam_ldp import load_spec
+
+    from ..overwriting import refuse_overwriting
+    from ..randomise import write_reports
+    from ..tables import Table, read_population
+
+    loaded = load_spec(spec_path)
+    refuse_overwriting(output, spec_path, table)
+    source = Table(table, column, count_column, time_column, encoding, time_format)
+    population = read_population(source, loaded.time_resolution)
+    write_reports(loaded, population, output, seed)
+    kind = "report" if seed is None else "simulated report"
+    print(f"Wrote {output}: {counted(population.users, kind)}.")
+
+
+def estimate(
+    context: Context,
+    spec_path: opt.SpecPath,
+    inputs: opt.Inputs,
+    output: opt.OutputFolder,
+    candidates: opt.Candidates = None,
+    postprocess: opt.Postprocess = None,
+    settings: opt.DecodingSettings = None,
+    window: opt.Window = None,
+    every: opt.Every = None,
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
+    max_rejected: opt.MaxRejected = "1%",
+    runner: opt.Runner = "local",
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from ..grouping import Grouping, parse_windows
+    from ..question import Question
+    from ..spec import load_with_settings, read_candidates
+    from ..tables import listing
+
+    loaded = load_with_settings(spec_path, settings or ())
+    listed = read_candidates(listing(candidates, column, encoding))
+    question = Question.counting(loaded, listed, postprocess)
+    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
+    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
+
+
+def discover(
+    context: Context,
+    spec_path: opt.SpecPath,
+    inputs: opt.Inputs,
+    output: opt.OutputFolder,
+    top: opt.MostFound = 10,
+    settings: opt.DecodingSettings = None,
+    window: opt.Window = None,
+    every: opt.Every = None,
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
+    max_rejected: opt.MaxRejected = "1%",
+    runner: opt.Runner = "local",
+) -> None:
+    """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
+    from ..grouping import Grouping, parse_windows
+    from ..question import Question
+    from ..spec import load_with_settings
+
+    loaded = load_with_settings(spec_path, settings or ())
+    question = Question.discovering(loaded, top)
+    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
+    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
+
+
+def simulate(
+    table: opt.TablePath,
+    epsilon: opt.Epsilon,
+    output: opt.OutputFolder,
+    mechanism: opt.MechanismName = "auto",
+    settings: opt.Settings = None,
+    domain: opt.DomainTable = None,
+    domain_size: opt.DomainSize = None,
+    candidates: opt.Candidates = None,
+    users: opt.Users = None,
+    top: opt.Top = 10,
+    postprocess: opt.Postprocess = None,
+    column: opt.Column = None,
+    count_column: opt.CountColumn = None,
+    encoding: opt.Encoding = "utf-8",
+    seed: opt.Seed = None,
+) -> None:
+    """See how accurate a collection would be, on a table whose truth is known."""
+    from beam_ldp.analysis.postprocessing import require_rule
+    from beam_ldp.beam.storage import Draft
+
+    from ..output import publish_simulation
+    from ..simulate import plan_simulation, sample, tally_users
+    from ..spec import Recipe, describe, read_candidates, read_domain
+    from ..tables import Table, listing, read_population
+
+    recipe = Recipe(mechanism, epsilon, settings or (), seed)
+    rule = None if postprocess is None else require_rule(postprocess)
+    with Draft(output) as draft:
+        given = read_domain(listing(domain, column, encoding, borrowed=True), domain_size)
+        listed = read_candidates(listing(candidates, column, encoding, borrowed=True))
+        population = read_population(Table(table, column, count_column, encoding=encoding))
+        if users is not None:
+            population = sample(population, users, seed)
+        made, question = plan_simulation(recipe, population, given, listed, rule, top)
+        tally = tally_users(made, population, seed)
+        text = publish_simulation(draft, tally, population, question, top)
+    show_results(f"Simulated {describe(made)}.\n\n{text}", output)
+
+
+def import_rappor(
+    params: opt.RapporParams,
+    output: opt.OutputFolder,
+    counts: opt.RapporCounts = None,
+    reports: opt.RapporReports = None,
+    map_path: opt.RapporMap = None,
+    candidates: opt.Candidates = None,
+    postprocess: opt.Postprocess = None,
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Decode the CSV files of Google's RAPPOR, and keep them as a spec and a tally."""
+    from beam_ldp.beam.storage import Draft
+
+    from ..import_rappor import RapporFiles, decode
+    from ..tables import listing
+
+    files = RapporFiles(params, counts, reports, map_path, encoding)
+    with Draft(output) as draft:
+        text = decode(draft, files, listing(candidates, column, encoding), postprocess)
+    show_results(text, output)
+
+
+def _answer(
+    question: "Question",
+    grouping: "Grouping",
+    spec: "Mechanism",
+    inputs: Sequence[str],
+    output: str,
+    max_rejected: str,
+    runner: str,
+    for_beam: Sequence[str],
+) -> None:
+    from beam_ldp.beam.storage import Draft
+
+    from ..estimate import parse_share, tally_places
+    from ..output import publish_groups
+    from ..runner import Engine
+
+    share = parse_share(max_rejected)
+    with Draft(output) as draft:
+        tallies = tally_places(spec, inputs, draft, Engine(runner, for_beam), share, grouping)
+        text = publish_groups(draft, spec, tallies, grouping, question)
+    show_results(text, output)

@@ -1,0 +1,69 @@
+"""The commands that read and write streams of reports."""
+
+from typer import Context
+
+from ..console import counted
+from . import options as opt
+
+
+def stream(
+    context: Context,
+    spec_path: opt.SpecPath,
+    source: opt.Source,
+    output: opt.OutputFolder,
+    window: opt.RequiredWindow,
+    every: opt.Every = None,
+    lateness: opt.Lateness = "0s",
+    per_key: opt.PerKey = False,
+    deduplicate: opt.Deduplicate = False,
+    until_end: opt.UntilEnd = False,
+    kafka_config: opt.KafkaConfig = None,
+    candidates: opt.Candidates = None,
+    top: opt.MostFound = 10,
+    postprocess: opt.Postprocess = None,
+    settings: opt.DecodingSettings = None,
+    runner: opt.Runner = "local",
+    column: opt.Column = None,
+    encoding: opt.Encoding = "utf-8",
+) -> None:
+    """Read reports from Kafka or Pub/Sub, and write each window's result as it closes."""
+    from beam_ldp import Windows
+
+    from ..question import Question
+    from ..runner import Engine
+    from ..spec import load_with_settings, read_candidates
+    from ..streaming.job import StreamJob, parse_source
+    from ..streaming.run import run_stream
+    from ..tables import listing
+
+    loaded = load_with_settings(spec_path, settings or ())
+    listed = read_candidates(listing(candidates, column, encoding))
+    job = StreamJob(
+        loaded,
+        parse_source(source, kafka_config),
+        Windows(window, every=every, lateness=lateness),
+        Question.suiting(loaded, listed, postprocess, top),
+        output,
+        per_key,
+        deduplicate,
+        until_end,
+    )
+    run_stream(job, Engine(runner, context.obj))
+
+
+def replay(
+    spec_path: opt.SpecPath,
+    inputs: opt.ReportFiles,
+    to: opt.Destination,
+    rate: opt.Rate = None,
+    per_key: opt.PerKey = False,
+    kafka_config: opt.KafkaConfig = None,
+) -> None:
+    """Play devices: send each report of some files to Kafka, in order of time."""
+    from beam_ldp import load_spec
+
+    from ..streaming.job import parse_source
+    from ..streaming.replay import send_reports
+
+    sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
+    print(f"Sent {counted(sent, 'report')} to {to}.")
