@@ -219,7 +219,7 @@ def test_a_reports_position_does_not_give_its_value_away(shuffled, cli, monkeypa
     monkeypatch.setattr(devices, "_BLOCK_USERS", 500)
     if not shuffled:
         monkeypatch.setattr(
-            devices, "_shuffled", lambda entries, counts, *_: devices._in_order(counts)
+            devices, "_shuffled", lambda entries, counts, *_: devices.in_order(counts)
         )
     Path("t.csv").write_text("value,count\n0,3001\n1,2000\n")
     cli("spec --mechanism de --epsilon 20 --domain-size 2 -o spec.json")
