@@ -1,14 +1,13 @@
 """Every mechanism by name, for spec files and the command line."""
 
 import json
-import os
 from typing import Any
 
 from .blender.head_list import HeadList
 from .core.building import Builders
+from .core.documents import MALFORMED, parse_object, read_bytes
 from .core.errors import InputError
-from .core.files import PathLike, open_to_read
-from .core.limits import MAX_SPEC_BYTES
+from .core.files import PathLike
 from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
@@ -47,9 +46,10 @@ def load_spec(path: PathLike) -> Mechanism:
         )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (KeyError, TypeError):
+    except MALFORMED:
         raise InputError(
-            f"{path} lacks some parameters. Make it again with `beam-ldp spec`."
+            f"{path} lacks some parameters, or has some of the wrong kind. Make it again with "
+            "`beam-ldp spec`."
         ) from None
     if spec.fingerprint != document.get("fingerprint"):
         raise InputError(
@@ -60,20 +60,13 @@ def load_spec(path: PathLike) -> Mechanism:
 
 
 def _read_document(path: PathLike) -> dict[str, Any]:
-    mend = "Pass a file that `beam-ldp spec` wrote."
-    with open_to_read(path) as file:
-        if os.fstat(file.fileno()).st_size > MAX_SPEC_BYTES:
-            raise InputError(
-                f"{path} is over {MAX_SPEC_BYTES // 2**30} GiB, too large for a spec. {mend}"
-            )
-        try:
-            document = json.load(file)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}: this is not valid JSON. {mend}"
-            ) from None
-        except (ValueError, RecursionError):
-            document = None
-    if not isinstance(document, dict) or document.get("format") != SPEC_FORMAT:
+    mend, content = "Pass a file that `beam-ldp spec` wrote.", read_bytes(path)
+    try:
+        document = parse_object(content)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON. {mend}") from None
+    except MALFORMED:
+        document = {}
+    if document.get("format") != SPEC_FORMAT:
         raise InputError(f"{path} is not a spec. {mend}")
     return document

@@ -40,7 +40,7 @@ class Groups(NamedTuple):
         def central(users: int, counts: tuple[int, ...]) -> Group:
             return Group(users, np.divide(counts, max(users, 1)), (deviation / max(users, 1)) ** 2)
 
-        estimate, noise, slope = head_list._count(tally._dense(), tally.n, []).debiased
+        estimate, noise, slope = head_list._count(tally._possible(), tally.n, []).debiased
         n = max(tally.n, 1)
         return cls(
             central(opt_in.discovery_users, opt_in.discovery_counts),

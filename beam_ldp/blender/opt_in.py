@@ -1,11 +1,14 @@
 """What a release says of the opt-in users. All of it is private already, or public."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from ..core.budget import Loss
+from ..core.documents import MALFORMED, call_typed
 from ..core.errors import InputError
+from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
 from ..core.noise import laplace_reach
 
 
@@ -42,15 +45,17 @@ class OptIn:
 
     @classmethod
     def checked(cls, stored: Any, cells: int) -> "OptIn":
-        try:
-            counts = {name: tuple(stored[name]) for name in stored if name.endswith("_counts")}
-            made = cls(**stored | counts)
-            sizes = made.head, made.discovery_users, made.estimation_users, made.least_total
-            numbers = (*sizes, *made.discovery_counts, *made.estimation_counts)
-            if set(map(type, numbers)) == {int} and set(map(len, counts.values())) == {cells}:
+        with suppress(*MALFORMED):
+            made = call_typed(cls, stored)
+            counts = made.least_total, *made.discovery_counts, *made.estimation_counts
+            if (
+                len(made.discovery_counts) == len(made.estimation_counts) == cells
+                and 1 <= made.head <= MAX_TOP
+                # Neither group is empty unless the list is.
+                and min(made.discovery_users, made.estimation_users) >= (cells > 1)
+                and max(made.users, *map(abs, counts)) <= 2 * MAX_USERS_PER_RUN
+            ):
                 return made
-        except (TypeError, AttributeError):
-            pass
         raise InputError("The opt-in users' counts do not fit this head list. Restore its file.")
 
     @property

@@ -110,28 +110,34 @@ class BlockReader:
             yield Block(offset, records, self._inflate(data, offset, limit))
             offset = end
 
-    def records(self, limit: int = MAX_BLOCK_BYTES) -> Iterator[list[Any]]:
-        """Each block's records, decoded by the file's own schema."""
-        schema = fastavro.parse_schema(self.schema)
-        for block in self.blocks(limit=limit):
-            data = io.BytesIO(block.data)
-            if block.records > len(block.data):
-                raise self.damaged(block.offset)
-            try:
-                records = [
-                    fastavro.schemaless_reader(data, schema, None) for _ in range(block.records)
-                ]
-            except Exception:
-                raise self.damaged(block.offset) from None
-            if data.read(1):
-                raise self.damaged(block.offset)
-            yield records
+    def records(self, limit: int = MAX_BLOCK_BYTES, schema: Any = None) -> Iterator[Iterator[Any]]:
+        """Each block's records, decoded as they are asked for.
+
+        Pass the `schema` that `has_schema` accepted: the file's own may add logical types to it.
+        """
+        try:
+            parsed = fastavro.parse_schema(schema or self.schema)
+        except Exception:
+            raise self.damaged(0) from None
+        return (self._decode(block, parsed) for block in self.blocks(limit=limit))
 
     def damaged(self, offset: int) -> InputError:
         place = f"the block at byte {offset:,}" if offset else "its header"
         return InputError(
             f"{self.name} is truncated or damaged in {place}. Copy or write it again."
         )
+
+    def _decode(self, block: Block, schema: Any) -> Iterator[Any]:
+        data = io.BytesIO(block.data)
+        if block.records > len(block.data):
+            raise self.damaged(block.offset)
+        try:
+            for _ in range(block.records):
+                yield fastavro.schemaless_reader(data, schema, None)
+        except Exception:
+            raise self.damaged(block.offset) from None
+        if data.read(1):
+            raise self.damaged(block.offset)
 
     def _too_large(self, offset: int, limit: int) -> InputError:
         return InputError(

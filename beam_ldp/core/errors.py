@@ -35,12 +35,15 @@ def require_one_of(name: str, value: Any, options: Collection[str]) -> str:
     return option
 
 
+def is_between(value: Any, low: float, high: float) -> bool:
+    try:
+        return isinstance(value, numbers.Real) and low <= float(value) <= high
+    except OverflowError:  # An integer that no float can hold.
+        return False
+
+
 def require_between(name: str, value: Any, low: float, high: float) -> float:
     """Returns a public parameter as a plain float, if it is a number from low to high."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not low <= float(value) <= high
-    ):
+    if isinstance(value, bool) or not is_between(value, low, high):
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)

@@ -1,6 +1,7 @@
 """Ledger format 1: a privacy budget and its charges, in an SQLite file."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from fractions import Fraction
 
 from .budget import Loss, as_written
+from .databases import create_tables, require_tables
 from .errors import InputError, require_between
 from .files import PathLike, anchored
 from .times import iso
@@ -16,10 +18,14 @@ DEFAULT_DELTA = 1e-4
 
 _APPLICATION_ID = int.from_bytes(b"bLDP")
 _FORMAT_VERSION = 1
-_TABLES = (
-    "budget (epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
-    "charges (time TEXT, purpose TEXT, epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
-)
+_TABLES = {
+    "budget": "epsilon TEXT NOT NULL, delta TEXT NOT NULL",
+    "charges": "time TEXT, purpose TEXT, epsilon TEXT NOT NULL, delta TEXT NOT NULL",
+}
+_MAX_EPSILON = 10**6
+# Every loss is a float as written, or a multiple of one, so it has fewer decimal places than this.
+_PLACES = 400
+_FRACTION = re.compile(rf"[0-9]{{1,{_PLACES}}}(/[1-9][0-9]{{0,{_PLACES}}})?")
 _WAIT_SECONDS = 60
 
 
@@ -45,7 +51,7 @@ class Ledger:
         wanted = None
         if epsilon is not None:
             wanted = Loss(
-                as_written(require_between("The budget's epsilon", epsilon, 1e-3, 1e6)),
+                as_written(require_between("The budget's epsilon", epsilon, 1e-3, _MAX_EPSILON)),
                 as_written(
                     require_between(
                         "The budget's delta", DEFAULT_DELTA if delta is None else delta, 0, 1
@@ -115,9 +121,9 @@ class Ledger:
             raise InputError(
                 f"{self._name} has a format that this release lacks. Upgrade beam-ldp."
             )
-        return Loss(
-            *map(Fraction, database.execute("SELECT epsilon, delta FROM budget").fetchone())
-        )
+        require_tables(database, _TABLES)
+        (budget,) = database.execute("SELECT epsilon, delta FROM budget")
+        return Loss(*map(_fraction, budget))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -155,13 +161,23 @@ def charge(ledger: Ledger | None, loss: Loss, purpose: str) -> tuple[int, str]:
 
 
 def _create(database: sqlite3.Connection, budget: Loss) -> None:
-    for table in _TABLES:
-        database.execute(f"CREATE TABLE {table}")
+    create_tables(database, _TABLES)
     database.execute("INSERT INTO budget VALUES (?, ?)", tuple(map(str, budget)))
     database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
 
 
 def _spent(database: sqlite3.Connection) -> Loss:
+    require_tables(database, _TABLES)
     rows = database.execute("SELECT epsilon, delta FROM charges").fetchall()
-    return Loss(*(sum((Fraction(row[part]) for row in rows), Fraction()) for part in (0, 1)))
+    return Loss(*(sum((_fraction(row[part]) for row in rows), Fraction()) for part in (0, 1)))
+
+
+def _fraction(text: str) -> Fraction:
+    """Only what we write: a negative charge would be a refund, and 1e999999999 would take hours."""
+    if not _FRACTION.fullmatch(text):
+        raise ValueError
+    fraction = Fraction(text)
+    if fraction > _MAX_EPSILON or 10**_PLACES % fraction.denominator:
+        raise ValueError
+    return fraction

@@ -104,7 +104,8 @@ def _payload_bytes(reader: BlockReader) -> int | None:
         size = reader.schema["fields"][-1]["type"]["size"]
     except (LookupError, TypeError):
         return None
-    return size if isinstance(size, int) and reader.has_schema(wire.report_schema(size)) else None
+    fits = isinstance(size, int) and size >= 0 and reader.has_schema(wire.report_schema(size))
+    return size if fits else None
 
 
 def whole_records(reader: BlockReader, blocks: Iterable[Block], width: int) -> Iterator[Block]:

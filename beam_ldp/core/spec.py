@@ -163,6 +163,10 @@ class Mechanism(ABC):
         """Finds the most frequent strings without a list, if `_finds_strings`."""
         raise NotImplementedError
 
+    def _senders(self, cells: Cells) -> list[Cells]:
+        """Each group of cells, if any, that counts every report exactly once."""
+        return []
+
     def _shown(self, values: Sequence[str]) -> list[Any]:
         """Under which value a result would count each of these."""
         return list(values)

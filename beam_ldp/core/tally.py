@@ -122,7 +122,7 @@ class Tally:
         spec = self.spec._decoded_with(settings)
         spec._require_countable(candidates is not None)
         listed = None if candidates is None else listed_candidates(candidates)
-        counts = spec._count(self._dense(), self.n, listed or [])
+        counts = spec._count(self._possible(), self.n, listed or [])
         again = methodcaller("estimate", confidence, candidates=listed, **settings)
         return self._result(spec, counts, confidence, again)
 
@@ -135,7 +135,7 @@ class Tally:
         spec = self.spec._decoded_with(settings)
         top = require_integer("top", top, 1, MAX_TOP)
         again = methodcaller("discover", top, confidence=confidence, **settings)
-        return self._result(spec, spec._search(self._dense(), self.n, top), confidence, again)
+        return self._result(spec, spec._search(self._possible(), self.n, top), confidence, again)
 
     def to_bytes(self) -> bytes:
         """One Avro message. Equal tallies give equal bytes."""
@@ -196,6 +196,21 @@ class Tally:
 
     def _dense(self) -> Cells:
         return self._settled().dense()
+
+    def _possible(self) -> Cells:
+        """The cells, unless n reports could not have given them. Estimators rely on that."""
+        cells = self._dense()
+        # A report cannot name a cell more often than it has bits.
+        most = self.n * 8 * self.spec._dtype.itemsize
+        if max(int(cells.max()), -int(cells.min())) > most or any(
+            senders.min() < 0 or senders.sum(dtype=float) != self.n
+            for senders in self.spec._senders(cells)
+        ):
+            raise InputError(
+                "This tally is damaged: its cells do not fit its number of reports. Tally the "
+                "reports again."
+            )
+        return cells
 
     def _stored(
         self, key: str | None = None, window: tally_format.Window | None = None

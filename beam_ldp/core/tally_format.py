@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import fastavro
 import numpy as np
 
+from .arrays import Cells
 from .avro import BlockReader, message_header
 from .counters import Counters
 from .errors import InputError
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from .spec import Mechanism
 
 COUNTERS = ("accepted", "rejected", "late", "duplicate")
+
+# Floats are exact up to here, and a thousand such tallies still add up within 64 bits.
+_MAX_COUNT = 2**53
 
 Window = tuple[datetime, datetime]
 
@@ -104,15 +108,15 @@ def read_disjoint(spec: "Mechanism", reader: BlockReader) -> Iterator[Stored]:
             f"{reader.name} has another Avro schema than {SCHEMA['name']}. Pass a tally.avro."
         )
     windows: defaultdict[str | None, list[Window]] = defaultdict(list)
-    found = False
-    for records in reader.records(limit=MAX_BLOCK_BYTES + 8 * spec._cell_count):
-        for record in records:
-            stored = _decode(spec, record, reader.name)
-            if stored.window:
-                windows[stored.key].append(stored.window)
-            found = True
-            yield stored
-    if not found:
+    blocks, total = reader.records(MAX_BLOCK_BYTES + 8 * spec._cell_count, SCHEMA), None
+    for record in chain.from_iterable(blocks):
+        stored = _decode(spec, record, reader.name)
+        if stored.window:
+            windows[stored.key].append(stored.window)
+        if (total := (total or 0) + _largest(stored.counts, stored.cells.values)) > _MAX_COUNT:
+            raise _damaged(reader.name)
+        yield stored
+    if total is None:
         raise InputError(f"{reader.name} is truncated or holds no tally. Copy or write it again.")
     if any(
         later[0] < earlier[1]
@@ -167,9 +171,9 @@ def _decode(spec: "Mechanism", record: Any, name: str) -> Stored:
     ):
         raise _damaged(name)
     indices = np.frombuffer(record["indices"], "<u4").astype(np.int64)
-    if (np.diff(indices, append=size) <= 0).any():
-        raise _damaged(name)
     values = np.frombuffer(record["values"], f"<i{width}").astype(np.int64)
+    if (np.diff(indices, append=size) <= 0).any() or _largest(counts, values) > _MAX_COUNT:
+        raise _damaged(name)
     window = (record["window_start"], record["window_end"])
     cells = Counters(size, indices if sparse else None, values)
     return Stored(
@@ -180,6 +184,10 @@ def _decode(spec: "Mechanism", record: Any, name: str) -> Stored:
         record["simulated"],
         cells,
     )
+
+
+def _largest(counts: dict[str, int], values: Cells) -> int:
+    return max(*counts.values(), int(values.max(initial=0)), -int(values.min(initial=0)))
 
 
 def _checksum(record: dict[str, Any]) -> int:

@@ -1,13 +1,12 @@
 """Event time: whole UTC seconds, floored to a spec's resolution."""
 
 import math
-import numbers
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-from .errors import InputError
+from .errors import InputError, is_between
 
 ABSENT = -(2**63)
 EARLIEST = -30_610_224_000  # 1000-01-01
@@ -25,7 +24,7 @@ def as_seconds(moment: Any) -> int:
             moment = None
     if isinstance(moment, datetime) and moment == moment:  # pandas' NaT is a datetime.
         moment = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
-    if not isinstance(moment, numbers.Real) or not EARLIEST <= float(moment) <= LATEST:
+    if not is_between(moment, EARLIEST, LATEST):
         raise InputError(
             "A time must be a datetime, ISO 8601 text or seconds (not milliseconds) since 1970, "
             "in the years 1000 to 9999."

@@ -4,10 +4,11 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ..core.documents import MALFORMED, call_typed, parse_object, typed, without_header
 from ..core.errors import InputError
 
 _FORMAT = {"format": "beam-ldp bulletin", "format_version": 1}
-_BY_VALUE = ("estimate", "std_error", "low", "high")
+_MEMORY = {"estimate": list[float], "trail": list[list[float]]}
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,11 @@ class Bulletin:
     @classmethod
     def from_bytes(cls, text: bytes) -> "Bulletin":
         try:
-            document = json.loads(text)
-            if {key: document.pop(key) for key in _FORMAT} != _FORMAT:
-                raise ValueError
-            readings = tuple(
-                Reading(**reading | {name: tuple(reading[name]) for name in _BY_VALUE})
-                for reading in document["readings"]
-            )
-            return cls(**document | {"readings": readings})
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            bulletin = call_typed(cls, without_header(parse_object(text), _FORMAT))
+            for name, samples in bulletin._memory.items():
+                typed(samples, _MEMORY[name])
+            return bulletin
+        except MALFORMED:
             raise InputError(
                 "This is not a bulletin that this release reads. Fetch it again, or upgrade "
                 "beam-ldp."

@@ -32,8 +32,8 @@ class EvolvingClient:
 
     def __init__(self, spec: EvolvingSpec, state: PathLike) -> None:
         self._spec, self._path = _require_evolving(spec), anchored(state)
-        with changing_state(self._path) as document:
-            wire.require_same_spec(spec, document["fingerprint"], str(state))
+        with changing_state(self._path, self._check):
+            pass
 
     @classmethod
     def enrol(
@@ -59,7 +59,7 @@ class EvolvingClient:
         if isinstance(values, Mapping):
             raise InputError("observe takes a list of values, with repeats, and not their counts.")
         counts = np.bincount(self._spec._encode(values), minlength=self._spec._size)
-        with changing_state(self._path) as document:
+        with changing_state(self._path, self._check) as document:
             if epoch <= _as_arrays(document["device"])["answered"][0]:
                 raise InputError(f"Epoch {epoch} is over on this device. Observe in a later one.")
             observed = document["observed"]
@@ -75,7 +75,7 @@ class EvolvingClient:
         spec._require_own(bulletin)
         for name in "epoch", "slot", "since":
             require_integer(f"The bulletin's {name}", getattr(bulletin, name), 0, 2**16)
-        with changing_state(self._path) as document:
+        with changing_state(self._path, self._check) as document:
             devices = DEVICES[spec.method](spec, _as_arrays(document["device"]))
             if devices.state["answered"][0] < bulletin.epoch <= spec.epochs + 1:
                 entropy, observed = (
@@ -97,6 +97,29 @@ class EvolvingClient:
                 document["device"] = _as_lists(devices.state)
             is_current = devices.state["answered"][0] == bulletin.epoch
         return bytes.fromhex(document["pending"]) if is_current and document["pending"] else None
+
+    def _check(
+        self,
+        fingerprint: str,
+        seed: int | None,
+        observed: dict[str, list[int]],
+        pending: str | None,
+        device: dict[str, list[Any]],
+    ) -> None:
+        """Raises unless the state has the shape of a new device's, with nothing negative."""
+        spec = self._spec
+        wire.require_same_spec(spec, fingerprint, str(self._path))
+        bytes.fromhex(pending or "")
+        for epoch, counts in observed.items():
+            fits = len(counts) == spec._size and 0 <= min(counts) <= max(counts) < 2**53
+            if not fits or int(epoch) < 1:
+                raise ValueError
+        fresh = DEVICES[spec.method].enrolled(spec, 1, Entropy()).state
+        arrays = {name: np.array(device[name][1], like.dtype) for name, like in fresh.items()}
+        if _as_lists(arrays) != device or any(
+            array.shape != fresh[name].shape or array.min() < 0 for name, array in arrays.items()
+        ):
+            raise ValueError
 
 
 def _require_evolving(spec: Any) -> EvolvingSpec:

@@ -34,6 +34,7 @@ def tally_round(spec: EvolvingSpec, reports: Reports, epoch: int) -> Tally:
 
 def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
     spec._require_own(bulletin)
+    _require_sound(spec, bulletin)
     if bulletin.epoch > spec.epochs + 1:
         raise InputError(f"All {spec.epochs:,} epochs are over. A new horizon needs a new spec.")
     kinds, cells = np.split(tally._dense(), [4])
@@ -58,6 +59,20 @@ def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
         simulated=simulated,
         **changes,
     )
+
+
+def _require_sound(spec: EvolvingSpec, bulletin: Bulletin) -> None:
+    memory = bulletin._memory
+    samples = memory.get("trail", [])
+    if "estimate" in memory:
+        samples = [memory["estimate"], *memory.get("trail", [[]])]
+    if min(bulletin.epoch - 1, bulletin.since - 1, bulletin.slot) < 0 or not all(
+        len(sample) == REPORTS + 1 + spec._size
+        and 1 <= sample[EPOCHS] <= spec.epochs
+        and sample[REPORTS] >= 0
+        for sample in samples
+    ):
+        raise InputError("This bulletin is damaged or was edited. Fetch it again.")
 
 
 class _Thresh:

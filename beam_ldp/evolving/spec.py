@@ -131,6 +131,7 @@ class EvolvingSpec(Mechanism):
         self._set("start", max(as_seconds(self.start), EARLIEST))
         if self.subpopulations not in (True, False):
             raise InputError(f"subpopulations must be True or False, not {self.subpopulations!r}.")
+        self._set("reason", str(self.reason))
         self._set("domain", None if self.domain is None else Domain(self.domain))
         if self._size > MAX_VALUES:
             raise InputError(f"An evolving domain may list {MAX_VALUES - 1} values. Use fewer.")

@@ -4,21 +4,24 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..core.databases import create_tables, require_tables
+from ..core.documents import MALFORMED, call_typed, parse_object, without_header
 from ..core.errors import InputError
 from ..core.files import create_once
 
 _FORMAT = {"format": "beam-ldp evolving client state", "format_version": 1}
+_TABLES = {"state": "document TEXT, checksum TEXT"}
 _WAIT_SECONDS = 60
 
 
 def create_state(path: Path, document: dict[str, Any]) -> None:
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
-        database.execute("CREATE TABLE state (document TEXT, checksum TEXT)")
+        create_tables(database, _TABLES)
         database.execute("INSERT INTO state VALUES (?, ?)", _sealed(_FORMAT | document))
         if not create_once(path, database.serialize()):
             raise InputError(
@@ -28,8 +31,11 @@ def create_state(path: Path, document: dict[str, Any]) -> None:
 
 
 @contextmanager
-def changing_state(path: Path) -> Iterator[dict[str, Any]]:
-    """Locks the file and gives its document, whose changes are on disk when the block is left."""
+def changing_state(path: Path, check: Callable[..., None]) -> Iterator[dict[str, Any]]:
+    """Locks the file and gives its document, whose changes are on disk when the block is left.
+
+    `check` takes the document's fields by name and as it annotates them, and raises on a bad one.
+    """
     stopped = "The device must stop until the horizon ends: enrolling again would be a new budget."
     if not os.path.isfile(path):
         raise InputError(
@@ -44,13 +50,12 @@ def changing_state(path: Path) -> Iterator[dict[str, Any]]:
             database.execute("PRAGMA synchronous = EXTRA")
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")
-            document = _opened(database.execute("SELECT document, checksum FROM state").fetchall())
-            if {key: document.get(key) for key in _FORMAT} != _FORMAT:
-                raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
+            require_tables(database, _TABLES)
+            document = _opened(database, path, check)
             yield document
             database.execute("UPDATE state SET document = ?, checksum = ?", _sealed(document))
             database.execute("COMMIT")
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite quotes a damaged schema.
         if getattr(error, "sqlite_errorname", "").startswith(
             ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
         ):
@@ -63,7 +68,17 @@ def _sealed(document: dict[str, Any]) -> tuple[str, str]:
     return text, hashlib.sha256(text.encode()).hexdigest()
 
 
-def _opened(rows: list[Any]) -> dict[str, Any]:
-    if len(rows) != 1 or hashlib.sha256(str(rows[0][0]).encode()).hexdigest() != rows[0][1]:
-        raise sqlite3.DatabaseError
-    return json.loads(rows[0][0])
+def _opened(database: sqlite3.Connection, path: Path, check: Callable[..., None]) -> dict[str, Any]:
+    try:
+        ((text, checksum),) = database.execute("SELECT document, checksum FROM state")
+        if hashlib.sha256(text.encode()).hexdigest() != checksum:
+            raise ValueError
+        document = parse_object(text)
+        if {key: document.get(key) for key in _FORMAT} != _FORMAT:
+            raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
+        call_typed(check, without_header(document, _FORMAT))
+    except InputError:
+        raise
+    except MALFORMED:
+        raise sqlite3.DatabaseError from None
+    return document

@@ -2,21 +2,20 @@
 
 import base64
 import json
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..core.documents import MALFORMED, call_typed, parse_object, read_bytes
 from ..core.errors import InputError
-from ..core.files import PathLike, open_to_read
+from ..core.files import PathLike
 from ..core.spec import fingerprint_of
 
 Parsed = TypeVar("Parsed")
 
 _FORMAT_VERSION = 1
-_MAX_BYTES = 2**30
 
 
 def dump(kind: str, **fields: Any) -> bytes:
@@ -25,14 +24,13 @@ def dump(kind: str, **fields: Any) -> bytes:
 
 
 def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
-    """`parse` takes the fields by name, and raises on any that is malformed."""
-    with open_to_read(path) as file:
-        try:
-            fits = os.fstat(file.fileno()).st_size <= _MAX_BYTES
-            document = json.load(file) if fits else None
-        except (ValueError, RecursionError):
-            document = None
-    if not isinstance(document, dict) or document.get("format") != f"beam-ldp {kind}":
+    """`parse` takes the fields by name and as it annotates them, and raises on a malformed one."""
+    content = read_bytes(path)
+    try:
+        document = parse_object(content)
+    except MALFORMED:
+        document = {}
+    if document.get("format") != f"beam-ldp {kind}":
         raise InputError(f"{path} is not a whole {kind} file. Check the path, or copy it again.")
     if document.get("format_version") != _FORMAT_VERSION:
         raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
@@ -40,8 +38,8 @@ def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
         if document.pop("checksum") != fingerprint_of(document):
             raise ValueError
         del document["format"], document["format_version"]
-        return parse(**document)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return call_typed(parse, document)
+    except MALFORMED:
         raise InputError(f"{path} is damaged or was edited. Copy or make it again.") from None
 
 

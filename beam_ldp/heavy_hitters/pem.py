@@ -63,6 +63,9 @@ class PrefixExtending(Protocol):
             decoding=sum(level.decoding for level in levels),
         )
 
+    def _senders(self, cells: Cells) -> list[Cells]:
+        return [self._stack.senders(cells)]
+
     def _tables(self, cells: Cells, n: int) -> Tables:
         *prefixes, last = levels = self._stack.decode(cells)
         # No level follows the last, so most of its rows are kept back to test the longest strings.

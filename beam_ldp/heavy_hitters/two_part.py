@@ -58,6 +58,10 @@ class TwoPartProtocol(Protocol):
         pieces = len(self._stops) * self.rows * self._sketch._oracle._decoding_steps
         return whole._replace(updates=2 * whole.updates, decoding=whole.decoding + pieces)
 
+    def _senders(self, cells: Cells) -> list[Cells]:
+        levels = cells[: self._stack.cell_count]
+        return [self._stack.senders(levels), self._whole_stack.senders(cells)]
+
     def _tables(self, cells: Cells, n: int) -> Tables:
         levels = self._stack.decode(cells[: self._stack.cell_count])
         (whole,) = self._whole_stack.decode(cells[self._stack.cell_count :])

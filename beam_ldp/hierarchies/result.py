@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
+from ..core.documents import MALFORMED, parse_object, read_bytes, typed, without_header
 from ..core.errors import InputError
 from ..core.estimates import label
-from ..core.files import PathLike, open_to_read
+from ..core.files import PathLike
 from .findings import Findings
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ COLUMNS = (
 )
 
 _FORMAT = {"format": "beam-ldp heavy nodes", "format_version": 1}
-_ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": object, "level": int, "parent": int}
+_ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": str, "level": int, "parent": int}
 _PRINTED_ROWS = 15
 
 
@@ -82,20 +83,18 @@ class HeavyNodes:
     @classmethod
     def load(cls, path: PathLike) -> "HeavyNodes":
         """Reads a `release.json`, or a window's file in a journal."""
-        with open_to_read(path) as file:
-            try:
-                document = json.load(file)
-                if {key: document.pop(key) for key in _FORMAT} != _FORMAT:
-                    raise ValueError
-                arrays = {
-                    name: np.array(document[name], kind) for name, kind in _ARRAY_TYPES.items()
-                }
-                return cls(**document | arrays | {"caveats": tuple(document["caveats"])})
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise InputError(
-                    f"{path} is damaged, or is not a release that this version reads. Check the "
-                    "path, or upgrade beam-ldp."
-                ) from None
+        content = read_bytes(path)
+        kinds = {field.name: field.type for field in fields(cls)}
+        try:
+            stored = without_header(parse_object(content), _FORMAT)
+            columns = {name: _column(stored.pop(name), kind) for name, kind in _ARRAY_TYPES.items()}
+            _require_forest(columns)
+            return cls(**columns, **{name: typed(it, kinds[name]) for name, it in stored.items()})
+        except MALFORMED:
+            raise InputError(
+                f"{path} is damaged, or is not a release that this version reads. Check the path, "
+                "or upgrade beam-ldp."
+            ) from None
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
@@ -146,3 +145,19 @@ class HeavyNodes:
             node, indent, _ = lines[-1]
             waiting += [(child, indent + 1, len(lines) - 1) for child in children.get(node, [])]
         return lines
+
+
+def _column(items: Any, kind: Any) -> Any:
+    return np.array(typed(items, list[kind]), object if kind is str else kind)
+
+
+def _require_forest(columns: dict[str, Any]) -> None:
+    """A parent is on a lower level, so following parents comes to an end."""
+    level, parent = columns["level"], columns["parent"]
+    if (
+        len(set(map(len, columns.values()))) > 1
+        or (parent < -1).any()
+        or (np.append(level, -1)[parent] >= level).any()
+        or (parent == len(level)).any()
+    ):
+        raise ValueError

@@ -214,6 +214,9 @@ class Rappor(Mechanism):
             by_cohort[cohort, 0] += len(positions)
             add_bit_columns(by_cohort[cohort, 1:], bits.take(positions, axis=0))
 
+    def _senders(self, cells: Cells) -> list[Cells]:
+        return [cells.reshape(self.cohorts, -1)[:, 0]]
+
     def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         return self._count_mapped(cells, n, candidates, self._map(candidates))
 

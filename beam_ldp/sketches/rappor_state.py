@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.documents import MALFORMED, parse_object, typed
 from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..core.files import PathLike, create_once, open_to_read
@@ -69,15 +70,17 @@ def _read(path: PathLike, fingerprint: str, cohorts: int) -> Memo:
     with open_to_read(path) as file:
         text = file.read(_MAX_STATE_BYTES)
     try:
-        document = json.loads(text)
+        document = parse_object(text)
         if document["format"] == STATE_FORMAT and document["format_version"] > STATE_FORMAT_VERSION:
             raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
-        memo = Memo(document["cohort"], bytes.fromhex(document["secret"]), document["simulated"])
-        if document != _document(document["fingerprint"], memo):
+        secret = bytes.fromhex(document["secret"])
+        memo = Memo(typed(document["cohort"], int), secret, typed(document["simulated"], bool))
+        stated = typed(document["fingerprint"], str)
+        if len(secret) != _SECRET_BYTES or document != _document(stated, memo):
             raise damaged
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except MALFORMED:
         raise damaged from None
     if document["fingerprint"] != fingerprint:
         raise InputError(

@@ -187,6 +187,9 @@ class Sketch(Mechanism):
     def _add(self, cells: Cells, rows: Rows) -> None:
         self._stack.add(cells, rows)
 
+    def _senders(self, cells: Cells) -> list[Cells]:
+        return [self._stack.senders(cells)]
+
     def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         if not n:
             return Counts.of_nobody(np.array(candidates, object))

@@ -48,6 +48,9 @@ class Stack:
         self._oracle._add_by_slot(by_slot, slots, sent)
         np.add.at(senders, slots, 1)
 
+    def senders(self, cells: Cells) -> Cells:
+        return cells[-self._slots :]
+
     def decode(self, cells: Cells) -> list[Table]:
         """One table for each layer, of those of its rows that hold reports."""
         by_slot, senders = self._views(cells)
@@ -68,4 +71,4 @@ class Stack:
         return separated(rows, unsigned_for(self._slots), self._oracle._dtype)
 
     def _views(self, cells: Cells) -> tuple[Cells, Cells]:
-        return cells[: -self._slots].reshape(self._slots, -1), cells[-self._slots :]
+        return cells[: -self._slots].reshape(self._slots, -1), self.senders(cells)

@@ -3,14 +3,17 @@
 import io
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import fastavro
 
+from beam_ldp.core.avro import BlockReader
 from beam_ldp.core.duplicates import DistinctTally, ids_from_bytes
 from beam_ldp.core.epochs import Place, epochs_by_window
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.tally import Tally
+from beam_ldp.core.times import EARLIEST, LATEST
 
 from .job import StreamJob, Topic, publish_window
 from .partition import Cursor, Parcel
@@ -98,14 +101,12 @@ class OpenWindows:
 
     @classmethod
     def from_bytes(cls, job: StreamJob, content: bytes, name: str) -> "OpenWindows":
-        record: Any
         try:
-            (record,) = fastavro.reader(io.BytesIO(content), _PARSED)
-            intact = record["checksum"] == _checksum(record)
-        except Exception:  # fastavro has no common error type.
-            intact = False
-        if not intact:
-            raise InputError(f"{name} is damaged or of a newer format. Stream into a new folder.")
+            record = _read(content, job.windows.size)
+        except ValueError:
+            raise InputError(
+                f"{name} is damaged or of a newer format. Stream into a new folder."
+            ) from None
         for setting, value in _settings(job).items():
             if (stored := record["settings"].get(setting)) != value:
                 raise InputError(
@@ -116,10 +117,27 @@ class OpenWindows:
         state._published_until = record["published_until"]
         state.cursors = {cursor["partition"]: Cursor(**cursor) for cursor in record["cursors"]}
         for stored in record["epochs"]:
-            epoch = DistinctTally(job.spec, ids_from_bytes(stored["ids"]))
+            epoch = DistinctTally(job.spec, stored["ids"])
             epoch.tally = Tally.from_bytes(job.spec, stored["tally"])
             state._epochs[Place(stored["key"], stored["start"])] = epoch
         return state
+
+
+def _read(content: bytes, window: int) -> dict[str, Any]:
+    reader = BlockReader(io.BytesIO(content), "")
+    if not reader.has_schema(_SCHEMA):
+        raise ValueError
+    (record,) = chain.from_iterable(reader.records(len(content), _SCHEMA))
+    cursors, epochs = record["cursors"], record["epochs"]
+    times = [record["published_until"], *(it["clock"] for it in cursors)]
+    if (
+        record["checksum"] != _checksum(record)
+        or any(it["partition"] < 0 or it["offset"] < -1 for it in cursors)
+        or not all(0 <= time <= LATEST for time in times)
+        or not all(EARLIEST - 2 * window <= it["start"] <= LATEST for it in epochs)
+    ):
+        raise ValueError
+    return record | {"epochs": [it | {"ids": ids_from_bytes(it["ids"])} for it in epochs]}
 
 
 def _settings(job: StreamJob) -> dict[str, str]:
