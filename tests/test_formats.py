@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 from fractions import Fraction
+from pathlib import Path
 
 import fastavro
 import pytest
@@ -105,3 +107,53 @@ def test_version_1_files_open(stored, cli):
         for row in read_rows("out/estimates.csv")[:2]
     ]
     assert top == [("ORD", 47.55), ("東京", 10.29)]
+
+
+def test_version_1_tally_messages_open():
+    spec = ldp.load_spec(GOLDEN / "spec.json")
+    tally = ldp.Tally.from_bytes(spec, (GOLDEN / "tally-message.bin").read_bytes())
+    assert tally == ldp.Tally.load(spec, GOLDEN / "tally.avro")
+
+
+def test_results_keep_the_columns_and_keys_of_version_1(cli):
+    cli("estimate", GOLDEN / "spec.json", GOLDEN / "tally.avro", "-o out")
+    old, new = (
+        list(fastavro.reader(io.BytesIO(Path(folder, "estimates.avro").read_bytes())))
+        for folder in (GOLDEN, "out")
+    )
+    assert new == [pytest.approx(record) for record in old]
+    old, new = (
+        [(list(row), row["value"]) for row in read_rows(Path(folder, "estimates.csv"))]
+        for folder in (GOLDEN, "out")
+    )
+    assert new == old
+    old, new = read_summary(GOLDEN), read_summary("out")
+    assert new.items() >= (old | {"privacy": new["privacy"]}).items()
+
+
+def documented_formats():
+    """Each row of the manual's table, as (name, version, golden paths)."""
+    page = (ROOT / "docs/formats.md").read_text(encoding="utf-8")
+    return [
+        (name, version, [ROOT / path for path in re.findall(r"\]\(\.\./(.*?)\)", links)])
+        for name, version, links in re.findall(r"^\| (.*) \| (\d+) \| .* \|(.*)\|$", page, re.M)
+    ]
+
+
+def test_the_manual_and_the_golden_files_list_the_same_formats():
+    listed = set()
+    for name, version, paths in documented_formats():
+        assert paths, name
+        for path in paths:
+            assert path.exists()
+            assert path.is_relative_to(GOLDEN.with_name(f"v{version}"))
+            listed |= {path, *path.rglob("*")}
+    assert {path for path in GOLDEN.parent.rglob("*") if path.is_file()} - listed == set()
+
+
+def test_every_format_that_the_library_names_has_a_golden_file():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "beam_ldp").rglob("*.py"))
+    marks = r'(?:"format": |FORMAT = )"beam-ldp ([a-z ]+)"|(?:_KIND = |\.dump\(\s*)"([a-z ]+)"'
+    named = {"".join(groups) for groups in re.findall(marks, source)}
+    stored = b"".join(path.read_bytes() for path in GOLDEN.parent.rglob("*") if path.is_file())
+    assert named == set(map(bytes.decode, re.findall(rb'"format": "beam-ldp ([a-z ]+)"', stored)))
