@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-versions test-flink lint bench reproduce clean
+.PHONY: demo test test-versions test-flink fuzz lint bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
@@ -27,6 +27,10 @@ endef
 test-flink: .venv/installed-dev
 	$(MAKE) -C runners install
 	$(BIN)/pytest tests/test_engines.py -m 'engines$(if $(SHORT), and not long)'
+
+fuzz: .venv/installed-dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	OMP_NUM_THREADS=1 nice $(BIN)/python -m tests.fuzz
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

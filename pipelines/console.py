@@ -14,10 +14,6 @@ def show_results(text: str, folder: str) -> None:
     print(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Shows a bar on a terminal, and nothing elsewhere. Gives the function that advances it."""

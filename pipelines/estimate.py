@@ -15,14 +15,14 @@ from beam_ldp.beam.read import ReadBlocks
 from beam_ldp.beam.windows import GatherUnsorted, TallyParts
 from beam_ldp.core import tally_format
 from beam_ldp.core.epochs import Place
-from beam_ldp.core.errors import InputError
+from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.report_files import Rejection
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 from beam_ldp.core.windows import bounds
 
 from . import flink
-from .console import counted, note
+from .console import note
 from .grouping import Grouping, tally_by_place
 from .runner import Engine, running
 from .scratch import load_rejections, load_tallies, store_rejections, store_tally

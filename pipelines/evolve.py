@@ -12,7 +12,7 @@ from beam_ldp.analysis.result_files import defuse, summary_json, write_avro, wri
 from beam_ldp.beam.storage import Draft
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.core.errors import InputError
+from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.estimates import SIMULATION_NOTICE
 from beam_ldp.core.times import iso
 from beam_ldp.core.windows import Windows, bounds, spelled
@@ -20,7 +20,7 @@ from beam_ldp.evolving.bulletin import Reading
 from beam_ldp.evolving.simulation import closed_loop, final_readings
 from beam_ldp.evolving.spec import MAX_EPOCHS, EvolvingSpec, as_bit
 
-from .console import counted, note, progress
+from .console import note, progress
 from .evolve_picture import STATUSES, draw_series
 from .html_report import fill, svg
 from .tables import Table

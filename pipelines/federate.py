@@ -6,7 +6,7 @@ from typing import Any
 
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.ledger import Ledger, charge
+from beam_ldp.core.ledger import Ledger, spending
 from beam_ldp.core.limits import MAX_REPLAYED_CELLS
 from beam_ldp.core.spec import BEST
 from beam_ldp.federated.result import FederatedEstimates
@@ -92,9 +92,8 @@ class Replay:
             raise InputError(f"{rounds:,} rounds allow a width of {widest:,}. Use that, or --last.")
         sums.require_playable(spec, clients)
 
-        ledger, facts = open_ledger(), None
-        number, accounting = charge(ledger, spec._loss, "federated sums of a table")
-        try:
+        facts = None
+        with spending(open_ledger(), spec._loss, "federated sums of a table") as accounting:
             if target:
                 width = target.width(pilot.estimate(sums(pilot, clients.pooled()), candidates))
                 # To refuse now would show what the pilot found, and so waste its charge.
@@ -107,10 +106,6 @@ class Replay:
                     "bytes_per_client": pilot.bytes_per_client,
                 }
             answers = gather(spec, sums(spec, clients))
-        except InputError:
-            if ledger:  # Every draw goes unseen with the draft.
-                ledger._refund(number)
-            raise
         story = " ".join([_ITEMS_AS_CLIENTS] * (clients.users is None) + [accounting])
         result = spec.estimate([as_curators(parts, story) for parts in answers], candidates)
         notes = [*notes, *sums.caveats]

@@ -6,11 +6,12 @@ import numpy as np
 
 from beam_ldp.analysis.result_files import Section, write_results
 from beam_ldp.beam.storage import Draft
+from beam_ldp.core.errors import counted
 from beam_ldp.core.estimates import Estimates
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 
-from .console import counted, progress
+from .console import progress
 from .grouping import Grouping
 from .html_report import render, render_groups
 from .question import Question

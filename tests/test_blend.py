@@ -16,8 +16,8 @@ from apache_beam.transforms.window import FixedWindows
 from matplotlib.figure import Figure
 
 import beam_ldp as ldp
-from beam_ldp.blender.blending import onto_simplex
 from beam_ldp.blender.records import as_block, cells_of, one_for_each_user
+from beam_ldp.core.arrays import onto_simplex
 from beam_ldp.core.entropy import Entropy
 
 from .conftest import ROOT
@@ -63,7 +63,7 @@ def test_the_metrics_match_worked_examples():
 
 
 def test_projection_shifts_and_clips():
-    assert onto_simplex(np.array([0.9, 0.3, 0.05, -0.1])) == pytest.approx([0.8, 0.2, 0, 0])
+    assert onto_simplex(np.array([0.9, 0.3, 0.05, -0.1]), 1) == pytest.approx([0.8, 0.2, 0, 0])
 
 
 def test_every_container_and_both_look_ups_give_the_same_cells():

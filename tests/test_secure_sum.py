@@ -159,6 +159,8 @@ def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(sit
         site.spec.estimate([again], ["a"])
 
     site.receive(*site.messages(VALUES, round=2), round=2)
+    with pytest.raises(ldp.InputError, match="cannot pay"):
+        site.answer(roles=["leader"], ledger=ldp.Ledger(tmp_path / "another", 0.5))
     assert site.answer(roles=["leader"], ledger=ledger)[0].round == 2
     assert ledger.spent == ledger.budget
 

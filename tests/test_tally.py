@@ -115,3 +115,11 @@ def test_rows_changed_by_hand_never_reach_a_kernel():
     reports = spec.randomise([1, 2, 3], seed=1)
     reports.rows["masks"][0] = 255
     assert (spec.aggregate(reports).n, spec.aggregate(reports).rejected) == (2, 1)
+
+
+@pytest.mark.parametrize("epsilon", [9, 20])
+def test_a_report_may_add_thousands_to_one_cell(epsilon):
+    spec = ldp.WalshLocalHashing(epsilon=epsilon, domain=2, t=16)
+    tally = spec.aggregate(spec.randomise([1] * 200, seed=1))
+    assert tally._dense().max() > 1000 * tally.n
+    assert tally.estimate().estimate.argmax() == 1

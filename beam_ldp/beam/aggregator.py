@@ -75,8 +75,8 @@ class Aggregator:
     ) -> beam.PTransform:
         """Gives this party's noisy sum of the reports that are in both id lists.
 
-        A round is answered once: any later request gets the stored answer. The first answer under
-        a spec charges the ledger, for all its rounds. `seed` is only for simulated shares.
+        A round is answered once: any later request gets the stored answer. A ledger is charged
+        once for all of a spec's rounds. `seed` is only for simulated shares.
         """
         lists = receipts.read_lists(self._home.spec, id_lists)
         return _Answer(self._home, lists, ledger, None if seed is None else require_seed(seed))
@@ -135,7 +135,12 @@ class _Answer(beam.PTransform):
         )
         tables = in_rounds((summed, taken_out) | beam.Flatten())
         release = Release(
-            tables, spec._loss, spec._purpose, home.journal, self._ledger, resume=True
+            tables,
+            spec._loss,
+            f"secure sum of spec {spec.fingerprint}",
+            home.journal,
+            self._ledger,
+            resume=True,
         )
         facts: dict[str, Any] = {
             "source": home.role,

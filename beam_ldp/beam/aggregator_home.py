@@ -99,7 +99,7 @@ class Home:
     def open_receipt(self, path: str, round: int) -> Table:
         receipt, secret = Receipt.load(path), keys.read_secret_key(self.folder)
         plain = keys.unseal(receipt.sealed_sum, secret, self._context(round))
-        if plain is None:
+        if plain is None or len(plain) != 4 * self.spec._cell_count:
             raise InputError(f"{path} is damaged. Receive the round's shares again.")
         summed = np.count_nonzero(receipt.entries["verdict"] == receipts.ACCEPTED)
         summed += len(receipts.surplus(receipt.entries))

@@ -91,7 +91,7 @@ class Release:
     ) -> None:
         """Refuses, or charges, before the pipeline reads anything.
 
-        With `resume`, one charge covers all the pipelines that share the journal.
+        With `resume`, an earlier pipeline may have begun the journal, and paid for all of it.
         """
         overlap = releases_per_record(records)
         if not is_local(os.fspath(journal)):
@@ -101,12 +101,9 @@ class Release:
             )
         self._journal = Path(os.path.abspath(journal))
         self._ledger = ledger
-        if resume and (self._journal / _CLAIM).exists():
-            self._ledger, self.accounting = None, (self._journal / _CLAIM).read_text()
-            return
-        self._charge, self.accounting = charge(ledger, loss.times(overlap), purpose)
+        self._charge, self.accounting = charge(ledger, loss.times(overlap), purpose, resume)
         try:
-            if not create_once(self._journal / _CLAIM, self.accounting.encode()):
+            if not create_once(self._journal / _CLAIM, b"") and not resume:
                 raise InputError(f"{journal} is the journal of another release. Name a new folder.")
         except InputError:
             self.cancel()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, onto_simplex
 from ..core.tally import Tally
 from .groups import Groups, mixed
 from .listing import Listing
@@ -59,7 +59,7 @@ def paper(listing: Listing, groups: Groups, channel: TwoStage, tally: Tally) -> 
     cells, queries = channel.denoise(tally._dense(), tally.n)
     estimate = blended(estimation.share, 1, cells)
     scores = blended(listing.by_query(estimation.share), listing.sizes.astype(float), queries).value
-    return Blending(estimate, onto_simplex(estimate.value), scores)
+    return Blending(estimate, onto_simplex(estimate.value, 1), scores)
 
 
 def opt_in_alone(listing: Listing, groups: Groups) -> Shares:
@@ -68,13 +68,6 @@ def opt_in_alone(listing: Listing, groups: Groups) -> Shares:
     held_back = Shares(estimation.share, estimation.variance(pilot))
     joint = 1 / (1 / held_back.variance + listing.named / discovery.variance(pilot))
     return Shares(_with_discovery(listing, groups, held_back), joint)
-
-
-def onto_simplex(shares: Floats) -> Floats:
-    """The nearest point at which shares are non-negative and sum to 1."""
-    falling = np.sort(shares)[::-1]
-    shifts = (falling.cumsum() - 1) / np.arange(1, len(shares) + 1)
-    return np.maximum(shares - shifts[np.flatnonzero(falling > shifts)[-1]], 0)
 
 
 def _pilot(listing: Listing, groups: Groups) -> Floats:

@@ -8,17 +8,14 @@ from matplotlib.axes import Axes
 from ..core.arrays import Ints
 from ..core.errors import require_integer
 from ..core.estimates import label
-from ..core.plotting import count_along, figure_size
+from ..core.plotting import count_along, figure_size, new_axes
 from .result import Blended, item_label
 
 
 def plot_head(result: Blended, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
     """Draws a bar and an interval for each of the first rows, and returns the figure."""
     shown = result._outline(require_integer("top", top, 1, 1000))
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=figure_size(len(shown)), layout="constrained").subplots()
+    ax = ax or new_axes(figure_size(len(shown)))
     # A gap sets each query's rows apart.
     places = np.arange(len(shown)) + 0.5 * (result.query_rank[shown] - 1)
     colours = ["#d5dbe1" if item is None else "#9cc3e6" for item in result.item[shown]]

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.budget import Loss, as_written
 from ..core.entropy import require_seed
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.ledger import Ledger, charge
+from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
 from ..core.noise import Noise
 from .discovery import discover, sample_users
@@ -74,13 +74,8 @@ class HeadListQuery:
             seed: makes the noise repeatable, and marks the list as a simulation.
         """
         seed = None if seed is None else require_seed(seed)
-        number, accounting = charge(ledger, self._loss, self._purpose)
-        try:
+        with spending(ledger, self._loss, self._purpose) as accounting:
             return self._draw([as_block(records)], seed, accounting)
-        except InputError:
-            if ledger:
-                ledger._refund(number)
-            raise
 
     @cached_property
     def _loss(self) -> Loss:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..core.estimates import SIMULATION_NOTICE, label, require_confidence
+from ..core.estimates import SIMULATION_NOTICE, aligned, label, require_confidence
 from ..core.tally import Tally
 from ..core.wire import require_same_spec
 from . import blending
@@ -190,11 +190,11 @@ class Blended:
         names = [*COLUMNS[2:7], *("opt_in", "clients") * self.groups_differ]
         texts = {"query": map(label, self.query[shown]), "item": map(item_label, self.item[shown])}
         numbers = {name: getattr(self, name) for name in names} | more
-        columns = [_aligned([name, *cells], str.ljust) for name, cells in texts.items()] + [
-            _aligned([name, *(f"{round(number):,}" for number in column[shown])], str.rjust)
-            for name, column in numbers.items()
-        ]
-        lines = ["  ".join(row) for row in zip(*columns, strict=True)] if len(self) else []
+        lines = (
+            aligned(texts, {name: column[shown] for name, column in numbers.items()})
+            if len(self)
+            else []
+        )
         facts = (
             f"({len(shown):,} of {len(self):,} rows, {self.opt_in_users:,} opt-in users, "
             f"{self.n:,} reports, {self.rejected:,} rejected, epsilon {self.head_list.epsilon:g}, "
@@ -216,11 +216,6 @@ def item_label(item: str | None, width: int = 40) -> str:
 
 def _is_alarming(chance: float | None) -> bool:
     return chance is not None and chance < _ALARM
-
-
-def _aligned(texts: list[str], align: Any) -> list[str]:
-    width = max(map(len, texts))
-    return [align(text, width) for text in texts]
 
 
 def _columns(

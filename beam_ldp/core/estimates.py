@@ -1,7 +1,7 @@
 """Estimated counts with their error bars."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -109,16 +109,9 @@ class CountTable(ABC):
 
     def _table(self, top: int, **more: NDArray[Any]) -> str:
         shown = self._ranking()[:top]
-        columns = []
-        for name, column in (self._columns() | more).items():
-            if name == "truncated":
-                continue  # The value shows it.
-            if name == "value":
-                texts, align = [label(value) for value in column[shown]], str.ljust
-            else:
-                texts, align = [f"{round(number):,}" for number in column[shown]], str.rjust
-            width = max(map(len, [name, *texts]))
-            columns.append([align(text, width) for text in [name, *texts]])
+        numbers = {name: column[shown] for name, column in (self._columns() | more).items()}
+        numbers.pop("truncated", None)  # The value shows it.
+        lines = aligned({"value": map(label, numbers.pop("value"))}, numbers)
         facts = [
             f"{len(shown):,} of {len(self):,} values",
             *self._facts(),
@@ -126,7 +119,6 @@ class CountTable(ABC):
             self.postprocessed,
             "simulation" if self.simulated else None,
         ]
-        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
         if not len(self):
             lines = [NOTHING_FOUND]
         return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
@@ -244,6 +236,20 @@ class Estimates(CountTable):
 
 def require_confidence(confidence: float) -> float:
     return require_between("confidence", confidence, 0.5, 0.999999)
+
+
+def aligned(texts: Mapping[str, Iterable[str]], numbers: Mapping[str, Iterable[Any]]) -> list[str]:
+    """A table's lines: columns of text to the left, and then of whole numbers to the right."""
+
+    def padded(cells: list[str], align: Callable[[str, int], str]) -> list[str]:
+        width = max(map(len, cells))
+        return [align(cell, width) for cell in cells]
+
+    columns = [padded([name, *cells], str.ljust) for name, cells in texts.items()] + [
+        padded([name, *(f"{round(number):,}" for number in cells)], str.rjust)
+        for name, cells in numbers.items()
+    ]
+    return ["  ".join(row) for row in zip(*columns, strict=True)]
 
 
 def label(value: Any, width: int = 40) -> str:

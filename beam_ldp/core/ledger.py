@@ -88,10 +88,15 @@ class Ledger:
     def __repr__(self) -> str:
         return f"<Ledger {self._name}: spent {self.spent} of {self._budget}>"
 
-    def _charge(self, loss: Loss, purpose: str) -> tuple[int, str]:
-        """Gives the charge's number, and a sentence for the privacy statement."""
+    def _charge(self, loss: Loss, purpose: str, once: bool = False) -> tuple[int, str]:
+        """Gives the charge's number, and a sentence for the privacy statement.
+
+        With `once`, a purpose that has been paid for costs nothing more.
+        """
         with self._transaction() as database:
-            spent = _spent(database)
+            spent, paid = _spent(database), "SELECT 1 FROM charges WHERE purpose = ?"
+            if once and database.execute(paid, (purpose,)).fetchone():
+                return 0, self._account(spent)
             total = Loss(spent.epsilon + loss.epsilon, spent.delta + loss.delta)
             if total.epsilon > self._budget.epsilon or total.delta > self._budget.delta:
                 left = Loss(self._budget.epsilon - spent.epsilon, self._budget.delta - spent.delta)
@@ -101,9 +106,10 @@ class Ledger:
                 )
             row = iso(datetime.now(UTC).replace(microsecond=0)), purpose, *map(str, loss)
             number = database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row).lastrowid
-        return number or 0, (
-            f"With this release, its ledger has spent {total}, of a budget of {self._budget}."
-        )
+        return number or 0, self._account(total)
+
+    def _account(self, spent: Loss) -> str:
+        return f"With this release, its ledger has spent {spent}, of a budget of {self._budget}."
 
     def _refund(self, number: int) -> None:
         """Only for a charge whose noise was never drawn, or was destroyed unseen."""
@@ -130,7 +136,7 @@ class Ledger:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with closing(
-                sqlite3.connect(self._path, _WAIT_SECONDS, isolation_level=None)
+                sqlite3.connect(self._path, timeout=_WAIT_SECONDS, isolation_level=None)
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE")
@@ -149,7 +155,7 @@ class Ledger:
             ) from None
 
 
-def charge(ledger: Ledger | None, loss: Loss, purpose: str) -> tuple[int, str]:
+def charge(ledger: Ledger | None, loss: Loss, purpose: str, once: bool = False) -> tuple[int, str]:
     if ledger is None:
         return (
             0,
@@ -157,7 +163,19 @@ def charge(ledger: Ledger | None, loss: Loss, purpose: str) -> tuple[int, str]:
         )
     if not isinstance(ledger, Ledger):
         raise InputError("ledger must be a Ledger. Pass Ledger(path).")
-    return ledger._charge(loss, purpose)
+    return ledger._charge(loss, purpose, once)
+
+
+@contextmanager
+def spending(ledger: Ledger | None, loss: Loss, purpose: str) -> Iterator[str]:
+    """Charges, and gives the sentence. Bad input in the block is refunded, so let no draw out."""
+    number, accounting = charge(ledger, loss, purpose)
+    try:
+        yield accounting
+    except InputError:
+        if ledger:
+            ledger._refund(number)
+        raise
 
 
 def _create(database: sqlite3.Connection, budget: Loss) -> None:

@@ -5,6 +5,8 @@ MAX_EPSILON = 20.0
 
 MAX_DOMAIN = 2**24
 MAX_TALLY_CELLS = 2**25
+# The most that one report adds to a cell: on a small domain, Walsh hashing's terms can all meet.
+MAX_STEP = 2**16
 MAX_VALUE_BYTES = 2**16
 MAX_PAYLOAD_BYTES = 2**21
 MAX_SPEC_BYTES = 2**30

@@ -16,13 +16,16 @@ def figure_size(bars: int) -> tuple[float, float]:
     return 8.0, 1.5 + 0.27 * bars
 
 
+def new_axes(size: tuple[float, float]) -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained").subplots()
+
+
 def plot_estimates(result: CountTable, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
     """Draws a bar and an interval for each of the largest estimates, and returns the figure."""
     shown = result._ranking()[: require_integer("top", top, 1, 1000)]
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=figure_size(len(shown)), layout="constrained").subplots()
+    ax = ax or new_axes(figure_size(len(shown)))
     places = np.arange(len(shown))
     name = f"estimate ({result.postprocessed})" if result.postprocessed else "estimate"
     ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label=name)

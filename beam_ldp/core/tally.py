@@ -14,7 +14,7 @@ from .counters import Counters
 from .errors import InputError, require_integer
 from .estimates import Counts, Estimates
 from .files import PathLike, open_to_read, write_atomically
-from .limits import MAX_TOP
+from .limits import MAX_STEP, MAX_TOP
 from .reports import Reports
 from .values import listed_candidates
 from .wire import opaque, require_same_spec
@@ -200,8 +200,7 @@ class Tally:
     def _possible(self) -> Cells:
         """The cells, unless n reports could not have given them. Estimators rely on that."""
         cells = self._dense()
-        # A report cannot name a cell more often than it has bits.
-        most = self.n * 8 * self.spec._dtype.itemsize
+        most = self.n * MAX_STEP
         if max(int(cells.max()), -int(cells.min())) > most or any(
             senders.min() < 0 or senders.sum(dtype=float) != self.n
             for senders in self.spec._senders(cells)

@@ -44,7 +44,7 @@ def changing_state(path: Path, check: Callable[..., None]) -> Iterator[dict[str,
     try:
         with closing(
             sqlite3.connect(
-                f"{path.as_uri()}?mode=rw", _WAIT_SECONDS, isolation_level=None, uri=True
+                f"{path.as_uri()}?mode=rw", timeout=_WAIT_SECONDS, isolation_level=None, uri=True
             )
         ) as database:
             database.execute("PRAGMA synchronous = EXTRA")

@@ -105,10 +105,12 @@ class IdList:
 
     @classmethod
     def load(cls, path: PathLike) -> "IdList":
-        def parse(fingerprint: str, round: int, role: str, ids: str, left_out: Any) -> "IdList":
+        def parse(
+            fingerprint: str, round: int, role: str, ids: str, left_out: dict[str, int]
+        ) -> "IdList":
             listed = np.unique(documents.from_base64(ids, "S16"))
             role = require_one_of("role", role, ROLES)
-            return cls(str(fingerprint), require_round(round), role, listed, dict(left_out))
+            return cls(str(fingerprint), require_round(round), role, listed, left_out)
 
         return documents.load(path, "id list", parse)
 

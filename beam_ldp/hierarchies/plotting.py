@@ -8,7 +8,7 @@ from matplotlib.transforms import offset_copy
 
 from ..core.errors import require_integer
 from ..core.estimates import label
-from ..core.plotting import count_along
+from ..core.plotting import count_along, new_axes
 from .result import NOTHING_HEAVY, HeavyNodes
 
 # In points.
@@ -22,10 +22,7 @@ def figure_size(lines: int) -> tuple[float, float]:
 
 def plot_tree(result: HeavyNodes, top: int, ax: Axes | None) -> Any:
     outline = result._outline(require_integer("top", top, 1, 1000))
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=figure_size(len(outline)), layout="constrained").subplots()
+    ax = ax or new_axes(figure_size(len(outline)))
     shown, places = np.array([node for node, _, _ in outline], int), np.arange(len(outline))
     ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label="residual")
     ax.hlines(places, result.low[shown], result.high[shown], color="#1f3b57", label="95% interval")

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.budget import Loss
 from ..core.entropy import Entropy, require_seed
 from ..core.errors import InputError, require_integer, require_one_of
-from ..core.ledger import Ledger, charge
+from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
 from ..core.noise import Noise
 from .baselines import PerLevelLaplace, TreeCounting
@@ -94,13 +94,8 @@ class HierarchyQuery:
         """
         self._require_users(users is not None)
         seed = None if seed is None else require_seed(seed)
-        number, accounting = charge(ledger, self._loss, self._purpose)
-        try:
+        with spending(ledger, self._loss, self._purpose) as accounting:
             records = self._records(values, counts, users)
-        except InputError:
-            if ledger:
-                ledger._refund(number)
-            raise
         if self.max_contributions:
             records = bounded(records, self.max_contributions, Entropy(seed, "bounding")).in_order()
         return self._draw(self._summary(records, seed), seed, "", accounting)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from typer import Context
 
-from ..console import counted, show_results
+from ..console import show_results
 from . import options as opt
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ def randomise(
 ) -> None:
     """Play a table's users as devices, and write their reports as Avro."""
     from beam_ldp import load_spec
+    from beam_ldp.core.errors import counted
 
     from ..overwriting import refuse_overwriting
     from ..randomise import write_reports

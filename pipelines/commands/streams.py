@@ -2,7 +2,6 @@
 
 from typer import Context
 
-from ..console import counted
 from . import options as opt
 
 
@@ -61,6 +60,7 @@ def replay(
 ) -> None:
     """Play devices: send each report of some files to Kafka, in order of time."""
     from beam_ldp import load_spec
+    from beam_ldp.core.errors import counted
 
     from ..streaming.job import parse_source
     from ..streaming.replay import send_reports

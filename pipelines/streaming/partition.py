@@ -16,9 +16,9 @@ from beam_ldp.beam.elements import key_text
 from beam_ldp.core import wire
 from beam_ldp.core.arrays import Ints, group_positions
 from beam_ldp.core.epochs import CLOCK_SKEW, Part, Place, split_arrived
-from beam_ldp.core.errors import InputError
+from beam_ldp.core.errors import InputError, counted
 
-from ..console import counted, note
+from ..console import note
 from ..grouping import tally_by_place
 from . import kafka
 from .job import StreamJob, Topic

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from beam_ldp.core.errors import InputError
+from beam_ldp.core.errors import InputError, counted
 
-from ..console import counted, note
+from ..console import note
 from .columns import DEFAULT_COLUMN, Table, folded, pick_columns
 
 SAMPLE_LINES = 200

@@ -7,13 +7,13 @@ import numpy as np
 
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.domain import OTHER, OutsideDomainError
-from beam_ldp.core.errors import InputError
+from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.files import match_local
 from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.times import ABSENT, floor_to
 
-from ..console import counted, note, progress
+from ..console import note, progress
 from .columns import Column, Table
 from .dates import TimeParser
 from .rows import read_rows
