@@ -67,6 +67,10 @@ def _read_document(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}, line {error.lineno}: this is not valid JSON. {mend}") from None
     except MALFORMED:
         document = {}
+    if document.get("format") == "beam-ldp federated spec":
+        raise InputError(
+            f"{path} is a federated spec. Use it with `beam-ldp secure-sum`, or FederatedSpec.load."
+        )
     if document.get("format") != SPEC_FORMAT:
         raise InputError(f"{path} is not a spec. {mend}")
     return document

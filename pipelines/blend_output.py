@@ -13,12 +13,14 @@ from beam_ldp.analysis.result_files import (
     summary_json,
     write_columns,
 )
-from beam_ldp.beam.storage import RELEASE_FILE, Draft
+from beam_ldp.beam.storage import Draft
+from beam_ldp.blender.listing import OTHER_ITEMS
 from beam_ldp.blender.plotting import plot_head
 from beam_ldp.blender.records import cells_of, has_click, histogram, summed
-from beam_ldp.blender.result import COLUMNS, OTHER_ITEMS, Blended
+from beam_ldp.blender.result import COLUMNS, Blended
 from beam_ldp.core import tally_format
 from beam_ldp.core.arrays import Cells
+from beam_ldp.core.files import RELEASE_FILE
 from beam_ldp.core.plotting import figure_size
 
 from .console import progress
@@ -29,6 +31,7 @@ _DRAWN, _LISTED = 30, 500
 _REPLAY = (
     "This run played the clients' devices from a log, so whoever ran it saw their records too."
 )
+_ONE_EACH = "One click of each user was kept, and all rows without a user were taken as one user's."
 _ROWS_AS_USERS = (
     "Each row, or each user that a row's count stands for, was taken as a user: a person with "
     "several is protected less."
@@ -38,7 +41,9 @@ _ROWS_AS_USERS = (
 def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     """Gives what the terminal shows."""
     truth, scores = _scored(result, log) if result.simulated else ({}, {})
-    privacy = " ".join([result.privacy_statement, _REPLAY, *[_ROWS_AS_USERS] * (not log.has_users)])
+    privacy = " ".join(
+        [result.privacy_statement, _REPLAY, _ONE_EACH if log.has_users else _ROWS_AS_USERS]
+    )
     columns = {name: getattr(result, name) for name in COLUMNS} | truth
     write_columns(draft.create, columns, np.argsort(-result.estimate, kind="stable"))
     with draft.create("tally.avro") as file:
@@ -126,6 +131,7 @@ def _page(result: Blended, summary: dict[str, Any], truth: Cells | None) -> str:
         summary=summary,
         picture=svg(draw)[0] if len(result) else "",
         columns=columns | ({} if truth is None else {"truth": truth}),
+        totals=np.bincount(result.query_rank.astype(int), result.ranking),
         drawn=_DRAWN,
         listed=min(len(result), _LISTED),
         other_items=OTHER_ITEMS,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from beam_ldp.analysis.result_files import summary_json, write_columns
-from beam_ldp.beam.storage import RELEASE_FILE, Draft
+from beam_ldp.beam.storage import Draft
 from beam_ldp.core.arrays import Ints
-from beam_ldp.core.files import match_local
+from beam_ldp.core.files import RELEASE_FILE, match_local
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import CURATOR, dump_sums
 

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from beam_ldp.analysis.result_files import summary_json, write_columns
 from beam_ldp.beam.hierarchies import publish, summarise
 from beam_ldp.beam.release import Release
-from beam_ldp.beam.storage import RELEASE_FILE, Draft, remove
+from beam_ldp.beam.storage import Draft, remove
 from beam_ldp.core.entropy import require_seed
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local
+from beam_ldp.core.files import RELEASE_FILE, match_local
 from beam_ldp.core.ledger import Ledger
 from beam_ldp.hierarchies.ordered import Ordered
 from beam_ldp.hierarchies.plotting import figure_size, plot_tree

@@ -1,12 +1,24 @@
-"""Keeps a command from writing over one of its inputs."""
+"""Keeps a command from writing over one of its inputs, or over what cannot be made again."""
 
 import os
 
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local
+from beam_ldp.core.files import RELEASE_FILE, match_local
+from beam_ldp.federated.keys import SECRET_FILE
+
+_RELEASED = (RELEASE_FILE, "head-list.json", "federated-spec.json")
 
 
 def refuse_overwriting(output: str, *patterns: str | None) -> None:
     sources = [path for pattern in patterns if pattern for path in match_local(pattern).values()]
-    if os.path.exists(output) and any(os.path.samefile(output, source) for source in sources):
+    if not os.path.exists(output):
+        return
+    if any(os.path.samefile(output, source) for source in sources):
         raise InputError(f"{output} is also an input. Give the output another name.")
+    folder, name = os.path.split(os.path.realpath(output))
+    if name == SECRET_FILE or (
+        os.path.exists(os.path.join(folder, RELEASE_FILE)) and name in _RELEASED
+    ):
+        raise InputError(
+            f"{output} is a key or a release, which is never replaced. Name another file."
+        )

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from beam_ldp.beam.storage import RELEASE_FILE, Draft, is_local
+from beam_ldp.beam.storage import Draft, is_local
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import PathLike
+from beam_ldp.core.files import RELEASE_FILE, PathLike
 from beam_ldp.core.ledger import Ledger
 
 

@@ -85,6 +85,12 @@ def finish(pipeline: beam.Pipeline, quiet: bool) -> None:
     try:
         pipeline.run().wait_until_finish()
     except Exception as error:
+        cause = error.__context__
+        while isinstance(cause, Exception):
+            cause = cause.__context__
+        # Beam wraps Ctrl-C and SIGTERM like any failure of a step.
+        if isinstance(cause, KeyboardInterrupt | SystemExit):
+            raise cause from None
         raise_input_error_in(
             f"InputError: {error}" if isinstance(error, InputError) else str(error)
         )

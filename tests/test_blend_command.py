@@ -90,6 +90,15 @@ def test_a_release_is_charged_once_and_shows_nothing_exact(method, cli, clicks):
     assert "cannot pay" in cli.refuses(COUNTED, "-o other --ledger ledger")
 
 
+def test_a_large_delta_is_called_out_and_the_clients_can_be_read_alone(cli, clicks):
+    assert "only one user holds" in cli(COUNTED, "--delta 0.01 --seed 1").out
+    assert "only one user holds" not in cli(COUNTED, "--seed 1 -o safe").out
+    cli("estimate safe/head-list.json safe/tally.avro -o alone")
+    values = {row["value"] for row in read_rows("alone/estimates.csv")}
+    assert values >= {"maps → osm.org", "maps → (other items)", "(other queries)"}
+    assert "use `beam-ldp blend`" in cli.refuses("randomise safe/head-list.json any.csv -o x")
+
+
 def test_a_seed_repeats_a_run_even_if_bundles_are_replayed(cli, clicks):
     cli(COUNTED, "--seed 3")
     cli(COUNTED, "--seed 3 -o again -- --direct_runner_bundle_repeat=1")

@@ -6,10 +6,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import apache_beam as beam
 import fastavro
 import numpy as np
 import pytest
 from beam_ldp_pipelines import devices
+from beam_ldp_pipelines.runner import Engine, running
 from scipy import stats
 
 import beam_ldp as ldp
@@ -314,3 +316,20 @@ def test_baby_names(path, cli, data):
     oue = truth.sum() * (4 * math.exp(3) / math.expm1(3) ** 2 + 1 / len(rows))
     assert ldp.mse(estimate, truth) == pytest.approx(oue, rel=0.05)
     assert 0.94 <= np.mean((low <= truth) & (truth <= high)) <= 0.96
+
+
+@pytest.mark.parametrize("name", ["release.json", "head-list.json", "secret.pem"])
+def test_a_key_or_a_release_is_never_overwritten(cli, name):
+    for kept in ("release.json", name):
+        Path(kept).write_text("kept")
+    assert "never replaced" in cli.refuses("spec --epsilon 1 --domain-size 3 -o", name)
+    assert Path(name).read_text() == "kept"
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_an_interrupted_step_is_no_failure_of_the_pipeline(stop):
+    def interrupted(_):
+        raise stop
+
+    with pytest.raises(stop), running(Engine()) as p:
+        _ = p | beam.Create([1]) | beam.Map(interrupted)

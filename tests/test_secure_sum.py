@@ -279,7 +279,7 @@ def test_two_processes_with_one_key_each_reproduce_the_plain_sum(roles, tmp_path
     assert [row["value"] for row in read_rows("out/estimates.csv")] == ["a", "b", "nobody"]
     summary = read_summary("out")
     assert (summary["reports"], summary["secure"], summary["bits"]) == (1205, True, 16)
-    size = "secure-sum size spec.json *.sum --candidates list.csv --clients 100000 -o main.json"
+    size = "secure-sum size spec.json *.sum --candidates list.csv --clients 1e5 -o main.json"
     assert "noise floor" in roles.refuses(size, "--target-error 10")
     roles(size, "--target-error 0.2%")
     sized = ldp.FederatedSpec.load("main.json")
@@ -302,12 +302,15 @@ def test_the_roles_refuse_bad_input(roles):
         (receive.format("leader in/helper.avro", "x"), "does not hold the leader's shares"),
         (receive.format("third in/leader.avro", "x"), "does not name the key in"),
         (receive.format("leader day.csv", "x"), "day.csv is not an Avro file"),
-        (receive.format("leader in/leader.avro", "leader/secret.pem"), "aggregator's home"),
+        (receive.format("leader in/leader.avro", "leader/secret.pem"), "never replaced"),
+        (receive.format("leader in/leader.avro", "leader/public.key"), "aggregator's home"),
         (receive.format("leader in/leader.avro", "spec.json"), "also an input"),
         (f"{spec} -o leader/secret.pem", "Name another file"),
         (f"{spec} --bits 8 -o x", "Use 16 bits"),
+        ("audit spec.json", "is a federated spec"),
+        ("secure-sum answer spec.json leader spec.json spec.json -o x", "another format"),
         ("secure-sum keygen leader", "already has a key"),
-        ("secure-sum answer spec.json leader spec.json day.csv -o x", "not a whole id list"),
+        ("secure-sum answer spec.json leader day.csv day.csv -o x", "not a whole id list"),
         ("secure-sum collect day.csv x --candidates list.csv -o x", "not a whole federated spec"),
     ):
         assert message in roles.refuses(arguments)

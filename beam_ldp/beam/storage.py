@@ -14,9 +14,8 @@ from apache_beam.io.filesystems import FileSystems
 
 from ..core.avro import BlockReader
 from ..core.errors import InputError
-from ..core.files import PathLike, match_local
+from ..core.files import RELEASE_FILE, PathLike, match_local
 
-RELEASE_FILE = "release.json"
 # A new run leaves none of an old run's. The summary comes last: it marks the folder as whole.
 _RESULT_FILES = (
     "estimates.csv",

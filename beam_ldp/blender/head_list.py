@@ -54,7 +54,7 @@ class HeadList(Mechanism):
     """
 
     name = "head-list"
-    title = "a head list"
+    title = "the clients alone of a head list"
 
     queries: Sequence[str]
     items: Sequence[Sequence[str]]

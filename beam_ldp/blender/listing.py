@@ -1,7 +1,7 @@
 """The cells of a head list, and the one mapping from records to cells that every group uses."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,22 @@ from ..core.errors import InputError
 from ..core.values import as_text, distinct_texts
 
 _NOT_A_RECORD = 'A record must be a (query, item) pair, or a dict with "query" and "item".'
+
+OTHER_ITEMS = "(other items)"
+
+
+class Record(NamedTuple):
+    """A cell's query and item. None is a wildcard."""
+
+    query: str | None
+    item: str | None
+
+    def __str__(self) -> str:
+        return (
+            "(other queries)"
+            if self.query is None
+            else f"{self.query} → {self.item or OTHER_ITEMS}"
+        )
 
 
 class Listing:
@@ -70,10 +86,10 @@ class Listing:
     def by_query(self, by_cell: Ints | Floats) -> Floats:
         return np.add.reduceat(by_cell, self.starts, dtype=float)
 
-    def labels(self) -> list[tuple[str | None, str | None]]:
+    def labels(self) -> list[Record]:
         """Each cell's (query, item), with None for a wildcard."""
         pairs = zip([*self.queries, None], [*self.items, ()], strict=True)
-        return [(query, item) for query, items in pairs for item in (*items, None)]
+        return [Record(query, item) for query, items in pairs for item in (*items, None)]
 
     def keeping(self, queries: Ints) -> tuple["Listing", Ints]:
         """The listing of these queries alone, and the cell here of each of its own but the last."""

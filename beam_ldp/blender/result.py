@@ -15,6 +15,7 @@ from ..core.wire import require_same_spec
 from . import blending
 from .groups import Groups, resemblance
 from .head_list import HeadList
+from .listing import OTHER_ITEMS, Record
 from .opt_in import threshold
 from .two_stage import TwoStage
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-OTHER_ITEMS = "(other items)"
 COLUMNS = (
     *("query", "item", "estimate", "std_error", "low", "high", "ranking", "query_rank"),
     *("opt_in", "opt_in_std_error", "clients", "clients_std_error"),
@@ -31,6 +31,7 @@ COLUMNS = (
 
 # A false alarm costs much accuracy, and a real difference in a large group is not subtle.
 _ALARM = 0.001
+_FEW_EXPOSED = 0.1
 _PRINTED_ROWS = 20
 
 
@@ -129,6 +130,12 @@ class Blended:
                 f"{what} found: a record needs about {threshold(self.head_list._loss):,} opt-in "
                 "users. More of them, or a higher epsilon, would find more."
             )
+        opt_in = self.head_list._opt_in
+        if found and (exposed := opt_in.delta * opt_in.discovery_users) > _FEW_EXPOSED:
+            caveats.append(
+                f"At this delta, the list may hold about {float(f'{exposed:.2g}'):,g} records that "
+                "only one user holds. Keep delta well under one over the opt-in users."
+            )
         if self.groups_differ:
             effect = (
                 "The paper's blend assumes that they are alike, so do not rely on it."
@@ -183,7 +190,7 @@ class Blended:
     def _cells(self) -> Ints:
         """Each row's cell in the head list."""
         cells = {record: cell for cell, record in enumerate(self.head_list._listing.labels())}
-        return np.array([cells[record] for record in zip(self.query, self.item, strict=True)], int)
+        return np.array([cells[record] for record in map(Record, self.query, self.item)], int)
 
     def _table(self, **more: Ints) -> str:
         shown = self._outline(_PRINTED_ROWS)

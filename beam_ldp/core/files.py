@@ -13,6 +13,9 @@ from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+# It marks a folder that holds central noise, and so is never replaced.
+RELEASE_FILE = "release.json"
+
 
 @contextmanager
 def write_atomically(path: PathLike) -> Iterator[IO[bytes]]:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..core.documents import MALFORMED, call_typed, parse_object, read_bytes
 from ..core.errors import InputError
+from ..core.estimates import label
 from ..core.files import PathLike
 from ..core.spec import fingerprint_of
 
@@ -30,8 +31,11 @@ def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
         document = parse_object(content)
     except MALFORMED:
         document = {}
-    if document.get("format") != f"beam-ldp {kind}":
+    ours, _, found = str(document.get("format")).partition(" ")
+    if ours != "beam-ldp":
         raise InputError(f"{path} is not a whole {kind} file. Check the path, or copy it again.")
+    if found != kind:
+        raise InputError(f"{path} holds another format, {label(found)}. Pass the {kind} file here.")
     if document.get("format_version") != _FORMAT_VERSION:
         raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
     try:

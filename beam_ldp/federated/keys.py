@@ -31,6 +31,8 @@ def create_keys(home: Path) -> str:
 
 
 def read_public_key(path: PathLike) -> str:
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Name the {PUBLIC_FILE} in it.")
     return _checked(_read(path).decode("utf-8-sig", errors="replace"), str(path))
 
 

@@ -27,11 +27,12 @@ Values = Annotated[
     Option(
         "--values",
         metavar="A,B",
-        help="Made-up values to compare, with commas between or as a JSON list.",
+        help="Made-up values to compare, with commas between or as a JSON list. For a head list: "
+        '[ ["maps", "osm.org"], ["news", "bbc.com"] ].',
     ),
 ]
 Trials = Annotated[
-    int | None,
+    str | None,
     Option(
         "--trials",
         metavar="N",
@@ -62,6 +63,7 @@ def audit(
 
     from ..audit import import_client, parse_values, to_json
     from ..console import progress
+    from ..typed_numbers import parse_number
 
     if spec is None and client is None:
         raise ldp.InputError("There is nothing to audit. Give a SPEC, a --client, or both.")
@@ -72,7 +74,7 @@ def audit(
             client=None if client is None else import_client(client),
             claim=claim,
             values=None if values is None else parse_values(values),
-            trials=trials,
+            trials=parse_number("--trials", trials),
             confidence=confidence,
             seed=seed,
         )

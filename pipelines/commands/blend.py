@@ -44,7 +44,7 @@ def blend(
     ledger: opt.LedgerPath = None,
     budget: opt.Budget = None,
     seed: opt.Seed = None,
-    runner: opt.Runner = "local",
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
     from beam_ldp.blender.query import HeadListQuery

@@ -129,7 +129,7 @@ def federate(
     ledger: opt.LedgerPath = None,
     budget: opt.Budget = None,
     seed: opt.Seed = None,
-    runner: opt.Runner = "local",
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
     from beam_ldp import InputError

@@ -71,7 +71,7 @@ def hhh(
     budget: opt.Budget = None,
     seed: opt.Seed = None,
     shards: Shards = 16,
-    runner: opt.Runner = "local",
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Release a table's hierarchical heavy hitters. Options after `--` go to Beam."""
     from beam_ldp.hierarchies.query import HierarchyQuery

@@ -68,7 +68,7 @@ def randomise(
     seed: opt.Seed = None,
 ) -> None:
     """Play a table's users as devices, and write their reports as Avro."""
-    from beam_ldp import load_spec
+    from beam_ldp import HeadList, InputError, load_spec
     from beam_ldp.core.errors import counted
 
     from ..overwriting import refuse_overwriting
@@ -76,6 +76,8 @@ def randomise(
     from ..tables import Table, read_population
 
     loaded = load_spec(spec_path)
+    if isinstance(loaded, HeadList):
+        raise InputError(f"{spec_path} is a head list. To play its clients, use `beam-ldp blend`.")
     refuse_overwriting(output, spec_path, table)
     source = Table(table, column, count_column, time_column, encoding, time_format)
     population = read_population(source, loaded.time_resolution)

@@ -158,6 +158,13 @@ Runner = Annotated[
     ),
 ]
 
+BeamRunner = Annotated[
+    str,
+    Option(
+        "--runner", metavar="NAME", help="`local` runs in this process, offline. Or a Beam runner."
+    ),
+]
+
 _WINDOW = Option(
     "--window",
     metavar="LENGTH",

@@ -33,7 +33,7 @@ Round = Annotated[int, Option("--round", metavar="N", help="The round's number, 
 LeaderKey = Annotated[str, Option("--leader", metavar="FILE", help="The leader's public.key.")]
 HelperKey = Annotated[str, Option("--helper", metavar="FILE", help="The helper's public.key.")]
 MaxClients = Annotated[
-    int | None,
+    str | None,
     Option("--max-clients", metavar="N", help="The most in a round; it sizes the modulus."),
 ]
 Pilot = Annotated[bool, Option("--pilot", help="Give it a pilot's shape, for `size`.")]
@@ -41,9 +41,7 @@ BudgetShare = Annotated[
     float,
     Option("--budget-share", help="For a pilot whose clients will also join the main rounds: 0.1."),
 ]
-Clients = Annotated[
-    int, Option("--clients", min=1, metavar="N", help="Expected, over all the rounds.")
-]
+Clients = Annotated[str, Option("--clients", metavar="N", help="Expected, over all the rounds.")]
 Rounds = Annotated[int, Option("--rounds", metavar="M", help="How many there will be.")]
 TargetError = Annotated[
     str,
@@ -85,6 +83,7 @@ def spec(
 ) -> None:
     """Collector: write the public spec that every role reads."""
     from ..secure_sum import write_spec
+    from ..typed_numbers import parse_number
 
     print(
         write_spec(
@@ -98,7 +97,7 @@ def spec(
             rows=rows,
             width=width,
             bits=bits,
-            max_clients=max_clients,
+            max_clients=parse_number("--max-clients", max_clients),
             neighbours=neighbours,
             items_per_client=items_per_client,
             rounds_per_client=rounds_per_client,
@@ -139,7 +138,7 @@ def receive(
     inputs: Shares,
     round: Round,
     output: opt.OutputFile,
-    runner: opt.Runner = "local",
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Aggregator: open and sum a round's shares, and write the list of their ids."""
     from ..runner import Engine
@@ -158,7 +157,7 @@ def answer(
     ledger: opt.LedgerPath = None,
     budget: opt.Budget = None,
     seed: opt.Seed = None,
-    runner: opt.Runner = "local",
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Aggregator: write its noisy share of the reports in both lists. It answers a round once."""
     from ..releasing import open_ledger
@@ -204,7 +203,9 @@ def size(
     """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
     from ..federate import target_share
     from ..secure_sum import collected, save_spec
+    from ..typed_numbers import parse_number
 
+    total = parse_number("--clients", clients) or 0
     pilot = collected(spec_path, answers, candidates, column, encoding)
-    sized = pilot.sized(target_share(target_error, clients), clients=clients, rounds=rounds)
+    sized = pilot.sized(target_share(target_error, total), clients=total, rounds=rounds)
     print(save_spec(sized, output))
