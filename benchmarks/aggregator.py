@@ -17,7 +17,7 @@ from beam_ldp.federated.round_sum import load_sum
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import CLEAR_BYTES, ROLES, Clients, record_bytes
 
-from .processes import measure
+from .processes import Usage, measure
 from .table import Table, rate, verdict
 from .workload import cpu_seconds, zipf_values
 
@@ -61,6 +61,12 @@ def _step(folder: str, role: str, step: str, round: str) -> None:
     print(time.process_time() - start)
 
 
+def _least_to_receive(folder: Path, role: str, round: int) -> Usage:
+    """Of three runs, as for the bare rate. A round can be answered only once."""
+    runs = (measure(__spec__.name, folder, role, "receive", round) for _ in range(3))
+    return min(runs, key=lambda run: run.own_seconds)
+
+
 def _bare_rate(folder: Path, spec: ldp.FederatedSpec, role: str) -> float:
     """Decrypts one share of the role's size, over and over, from the processor's cache."""
     secret = keys.read_secret_key(folder / role)
@@ -82,9 +88,7 @@ def main() -> None:
         spec = _prepare(folder := Path(name))
         for round, files in enumerate(_FILES):
             _write(folder, spec, round, files)
-            received = {
-                role: measure(__spec__.name, folder, role, "receive", round) for role in ROLES
-            }
+            received = {role: _least_to_receive(folder, role, round) for role in ROLES}
             for role in ROLES:
                 steps = received[role], measure(__spec__.name, folder, role, "answer", round)
                 if load_sum(folder / f"{role}.sum").clients != (shares := files * _PER_FILE):

@@ -70,7 +70,7 @@ class Home:
             shares = read_shares(self.spec, self.role, reader, part.start, part.stop)
             entries = receipts.receive(self.spec, round, shares, opener)
         entries["file"] = part.key
-        return Table(self.spec.fingerprint, round, opener.cells), entries
+        return Table(self.spec.fingerprint, round, opener.total()), entries
 
     def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
         table, found = summed
@@ -123,7 +123,7 @@ class Home:
                             f"{files[file]} has changed since it was received. Restore it, or "
                             "receive the round's shares again."
                         )
-        return Table(self.spec.fingerprint, round, -opener.cells, -len(entries))
+        return Table(self.spec.fingerprint, round, -opener.total(), -len(entries))
 
     def rejected_path(self, round: int) -> Path:
         return self.journal / f"rejected-{round}.csv"

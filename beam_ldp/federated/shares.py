@@ -31,6 +31,8 @@ CLEAR_BYTES = CLEAR.itemsize
 SEED_BYTES = 32
 
 _BLOCK_BYTES = 2**20
+# Seeds are expanded many at a time, as taking turns with decryption thrashes the cache.
+_WAITING_BYTES = 2**14
 _FROM_ZERO = modes.CTR(bytes(16))
 
 
@@ -88,7 +90,8 @@ class Opener:
     def __init__(
         self, spec: "FederatedSpec", role: str, round: int, secret: X25519PrivateKey
     ) -> None:
-        self.cells = np.zeros(spec._cell_count, np.uint32)
+        self._cells = np.zeros(spec._cell_count, np.uint32)
+        self._waiting: list[bytes] = []
         self._label, self._secret, self._size = _label(role), secret, spec.bits // 8
         self._first, self._last = bytes.fromhex(spec.fingerprint), round.to_bytes(4, "little")
         self._read = self._unpack if role == LEADER else _Masks(spec).expand
@@ -99,15 +102,24 @@ class Opener:
         if not (clear.startswith(self._first) and clear.endswith(self._last)):
             return False
         plain = unseal(record[CLEAR_BYTES:], self._secret, self._label + clear)
-        if plain is not None:
-            self.cells += self._read(plain)
-        return plain is not None
+        if plain is None:
+            return False
+        self._waiting.append(plain)
+        if len(self._waiting) * len(plain) >= _WAITING_BYTES:
+            self.total()
+        return True
+
+    def total(self) -> Residues:
+        for plain in self._waiting:
+            self._cells += self._read(plain)
+        self._waiting.clear()
+        return self._cells
 
     def _unpack(self, plain: bytes) -> Residues:
         if self._size != 3:
             return np.frombuffer(plain, f"<u{self._size}")
         # Each word runs one byte into the next cell, which the modulus removes.
-        return np.ndarray(len(self.cells), "<u4", plain + b"\0", strides=(3,))
+        return np.ndarray(len(self._cells), "<u4", plain + b"\0", strides=(3,))
 
 
 class _Masks:
