@@ -44,7 +44,6 @@ __all__ = [
     "AppleHCMS",
     "BinaryLocalHashing",
     "Blend",
-    "Blended",
     "BloomFilter",
     "Bulletin",
     "Client",
@@ -127,7 +126,6 @@ if TYPE_CHECKING:
         WriteReports,
     )
     from .blender.query import HeadListQuery
-    from .blender.result import Blended
     from .core.ledger import Ledger
     from .federated.client import FederatedClient
     from .federated.spec import FederatedSpec
@@ -137,7 +135,6 @@ if TYPE_CHECKING:
 else:
     # Any other name that has not been imported is a transform.
     _LAZY = {
-        "Blended": ".blender.result",
         "FederatedClient": ".federated.client",
         "FederatedSpec": ".federated.spec",
         "HeadListQuery": ".blender.query",

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from beam_ldp.core.estimates import label
+from beam_ldp.core.count_table import label
 
 STATUSES = {
     "current": "measured in this epoch",

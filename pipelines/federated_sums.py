@@ -13,9 +13,9 @@ import numpy as np
 from beam_ldp.beam.aggregator import Aggregator
 from beam_ldp.beam.federated import in_rounds, publish
 from beam_ldp.beam.release import Release
+from beam_ldp.core.count_table import label
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.estimates import label
 from beam_ldp.core.hashing import Words
 from beam_ldp.core.limits import MAX_PLAYED_SHARES
 from beam_ldp.federated.count_sketch import keys_of, sketch

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from beam_ldp.analysis.result_files import Section
 from beam_ldp.core.arrays import Floats
-from beam_ldp.core.estimates import label
+from beam_ldp.core.count_table import label
 from beam_ldp.core.plotting import figure_size, plot_estimates
 from beam_ldp.core.times import LATEST
 from beam_ldp.core.windows import Windows

@@ -10,7 +10,8 @@ import matplotlib
 
 from beam_ldp.analysis.result_files import Section
 from beam_ldp.core.arrays import Ints
-from beam_ldp.core.estimates import NOTHING_FOUND, CountTable, Estimates, label
+from beam_ldp.core.count_table import NOTHING_FOUND, CountTable, label
+from beam_ldp.core.estimates import Estimates
 from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.core.plotting import detached_figure
 from beam_ldp.core.windows import Windows

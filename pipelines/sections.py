@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from beam_ldp.analysis.result_files import Create, Section, report_counts, write_results
+from beam_ldp.core.count_table import label
 from beam_ldp.core.epochs import Place, epochs_by_window, sum_by_key
 from beam_ldp.core.errors import counted
-from beam_ldp.core.estimates import label
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.tally import Tally
 from beam_ldp.core.tally_format import Window

@@ -7,13 +7,21 @@ from functools import cached_property
 from pathlib import Path
 
 import beam_ldp as ldp
+from beam_ldp.analysis.auditing.audit import Audit
+from beam_ldp.analysis.planning.ranking import Choice
+from beam_ldp.analysis.planning.result import Plan
+from beam_ldp.blender.result import Blended
+from beam_ldp.federated.result import FederatedEstimates
+from beam_ldp.federated.round_sum import RoundSum
 
 PAGE = Path(__file__).parent.parent / "docs/api.md"
 INTRODUCTION = """# API reference
 
-Every name in `beam_ldp.__all__`. Anything else is private, and may change. `help()` adds each
-mechanism's privacy argument. `python -m tests.api_reference` makes this page from the docstrings.
+Every name in `beam_ldp.__all__`, and the results that they give. Anything else is private, and may
+change. `help()` adds each mechanism's privacy argument. `python -m tests.api_reference` makes this
+page from the docstrings.
 """
+RETURNED = (Audit, Blended, Choice, FederatedEstimates, Plan, RoundSum)
 # A name goes under the first heading whose pattern its module matches.
 GROUPS = {
     "Specs, devices and results": r"core\.(?!ledger)|client|catalogue",
@@ -31,8 +39,8 @@ GROUPS = {
 
 def page():
     sections = {heading: [] for heading in GROUPS}
-    for name in sorted(ldp.__all__, key=str.lower):
-        thing = getattr(ldp, name)
+    things = [*(getattr(ldp, name) for name in ldp.__all__), *RETURNED]
+    for thing in sorted(things, key=lambda thing: thing.__name__.lower()):
         module = thing.__module__.removeprefix("beam_ldp.")
         sections[next(key for key in GROUPS if re.match(GROUPS[key], module))].append(thing)
     parts = [INTRODUCTION]
@@ -51,6 +59,7 @@ def _entry(thing):
         inspect.isabstract(thing) or issubclass(thing, Exception) or "Attributes:" in thing.__doc__
     )
     call = f"`{thing.__name__}{_signature(thing)}`\n\n" if is_made else ""
+    call = "Returned, and not exported. " if thing in RETURNED else call
     lines = _fields(paragraphs) + (_members(thing) if inspect.isclass(thing) else [])
     listed = "\n\n" + "\n".join(lines) if lines else ""
     return f"\n### {thing.__name__}\n\n{call}{_joined(paragraphs[0])}{listed}"

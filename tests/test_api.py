@@ -19,7 +19,7 @@ EXPORTED = """
     HeavyNodes HierarchicalHeavyHitters Hierarchy HierarchyQuery Ledger
     SequenceFragmentPuzzle TreeHistogram
     Aggregator FederatedClient FederatedSpec SumRounds
-    Blend Blended HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
+    Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
     audit plan
 """
 

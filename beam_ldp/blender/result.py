@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
+from ..core.count_table import aligned, label
 from ..core.errors import InputError
-from ..core.estimates import SIMULATION_NOTICE, aligned, label, require_confidence
+from ..core.estimates import SIMULATION_NOTICE, require_confidence
 from ..core.tally import Tally
 from ..core.wire import require_same_spec
 from . import blending

@@ -1,7 +1,6 @@
 """Estimated counts with their error bars."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,24 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Bools, Floats, Ints
+from .arrays import Bools, Floats
+from .count_table import CountTable
 from .errors import require_between
 
 if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from .tally import Tally
 
 SIMULATION_NOTICE = (
     "This result is a simulation and protects nobody: it holds true counts, or noise that anyone "
     "who knows the seed can undo. A real collection would have this guarantee:"
 )
-
-NOTHING_FOUND = "No string stands out from the noise."
-
-_PRINTED_ROWS = 15
 
 
 class Debiased(NamedTuple):
@@ -49,79 +41,6 @@ class Counts(NamedTuple):
     @classmethod
     def of_nobody(cls, value: NDArray[Any]) -> "Counts":
         return cls(value, Debiased(np.zeros(len(value)), 0.0, 0.0))
-
-
-class CountTable(ABC):
-    value: NDArray[Any]
-    estimate: Floats
-    std_error: Floats
-    low: Floats
-    high: Floats
-    confidence: float
-    postprocessed: str | None = None
-    bias: str | None = None
-
-    @property
-    def raw(self) -> Floats:
-        return self.estimate
-
-    @property
-    def _unit(self) -> str:
-        return "users"
-
-    @property
-    @abstractmethod
-    def simulated(self) -> bool: ...
-
-    @abstractmethod
-    def _facts(self) -> list[str | None]:
-        """What the line under the table says of the collection."""
-
-    @abstractmethod
-    def _caveats(self) -> list[str]:
-        """What a reader must know besides the numbers."""
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row for each value, in the order of the arrays."""
-        import pandas as pd
-
-        return pd.DataFrame(self._columns())
-
-    def plot(self, top: int = 20, ax: "Axes | None" = None) -> "Figure":
-        """Draws the largest estimates with their intervals, on `ax` or in a new figure."""
-        from .plotting import plot_estimates
-
-        return plot_estimates(self, top, ax)
-
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __repr__(self) -> str:
-        return self._table(_PRINTED_ROWS)
-
-    def _columns(self) -> dict[str, NDArray[Any]]:
-        names = ("value", "estimate", "std_error", "low", "high")
-        return {name: getattr(self, name) for name in names}
-
-    def _ranking(self) -> Ints:
-        """Positions from the largest estimate down. The unbiased counts break ties."""
-        return np.lexsort((-self.raw, -self.estimate))
-
-    def _table(self, top: int, **more: NDArray[Any]) -> str:
-        shown = self._ranking()[:top]
-        numbers = {name: column[shown] for name, column in (self._columns() | more).items()}
-        numbers.pop("truncated", None)  # The value shows it.
-        lines = aligned({"value": map(label, numbers.pop("value"))}, numbers)
-        facts = [
-            f"{len(shown):,} of {len(self):,} values",
-            *self._facts(),
-            f"{100 * self.confidence:g}% intervals",
-            self.postprocessed,
-            "simulation" if self.simulated else None,
-        ]
-        if not len(self):
-            lines = [NOTHING_FOUND]
-        return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -236,27 +155,3 @@ class Estimates(CountTable):
 
 def require_confidence(confidence: float) -> float:
     return require_between("confidence", confidence, 0.5, 0.999999)
-
-
-def aligned(texts: Mapping[str, Iterable[str]], numbers: Mapping[str, Iterable[Any]]) -> list[str]:
-    """A table's lines: columns of text to the left, and then of whole numbers to the right."""
-
-    def padded(cells: list[str], align: Callable[[str, int], str]) -> list[str]:
-        width = max(map(len, cells))
-        return [align(cell, width) for cell in cells]
-
-    columns = [padded([name, *cells], str.ljust) for name, cells in texts.items()] + [
-        padded([name, *(f"{round(number):,}" for number in cells)], str.rjust)
-        for name, cells in numbers.items()
-    ]
-    return ["  ".join(row) for row in zip(*columns, strict=True)]
-
-
-def label(value: Any, width: int = 40) -> str:
-    """A value on one short line, with nothing in it that a terminal would obey."""
-    text = "".join(
-        char if char.isprintable() else repr(char)[1:-1] for char in str(value)[: width + 1]
-    )
-    if not text.strip():
-        return f'"{text}"'
-    return text if len(text) <= width else text[: width - 1] + "…"

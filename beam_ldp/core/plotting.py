@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from .arrays import Ints
+from .count_table import NOTHING_FOUND, CountTable, label
 from .errors import require_integer
-from .estimates import NOTHING_FOUND, CountTable, label
 
 
 def figure_size(bars: int) -> tuple[float, float]:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Cells, Floats
+from ..core.count_table import CountTable
 from ..core.errors import counted
-from ..core.estimates import SIMULATION_NOTICE, CountTable, require_confidence
+from ..core.estimates import SIMULATION_NOTICE, require_confidence
 from ..core.files import PathLike
 from ..core.hashing import splitmix64
 from ..core.values import listed_candidates

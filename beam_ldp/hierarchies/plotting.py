@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
+from ..core.count_table import label
 from ..core.errors import require_integer
-from ..core.estimates import label
 from ..core.plotting import count_along, new_axes
 from .result import NOTHING_HEAVY, HeavyNodes
 

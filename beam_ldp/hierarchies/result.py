@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
+from ..core.count_table import label
 from ..core.documents import MALFORMED, parse_object, read_bytes, typed, without_header
 from ..core.errors import InputError
-from ..core.estimates import label
 from ..core.files import PathLike
 from .findings import Findings
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_ldp.core.arrays import Ints
+from beam_ldp.core.count_table import label
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.estimates import label
 from beam_ldp.core.values import distinct_texts
 
 BATCH_ROWS = 2**16
