@@ -11,8 +11,6 @@ import pyarrow as pa
 
 from beam_ldp.beam.blender import publish
 from beam_ldp.beam.combine import TallyReports
-from beam_ldp.beam.release import Release
-from beam_ldp.beam.storage import remove
 from beam_ldp.blender.head_list import HeadList
 from beam_ldp.blender.query import HeadListQuery
 from beam_ldp.blender.records import cells_of, histogram
@@ -26,6 +24,7 @@ from beam_ldp.core.files import match_local
 from beam_ldp.core.ledger import Ledger
 
 from .devices import in_order
+from .releasing import Journal
 from .runner import Engine, running
 from .scratch import load_tallies, store_tally
 from .tables import Table
@@ -57,14 +56,13 @@ def replay(
 ) -> Blended:
     """One charge covers both pipelines: no user is in both, and a client loses no more."""
     engine.require_beam("blend")
-    journal, release = os.path.join(scratch, "journal"), None
-    try:
+    with Journal(scratch, ledger) as journal:
         with running(engine) as pipeline:
             files = _files(pipeline, log)
-            release = Release(files, query._loss, query._purpose, journal, ledger)
+            release = journal.release(files, query._loss, query._purpose)
             blocks = _each_user_once(files | "Opt in" >> beam.FlatMap(_opt_in, log), log)
             publish(release, blocks | "Records" >> beam.Map(_records), query, seed)
-        head_list: Any = load_spec(os.path.join(journal, "all.json"))
+        head_list: Any = load_spec(journal.draw)
         with running(engine) as pipeline:
             cells = _files(pipeline, log) | "Look up" >> beam.FlatMap(_clients, log, head_list)
             size = len(head_list._listing)
@@ -76,11 +74,6 @@ def replay(
                 | TallyReports(head_list, per_key=False)
                 | "Store" >> beam.Map(lambda tally: store_tally(scratch, Place(None, None), tally))
             )
-    except InputError:
-        remove(journal)  # Any draw is now gone unseen, so bad input costs no budget.
-        if release:
-            release.cancel()
-        raise
     ((_, tally),) = load_tallies(scratch, head_list)
     return head_list.blend(tally)
 

@@ -49,14 +49,14 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     with draft.create("tally.avro") as file:
         tally_format.write_file(file, [result.tally._stored()])
     summary = _summary(result) | scores | {"privacy": privacy}
-    for name, content in (
-        ("head-list.json", result.head_list._to_json()),
-        (RELEASE_FILE, result.head_list._to_json()),
-        ("summary.json", summary_json(summary)),
-        ("report.html", _page(result, summary, truth.get("truth")).encode()),
-    ):
-        with draft.create(name) as file:
-            file.write(content)
+    draft.write(
+        {
+            "head-list.json": result.head_list._to_json(),
+            RELEASE_FILE: result.head_list._to_json(),
+            "summary.json": summary_json(summary),
+            "report.html": _page(result, summary, truth.get("truth")).encode(),
+        }
+    )
     verdict = (
         f"\nAgainst the log's true top {summary['head']:,}: NDCG of NDCGs "
         f"{scores['ndcg_of_ndcgs']:.3f}, NDCG of queries {scores['ndcg']:.3f}, "

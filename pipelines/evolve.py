@@ -216,10 +216,10 @@ def _write(
         rows=rows[-_ROWS:],
         all_rows=len(rows),
     )
-    for name, content in (
-        ("simulated-spec.json", spec._to_json()),
-        ("summary.json", summary_json(summary)),
-        ("report.html", page.encode()),
-    ):
-        with draft.create(name) as file:
-            file.write(content)
+    draft.write(
+        {
+            "simulated-spec.json": spec._to_json(),
+            "summary.json": summary_json(summary),
+            "report.html": page.encode(),
+        }
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
+from beam_ldp.core.hashing import fresh_hash_seed
 from beam_ldp.core.ledger import Ledger, spending
 from beam_ldp.core.limits import MAX_REPLAYED_CELLS
 from beam_ldp.core.spec import BEST
@@ -34,7 +35,7 @@ def target_share(text: str, clients: int) -> float:
 
 def sketch_spec(seed: int | None, **parameters: Any) -> FederatedSpec:
     given = {name: value for name, value in parameters.items() if value is not None}
-    return FederatedSpec(hash_seed=_hash_seed(seed, "hashes"), **given)
+    return FederatedSpec(hash_seed=fresh_hash_seed(seed), **given)
 
 
 def read_clients(
@@ -113,9 +114,8 @@ class Replay:
             notes.append(
                 f"The target was probably missed: a decoy is {result._largest_error:,} off."
             )
-            notes += [f"The pilot asked for a width of {width:,}, over the limit."] * (
-                width > allowed
-            )
+            if width > allowed:
+                notes.append(f"The pilot asked for a width of {width:,}, over the limit.")
         return replace(result, _notes=tuple(notes)), facts
 
     def _pilot(self, spec: FederatedSpec, clients: int) -> FederatedSpec:
@@ -129,9 +129,5 @@ class Replay:
             rounds_per_client=1,
             bits=BEST,
             max_clients=clients,
-            hash_seed=_hash_seed(self.seed, "pilot's hashes"),
+            hash_seed=fresh_hash_seed(self.seed, "pilot's hashes"),
         )
-
-
-def _hash_seed(seed: int | None, purpose: str) -> int:
-    return int(Entropy(seed, purpose).below(2**32, 1)[0])

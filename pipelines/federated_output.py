@@ -32,12 +32,9 @@ def read_public_list(
 
 
 def publish_replay(draft: Draft, result: FederatedEstimates, clients: Rounds, **facts: Any) -> str:
-    for name, content in (
-        (RELEASE_FILE, dump_sums(result._parts)),
-        ("federated-spec.json", result._spec._to_json()),
-    ):
-        with draft.create(name) as file:
-            file.write(content)
+    draft.write(
+        {RELEASE_FILE: dump_sums(result._parts), "federated-spec.json": result._spec._to_json()}
+    )
     truth = _truth(clients, result) if result.simulated else None
     return publish_result(draft, result, truth, round_labels=clients.labels, **facts)
 
@@ -59,9 +56,7 @@ def publish_result(
         names=names,
         rows=rows,
     )
-    for name, content in (("report.html", page.encode()), ("summary.json", summary_json(summary))):
-        with draft.create(name) as file:
-            file.write(content)
+    draft.write({"report.html": page.encode(), "summary.json": summary_json(summary)})
     return f"{result._table(10, **known)}\n{_verdict(summary)}\n\n{result.privacy_statement}"
 
 

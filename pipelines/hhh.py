@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 
 from beam_ldp.analysis.result_files import summary_json, write_columns
 from beam_ldp.beam.hierarchies import publish, summarise
-from beam_ldp.beam.release import Release
-from beam_ldp.beam.storage import Draft, remove
-from beam_ldp.core.entropy import require_seed
+from beam_ldp.beam.storage import Draft
+from beam_ldp.core.entropy import optional_seed
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import RELEASE_FILE, match_local
 from beam_ldp.core.ledger import Ledger
@@ -23,6 +22,7 @@ from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.result import COLUMNS, NOTHING_HEAVY, HeavyNodes
 
 from .html_report import fill, svg
+from .releasing import Journal
 from .runner import Engine, running
 from .tables import Table
 from .tables.counts import whole_number
@@ -56,19 +56,12 @@ def release_nodes(
     shards: int,
 ) -> str:
     engine.require_beam("hhh")
-    seed = None if seed is None else require_seed(seed)
-    journal, release = os.path.join(draft.scratch, "journal"), None
-    try:
-        with running(engine) as pipeline:
-            start = pipeline | "Start" >> beam.Create([None])
-            release = Release(start, query._loss, query._purpose, journal, ledger)
-            publish(release, _summaries(start, query, table, seed, shards), query, seed)
-    except InputError:
-        remove(journal)  # Any draw is now gone unseen, so a mistyped column costs no budget.
-        if release:
-            release.cancel()
-        raise
-    result = HeavyNodes.load(os.path.join(journal, "all.json"))
+    seed = optional_seed(seed)
+    with Journal(draft.scratch, ledger) as journal, running(engine) as pipeline:
+        start = pipeline | "Start" >> beam.Create([None])
+        release = journal.release(start, query._loss, query._purpose)
+        publish(release, _summaries(start, query, table, seed, shards), query, seed)
+    result = HeavyNodes.load(journal.draw)
     _write(draft, result)
     return f"{result}\n\n{result.privacy_statement}"
 
@@ -111,13 +104,13 @@ def _write(draft: Draft, result: HeavyNodes) -> None:
         },
         "privacy": result.privacy_statement,
     }
-    for name, content in (
-        (RELEASE_FILE, result._to_json()),
-        ("summary.json", summary_json(summary)),
-        ("report.html", _page(result).encode()),
-    ):
-        with draft.create(name) as file:
-            file.write(content)
+    draft.write(
+        {
+            RELEASE_FILE: result._to_json(),
+            "summary.json": summary_json(summary),
+            "report.html": _page(result).encode(),
+        }
+    )
 
 
 def _page(result: HeavyNodes) -> str:

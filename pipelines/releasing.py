@@ -4,8 +4,11 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from beam_ldp.beam.storage import Draft, is_local
+from beam_ldp.beam.release import Release, journal_entry
+from beam_ldp.beam.storage import Draft, is_local, remove
+from beam_ldp.core.budget import Loss
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import RELEASE_FILE, PathLike
 from beam_ldp.core.ledger import Ledger
@@ -35,6 +38,28 @@ def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | N
             f"--budget {budget} is not EPSILON or EPSILON,DELTA. Write it as 2.5,1e-5."
         )
     return Ledger(path, *numbers)
+
+
+class Journal:
+    """A command's journal, in its scratch folder. Bad input in the `with` block costs no budget."""
+
+    def __init__(self, scratch: str, ledger: Ledger | None) -> None:
+        self._folder, self._ledger = os.path.join(scratch, "journal"), ledger
+        self._release: Release | None = None
+        self.draw = journal_entry(Path(self._folder), None)
+
+    def release(self, records: Any, loss: Loss, purpose: str) -> Release:
+        self._release = Release(records, loss, purpose, self._folder, self._ledger)
+        return self._release
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, InputError):
+            remove(self._folder)  # Any draw is now gone unseen.
+            if self._release:
+                self._release.cancel()
 
 
 class ReleaseDraft(Draft):

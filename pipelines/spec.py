@@ -7,8 +7,8 @@ from typing import Any
 
 from beam_ldp.catalogue import BUILDERS, load_spec
 from beam_ldp.core.domain import DomainLike
-from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, require_between
+from beam_ldp.core.hashing import fresh_hash_seed
 from beam_ldp.core.limits import MAX_EPSILON, MIN_EPSILON
 from beam_ldp.core.spec import Mechanism
 
@@ -32,9 +32,7 @@ class Recipe:
             "--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON
         )
         if seed is not None and "hash_seed" in self._known:
-            self._parameters.setdefault(
-                "hash_seed", int(Entropy(seed, "hashes").below(2**32, 1)[0])
-            )
+            self._parameters.setdefault("hash_seed", fresh_hash_seed(seed))
         if not self.needs_domain:
             self.build(None)
 

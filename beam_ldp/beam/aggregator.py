@@ -8,7 +8,7 @@ import apache_beam as beam
 import numpy as np
 
 from ..core import wire
-from ..core.entropy import require_seed
+from ..core.entropy import optional_seed
 from ..core.errors import InputError
 from ..core.files import PathLike, anchored, write_atomically
 from ..core.ledger import Ledger
@@ -79,7 +79,7 @@ class Aggregator:
         once for all of a spec's rounds. `seed` is only for simulated shares.
         """
         lists = receipts.read_lists(self._home.spec, id_lists)
-        return _Answer(self._home, lists, ledger, None if seed is None else require_seed(seed))
+        return _Answer(self._home, lists, ledger, optional_seed(seed))
 
 
 class _Receive(beam.PTransform):

@@ -12,7 +12,7 @@ import apache_beam as beam
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from ..core.values import is_array
+from ..core.values import is_many
 from .elements import split_key
 
 _BATCH_SIZE = 2**14
@@ -65,7 +65,7 @@ class _Gather(beam.DoFn):
 def _size_of(element: Any) -> int:
     """A block counts as its values, so that large ones are not held back."""
     values = element.get("value") if isinstance(element, Mapping) else element
-    return len(values) if isinstance(values, list) or is_array(values) else 1  # type: ignore[arg-type]
+    return len(values) if is_many(values) else 1  # type: ignore[arg-type]
 
 
 def _release(parcel: tuple[Any, list[Any]], window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:

@@ -13,13 +13,13 @@ from ..blender.listing import is_table
 from ..blender.query import HeadListQuery
 from ..blender.records import as_block, summed
 from ..catalogue import load_spec
-from ..core.entropy import require_seed
+from ..core.entropy import optional_seed
 from ..core.errors import InputError
 from ..core.estimates import require_confidence
 from ..core.files import PathLike
 from ..core.ledger import Ledger
 from ..core.reports import Reports
-from ..core.values import is_array
+from ..core.values import is_many
 from .batch import Batch
 from .combine import TallyReports
 from .elements import Transform
@@ -54,7 +54,7 @@ class PublishHeadList(Transform):
         if not isinstance(query, HeadListQuery):
             raise InputError(f"Expected a HeadListQuery, not a {type(query).__name__}.")
         self._query, self._journal, self._ledger = query, journal, ledger
-        self._seed = None if seed is None else require_seed(seed)
+        self._seed = optional_seed(seed)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         if not (elements.is_bounded and isinstance(elements.windowing.windowfn, GlobalWindows)):
@@ -114,20 +114,16 @@ def _draw(
 def _as_blocks(batch: Any) -> Iterator[Any]:
     singles = []
     for element in batch[1]:
-        if isinstance(element, Mapping) and any(map(_is_many, element.values())):
-            size = max(len(cells) for cells in element.values() if _is_many(cells))
-            element = {k: v if _is_many(v) else [v] * size for k, v in element.items()}
-        elif not (_is_many(element) or is_table(element)):
+        if isinstance(element, Mapping) and any(map(is_many, element.values())):
+            size = max(len(cells) for cells in element.values() if is_many(cells))
+            element = {k: v if is_many(v) else [v] * size for k, v in element.items()}
+        elif not (is_many(element) or is_table(element)):
             singles.append(element)
             continue
         if len(block := as_block(element)):
             yield summed([block])
     if singles:
         yield summed([as_block(singles)])
-
-
-def _is_many(cells: Any) -> bool:
-    return isinstance(cells, list) or is_array(cells)
 
 
 def _own(reports: Any, head_list: HeadList) -> Any:

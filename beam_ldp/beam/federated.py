@@ -9,12 +9,12 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
-from ..core.entropy import require_seed
+from ..core.entropy import optional_seed
 from ..core.errors import InputError, counted
 from ..core.files import PathLike
 from ..core.ledger import Ledger
 from ..core.limits import MAX_USERS_PER_TABLE
-from ..core.values import is_array
+from ..core.values import is_array, is_many
 from ..federated.client import require_spec
 from ..federated.count_sketch import Table, keys_of, require_round, sketch
 from ..federated.round_sum import RoundSum, load_sum
@@ -52,7 +52,7 @@ class SumRounds(Transform):
     ) -> None:
         super().__init__()
         self._spec, self._journal, self._ledger = require_spec(spec), journal, ledger
-        self._seed = None if seed is None else require_seed(seed)
+        self._seed = optional_seed(seed)
 
     def expand(self, clients: beam.PCollection) -> beam.PCollection:
         spec = self._spec
@@ -139,7 +139,7 @@ def _crowd(row: Mapping[str, Any]) -> tuple[Any, Any, int]:
     if "value" not in row or not set(row) <= {"value", "count"}:
         raise InputError('A dict must have the key "value", may have "count", and has no other.')
     values, counts = row["value"], np.asarray(row.get("count", 1))
-    values = values if isinstance(values, list) or is_array(values) else [values]
+    values = values if is_many(values) else [values]
     if (
         counts.dtype.kind not in "iu"
         or counts.shape not in ((), (len(values),))

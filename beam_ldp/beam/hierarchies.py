@@ -7,11 +7,11 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from ..core.entropy import require_seed
+from ..core.entropy import optional_seed
 from ..core.errors import InputError, require_integer
 from ..core.files import PathLike
 from ..core.ledger import Ledger
-from ..core.values import is_array
+from ..core.values import is_many
 from ..hierarchies.query import HierarchyQuery
 from ..hierarchies.result import HeavyNodes
 from .batch import Batch
@@ -52,7 +52,7 @@ class HierarchicalHeavyHitters(Transform):
         if not isinstance(query, HierarchyQuery):
             raise InputError(f"Expected a HierarchyQuery, not a {type(query).__name__}.")
         self._query, self._journal, self._ledger = query, journal, ledger
-        self._seed = None if seed is None else require_seed(seed)
+        self._seed = optional_seed(seed)
         self._shards = require_integer("shards", shards, 1, MOST_SHARDS)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
@@ -102,11 +102,11 @@ def _locate(
 ) -> Iterator[Any]:
     rows = []
     for values, counts, users in (_fields(element, query) for element in batch[1]):
-        if not _is_many(values):
+        if not is_many(values):
             rows.append((values, counts, users))
             continue
-        counts = counts if _is_many(counts) else np.full(len(values), counts)
-        if query.max_contributions and not _is_many(users):
+        counts = counts if is_many(counts) else np.full(len(values), counts)
+        if query.max_contributions and not is_many(users):
             users = [users] * len(values)
         yield query._records(values, counts, users, timestamp.micros)
     if rows:
@@ -114,7 +114,3 @@ def _locate(
         yield query._records(
             values, counts, users if query.max_contributions else None, timestamp.micros
         )
-
-
-def _is_many(cells: Any) -> bool:
-    return isinstance(cells, list) or is_array(cells)

@@ -11,10 +11,10 @@ from apache_beam.utils.windowed_value import WindowedValue
 from ..blender.head_list import HeadList
 from ..core.arrays import Ints
 from ..core.domain import OutsideDomainError
-from ..core.entropy import Entropy, require_seed
+from ..core.entropy import Entropy, optional_seed
 from ..core.errors import InputError
 from ..core.spec import Mechanism
-from ..core.values import is_array
+from ..core.values import is_many
 from .batch import Batch
 from .elements import Transform, require_spec, with_key
 
@@ -36,7 +36,7 @@ class Randomise(Transform):
     def __init__(self, spec: Mechanism, *, per_key: bool = False, seed: int | None = None) -> None:
         super().__init__()
         self._spec, self._per_key = require_spec(spec), per_key
-        self._seed = None if seed is None else require_seed(seed)
+        self._seed = optional_seed(seed)
 
     def expand(self, values: beam.PCollection) -> beam.PCollection:
         spec, per_key = self._spec, self._per_key
@@ -59,7 +59,7 @@ def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
     for element in elements:
         if isinstance(element, tuple) and not (per_key or isinstance(spec, HeadList)):
             raise InputError("Randomise got tuples. For (key, value) pairs, pass per_key=True.")
-        (arrays if isinstance(element, list) or is_array(element) else singles).append(element)
+        (arrays if is_many(element) else singles).append(element)
     try:
         yield key, np.concatenate([spec._encode(values) for values in [singles, *arrays]])
     except OutsideDomainError:

@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -111,6 +111,11 @@ class Draft:
     def create(self, name: str) -> IO[bytes]:
         self._created.add(name)
         return create(self.path, name)
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        for name, content in contents.items():
+            with self.create(name) as file:
+                file.write(content)
 
     def __enter__(self) -> "Draft":
         with _explained("write in", self.folder):

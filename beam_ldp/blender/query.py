@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.budget import Loss, as_written
-from ..core.entropy import require_seed
+from ..core.entropy import optional_seed
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
@@ -73,7 +73,7 @@ class HeadListQuery:
             ledger: charged before the records are read.
             seed: makes the noise repeatable, and marks the list as a simulation.
         """
-        seed = None if seed is None else require_seed(seed)
+        seed = optional_seed(seed)
         with spending(ledger, self._loss, self._purpose) as accounting:
             return self._draw([as_block(records)], seed, accounting)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.count_table import aligned, label
+from ..core.count_table import aligned, label, whole
 from ..core.errors import InputError
 from ..core.estimates import SIMULATION_NOTICE, require_confidence
 from ..core.tally import Tally
@@ -199,7 +199,7 @@ class Blended:
         texts = {"query": map(label, self.query[shown]), "item": map(item_label, self.item[shown])}
         numbers = {name: getattr(self, name) for name in names} | more
         lines = (
-            aligned(texts, {name: column[shown] for name, column in numbers.items()})
+            aligned(texts, {name: whole(column[shown]) for name, column in numbers.items()})
             if len(self)
             else []
         )

@@ -1,7 +1,7 @@
 """How a result of counts with intervals is printed, tabulated and drawn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,7 +79,8 @@ class CountTable(ABC):
         shown = self._ranking()[:top]
         numbers = {name: column[shown] for name, column in (self._columns() | more).items()}
         numbers.pop("truncated", None)  # The value shows it.
-        lines = aligned({"value": map(label, numbers.pop("value"))}, numbers)
+        values = {"value": map(label, numbers.pop("value"))}
+        lines = aligned(values, {name: whole(column) for name, column in numbers.items()})
         facts = [
             f"{len(shown):,} of {len(self):,} values",
             *self._facts(),
@@ -92,18 +93,19 @@ class CountTable(ABC):
         return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self._caveats()])
 
 
-def aligned(texts: Mapping[str, Iterable[str]], numbers: Mapping[str, Iterable[Any]]) -> list[str]:
-    """A table's lines: columns of text to the left, and then of whole numbers to the right."""
-
-    def padded(cells: list[str], align: Callable[[str, int], str]) -> list[str]:
-        width = max(map(len, cells))
-        return [align(cell, width) for cell in cells]
-
-    columns = [padded([name, *cells], str.ljust) for name, cells in texts.items()] + [
-        padded([name, *(f"{round(number):,}" for number in cells)], str.rjust)
-        for name, cells in numbers.items()
-    ]
+def aligned(left: Mapping[str, Iterable[str]], right: Mapping[str, Iterable[str]]) -> list[str]:
+    """A table's lines, from named columns that lean to the left and then those to the right."""
+    columns = []
+    for group, align in (left, str.ljust), (right, str.rjust):
+        for name, cells in group.items():
+            texts = [name, *cells]
+            width = max(map(len, texts))
+            columns.append([align(text, width) for text in texts])
     return ["  ".join(row) for row in zip(*columns, strict=True)]
+
+
+def whole(numbers: Iterable[Any]) -> list[str]:
+    return [f"{round(number):,}" for number in numbers]
 
 
 def label(value: Any, width: int = 40) -> str:

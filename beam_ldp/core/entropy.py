@@ -33,6 +33,10 @@ def require_seed(seed: Any) -> int:
     return require_integer("seed", seed, 0, 2**64 - 1)
 
 
+def optional_seed(seed: Any) -> int | None:
+    return None if seed is None else require_seed(seed)
+
+
 class Entropy:
     """The AES-256-CTR key stream of a key from the operating system, or of a simulation's seed.
 

@@ -14,8 +14,8 @@ MAX_HASH_SEED = 2**53 - 1  # The largest integer that every JSON reader keeps ex
 Words = NDArray[np.integer[Any]]  # Always uint64, which NumPy's type stubs lose track of.
 
 
-def fresh_hash_seed() -> int:
-    return int(Entropy().below(2**32, 1)[0])
+def fresh_hash_seed(seed: int | None = None, purpose: str = "hashes") -> int:
+    return int(Entropy(seed, purpose).below(2**32, 1)[0])
 
 
 def splitmix64(seed: ArrayLike, positions: ArrayLike) -> Words:

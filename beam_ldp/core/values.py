@@ -55,6 +55,11 @@ def is_array(values: Any) -> bool:
     )
 
 
+def is_many(values: Any) -> bool:
+    """Whether a pipeline's element holds many values. A tuple is one."""
+    return isinstance(values, list) or is_array(values)
+
+
 def distinct_texts(values: Iterable[Any], name: str = "values") -> tuple[list[str | None], Ints]:
     """Returns (texts, codes) such that value i is texts[codes[i]], converting each only once."""
     distinct, codes = _factorise(_require_column(values, name))

@@ -110,7 +110,7 @@ class IdList:
         ) -> "IdList":
             listed = np.unique(documents.from_base64(ids, "S16"))
             role = require_one_of("role", role, ROLES)
-            return cls(str(fingerprint), require_round(round), role, listed, left_out)
+            return cls(fingerprint, require_round(round), role, listed, left_out)
 
         return documents.load(path, "id list", parse)
 
@@ -174,7 +174,7 @@ class Receipt:
             rows = documents.from_base64(entries, ENTRY)
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
                 raise ValueError
-            return cls(list(map(str, files)), rows, documents.from_base64(sealed_sum).tobytes())
+            return cls(files, rows, documents.from_base64(sealed_sum).tobytes())
 
         return documents.load(path, "receipt", parse)
 

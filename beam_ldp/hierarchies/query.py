@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ..core.budget import Loss
-from ..core.entropy import Entropy, require_seed
+from ..core.entropy import Entropy, optional_seed
 from ..core.errors import InputError, require_integer, require_one_of
 from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
@@ -93,7 +93,7 @@ class HierarchyQuery:
             seed: makes the noise repeatable, and marks the result as a simulation.
         """
         self._require_users(users is not None)
-        seed = None if seed is None else require_seed(seed)
+        seed = optional_seed(seed)
         with spending(ledger, self._loss, self._purpose) as accounting:
             records = self._records(values, counts, users)
         if self.max_contributions:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -52,14 +53,14 @@ class Rounds:
     counts: Cells
     users: Ints | None
 
-    @property
+    @cached_property
     def clients(self) -> Ints:
         """For each entry, a number that it shares with those of its user in its round."""
         if self.users is None:
             return np.arange(len(self.codes))
         return np.unique(self.users * len(self.labels) + self.rounds, return_inverse=True)[1]
 
-    @property
+    @cached_property
     def sizes(self) -> list[int]:
         """The number of clients in each round."""
         sizes = np.zeros(len(self.labels), np.int64)

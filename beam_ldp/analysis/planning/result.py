@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ...core.count_table import aligned
 from ...core.errors import InputError, counted
 from ...core.spec import Mechanism
 from .ranking import FALSE_ALARM, FORGED_SHARE, POWER, Choice, grouped
@@ -107,11 +108,8 @@ class Plan:
         )
 
     def _table(self) -> str:
-        columns = []
-        for name, show in {"mechanism": lambda choice: choice.mechanism, **_COLUMNS}.items():
-            texts, align = [name, *map(show, self)], str.rjust if name in _COLUMNS else str.ljust
-            columns.append([align(text, max(map(len, texts))) for text in texts])
-        lines = ["  ".join(row) for row in zip(*columns, strict=True)]
+        names = {"mechanism": [choice.mechanism for choice in self]}
+        lines = aligned(names, {name: map(show, self) for name, show in _COLUMNS.items()})
         facts = f"({counted(self.users, 'user')}, epsilon {self.epsilon:g}, best first)"
         return "\n".join([*lines, facts])
 
