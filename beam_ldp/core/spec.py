@@ -41,10 +41,15 @@ def sizing(default: Any) -> Any:
     return dataclasses.field(default=default, compare=False, metadata={"role": "sizing"})
 
 
-def fingerprint_of(document: Mapping[str, Any]) -> str:
-    """8 bytes of SHA-256 over canonical JSON, in hex."""
+def digest_of(document: Mapping[str, Any]) -> str:
+    """The SHA-256 of canonical JSON, in hex."""
     canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def fingerprint_of(document: Mapping[str, Any]) -> str:
+    """The digest's first 8 bytes. They catch a mix-up, but a publisher can make two collide."""
+    return digest_of(document)[:16]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
