@@ -9,7 +9,10 @@ import numpy as np
 
 from .arrays import Cells, Ints
 from .budget import Loss
+from .calibration import require_calibrated
 from .entropy import Entropy
+
+RENYI_ORDERS = 1 + np.geomspace(1e-2, 1e7, 600)
 
 
 class Noise:
@@ -76,17 +79,35 @@ def laplace_margin(scale: Fraction, miss: float = 0.05) -> int:
 
 @cache
 def gaussian_multiplier(loss: Loss) -> float:
-    """Sigma over the L2 sensitivity, by Renyi accounting, which covers the discrete Gaussian."""
+    """Sigma over the L2 sensitivity, by Renyi accounting, which covers the discrete Gaussian.
+
+    A multiplier m has divergence a / (2 m**2) at order a, and epsilon is at most that plus a
+    cost that depends on a and delta alone (Canonne, Kamath and Steinke 2020, Proposition 12).
+    So each order gives m in closed form, with no search whose tolerance could matter.
+    """
+    orders = RENYI_ORDERS
+    costs = np.log1p(-1 / orders) - np.log(float(loss.delta) * orders) / (orders - 1)
+    largest_divergence_per_order = np.max((float(loss.epsilon) - costs) / orders)
+    if largest_divergence_per_order <= 0:
+        raise ValueError(f"No Gaussian noise can be calibrated to {loss}. Raise epsilon.")
+    multiplier = (1 + 1e-9) / math.sqrt(2 * largest_divergence_per_order)  # Rounded up.
+    require_calibrated(
+        f"Gaussian noise for {loss}",
+        multiplier,
+        lambda tried: _accounted_epsilon(tried, loss.delta) <= loss.epsilon,
+    )
+    return multiplier
+
+
+def _accounted_epsilon(multiplier: float, delta: Fraction) -> float:
     import dp_accounting
 
-    orders = 1 + np.geomspace(1e-2, 1e7, 600)
-    return dp_accounting.calibrate_dp_mechanism(
-        lambda: dp_accounting.rdp.RdpAccountant(orders),
-        dp_accounting.GaussianDpEvent,
-        float(loss.epsilon) * (1 - 1e-12),
-        float(loss.delta),
-        dp_accounting.ExplicitBracketInterval(1e-2, 1e7),
-    )
+    # Under this relation the accountant takes the sensitivity as given. Callers for whom
+    # a neighbour replaces a record have put that into their sensitivity.
+    relation = dp_accounting.NeighboringRelation.ADD_OR_REMOVE_ONE
+    accountant = dp_accounting.rdp.RdpAccountant(RENYI_ORDERS, neighboring_relation=relation)
+    accountant.compose(dp_accounting.GaussianDpEvent(multiplier), count=1)
+    return float(accountant.get_epsilon(float(delta)))
 
 
 def _from_opendp(constructor: str, metric: str, scale: float, count: int) -> Cells:
