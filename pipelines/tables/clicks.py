@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_ldp.blender.records import as_texts, clocks, earliest, has_click
 from beam_ldp.core.arrays import Cells
@@ -70,6 +71,8 @@ class ClickLog:
         for batch, counts in read_rows(self.table, self.paths[file]):
             block = pa.table({"query": _texts(batch, "value"), "item": _texts(batch, "item")})
             if self.has_users:
+                # A user whose count is 0 takes part, without a click.
+                block = block.set_column(0, "query", pc.if_else(counts > 0, block["query"], ""))
                 users = _hashed(_ids(batch), self.keys[-1])
                 tags = splitmix64(self.keys[file], before + np.arange(len(counts)))
                 before += len(counts)
@@ -89,7 +92,7 @@ class ClickLog:
                 before += int(counts.sum())
             for name, column in more.items():
                 block = block.append_column(name, [column])
-            yield block if counts.all() else block.filter(counts > 0)
+            yield block if self.has_users or counts.all() else block.filter(counts > 0)
 
     def _opts_in(self, words: Words) -> Any:
         return words < np.uint64(self.opt_in * CERTAIN)

@@ -43,7 +43,7 @@ class Rounds:
     """In round rounds[i], counts[i] items are values[codes[i]].
 
     They belong to users[i] or, without users, each to a client of its own. An empty value is
-    no item: its client takes part, and holds nothing.
+    no item: its client takes part, and holds nothing. So does a user whose count is 0.
     """
 
     labels: list[str]
@@ -91,7 +91,11 @@ class Rounds:
         firsts = self._firsts()
         joined, _ = sample_by_user(self.users[firsts], np.ones_like(firsts), rounds, entropy)
         some = self.take(np.isin(self.clients, joined))
-        return some.take(*sample_by_user(some.clients, some.counts, items, entropy))
+        entries, sampled = sample_by_user(some.clients, some.counts, items, entropy)
+        counts = np.zeros_like(some.counts)
+        counts[entries] = sampled
+        kept = (counts > 0) | (some.counts == 0)
+        return some.take(kept, counts[kept])
 
     def thinned(self, share: float, entropy: Entropy) -> "Rounds":
         """Keeps each client with that chance, whatever it holds."""
@@ -169,8 +173,8 @@ def _read_entries(table: Table, labels: "_Labels", users: _Users, values: Values
                     column = _filled(batch.column("user"), "user")
                     entries[1] = np.array([users[text] for text in column.texts])[column.codes]
                 entries[2:] = values.encode(batch.column("value")), counts
-                parts.append(entries[:, counts > 0])
-    if not total:
+                parts.append(entries if "user" in table.named else entries[:, counts > 0])
+    if not any(part.size for part in parts):
         raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
     return np.concatenate(parts, axis=1)
 

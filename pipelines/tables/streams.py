@@ -42,7 +42,8 @@ class Streams:
         pairs = np.unique(
             (self.periods - self.periods[0]) * self.user_count + self.users, return_inverse=True
         )[1]
-        return max(1, int(np.median(np.bincount(pairs, self.counts))))
+        sums = np.bincount(pairs, self.counts)
+        return int(np.median(sums[sums > 0])) if sums.any() else 1
 
 
 def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) -> Streams:
@@ -70,7 +71,7 @@ def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) ->
                 values = values._replace(texts=texts)
                 codes = np.array([numbers.setdefault(text, len(numbers)) for text in users.texts])
                 columns = codes[users.codes], times // period, encode(values)[values.codes], counts
-                parts.append(np.array(columns)[:, kept & (counts > 0)])
+                parts.append(np.array(columns)[:, kept])
     rows = np.concatenate([np.empty((4, 0), np.int64), *parts], axis=1)
     if not rows.size:
         raise InputError(f"{table.pattern} has no row with a user, a time and a value. Add some.")
