@@ -1,14 +1,24 @@
 # Each target installs what it needs into a virtual environment in this folder.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := pip install --quiet --disable-pip-version-check
+LOCKED := --constraint constraints.txt
 
-.PHONY: demo test test-versions test-flink fuzz lint bench reproduce clean
+.PHONY: demo test test-unlocked test-versions test-flink fuzz lint lock bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# What `pip install .` gives today: a new environment, with the newest versions that are allowed.
+test-unlocked:
+	$(PYTHON) -m venv --clear .venv-unlocked
+	.venv-unlocked/bin/$(INSTALL) . pytest
+	.venv-unlocked/bin/pytest -m known_answers tests/test_calibration.py
+	rm -rf out/demo-unlocked
+	.venv-unlocked/bin/beam-ldp demo -o out/demo-unlocked
 
 # The ends of what is supported. Name their Pythons if they are not on the PATH.
 OLDEST ?= python3.11
@@ -19,7 +29,7 @@ test-versions:
 
 define test-in
 	$(2) -m venv $(1)
-	$(1)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]' $(3)
+	$(1)/bin/$(INSTALL) --editable '.[dev]' $(3)
 	$(1)/bin/pytest --numprocesses auto --maxprocesses 4
 endef
 
@@ -29,7 +39,7 @@ test-flink: .venv/installed-dev
 	$(BIN)/pytest tests/test_engines.py -m 'engines$(if $(SHORT), and not long)'
 
 fuzz: .venv/installed-dev
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[fuzz]'
 	OMP_NUM_THREADS=1 nice $(BIN)/python -m tests.fuzz
 
 lint: .venv/installed-dev
@@ -37,6 +47,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Moves constraints.txt to the newest versions, and checks that each Python has wheels for them.
+lock:
+	$(PYTHON) -m venv .venv-lock
+	.venv-lock/bin/$(INSTALL) --upgrade uv
+	$(RESOLVE) --universal --python-version 3.11 --extra fuzz --upgrade --no-annotate \
+		--custom-compile-command 'make lock' --output-file constraints.txt
+	for version in 3.11 3.12 3.13 3.14; do \
+		$(RESOLVE) --python-version $$version --only-binary :all: $(LOCKED) || exit; \
+	done
+
+RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev
 
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
@@ -57,16 +79,16 @@ reproduce: .venv/installed
 clean:
 	rm -rf .venv .venv-* build dist out runners/.local
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/$(INSTALL) $(LOCKED) --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[dev]'
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	.venv-peers/bin/$(INSTALL) --requirement $<
 	touch $@
