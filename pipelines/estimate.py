@@ -1,6 +1,5 @@
 """The batch job: report files and stored tallies become a tally for each key and epoch."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from beam_ldp.core.windows import bounds
 
 from . import flink
 from .console import note
+from .file_keys import folder_name, report_keys
 from .grouping import Grouping, tally_by_place
 from .runner import Engine, running
 from .scratch import load_rejections, load_tallies, store_rejections, store_tally
@@ -62,9 +62,9 @@ def tally_places(
     with ThreadPoolExecutor(16) as pool:
         is_stored = dict(zip(paths, pool.map(_is_tally_file, paths), strict=True))
     report_files = defaultdict(list)
-    for path in paths:
-        if not is_stored[path]:
-            report_files[folder_name(path) if grouping.per_key else None].append(path)
+    untallied = [path for path in paths if not is_stored[path]]
+    for key, path in zip(report_keys(untallied, grouping.per_key), untallied, strict=True):
+        report_files[key].append(path)
     # Read first, so that a bad one is found before a long job and not after it.
     stored = chain.from_iterable(
         _read_stored(spec, path, grouping) for path in paths if is_stored[path]
@@ -109,10 +109,6 @@ def build(
     _ = tallies | "Store" >> beam.Map(_store, scratch)
 
 
-def folder_name(path: str) -> str:
-    return os.path.basename(os.path.dirname(storage.absolute(path)))
-
-
 def _split(block: Any, spec: Mechanism, grouping: Grouping) -> Iterator[Any]:
     for place, part in grouping.split(spec, *block):
         yield tuple(place), part
@@ -125,7 +121,7 @@ def _store(pair: Any, scratch: str) -> None:
 
 def _is_tally_file(path: str) -> bool:
     with storage.open_avro(path) as reader:
-        return reader.has_schema(tally_format.SCHEMA)
+        return tally_format.version_of(reader) is not None
 
 
 def _read_stored(spec: Mechanism, path: str, grouping: Grouping) -> Iterator[tuple[Place, Tally]]:

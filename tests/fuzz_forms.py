@@ -240,7 +240,7 @@ TALLY = Form(
     lambda content: _open_tally(
         fastavro.schemaless_reader(io.BytesIO(content[10:]), tally_format._PARSED)
     ),
-    lambda tree: tally_format._header() + as_avro(tally_format._PARSED, _seal_tally(tree)),
+    lambda tree: tally_format._HEADER + as_avro(tally_format._PARSED, _seal_tally(tree)),
 )
 TALLY_FILE = _records(tally_format._PARSED, _open_tally, _seal_tally)
 STREAM_STATE = _records(

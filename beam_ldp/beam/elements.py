@@ -52,7 +52,9 @@ def key_text(key: Any) -> str:
     """A key as it stands in files. A tuple becomes a JSON list."""
     if isinstance(key, tuple):
         return json.dumps([key_text(part) for part in key], ensure_ascii=False)
-    return key.decode(errors="backslashreplace") if isinstance(key, bytes) else str(key)
+    # Python holds the bytes of a file's name that are not UTF-8 as surrogates.
+    encoded = key if isinstance(key, bytes) else str(key).encode(errors="surrogateescape")
+    return encoded.decode(errors="backslashreplace")
 
 
 def window_bounds(window: Any) -> Window | None:

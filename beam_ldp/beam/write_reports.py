@@ -1,11 +1,12 @@
 """Writing blocks of reports as Avro files."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import apache_beam as beam
 import numpy as np
@@ -23,14 +24,16 @@ from . import storage
 from .elements import Transform, key_text, require_spec, split_key, window_bounds
 
 _MAX_OPEN_FILES = 64
+_KEYED_NAME = re.compile(r"reports-([^-]*)((-[0-9]{8}T[0-9]{6}Z){2})?-[0-9]{5,}\.avro")
 
 
 class WriteReports(Transform):
     """Writes a bounded collection of blocks, or (key, block) pairs, into a folder. Gives the paths.
 
-    Files are named `reports[-KEY][-WINDOW]-SHARD.avro`, and appear only once all are written. A
-    report in several sliding windows is in the files of each. A decoded report keeps its id and
-    time; a new one gets a random id and its element's timestamp, floored.
+    Files are named `reports[-KEY][-WINDOW]-SHARD.avro`, and appear only once all are written. The
+    key is also in the file's header, where `--per-key` reads it. A report in several sliding
+    windows is in the files of each. A decoded report keeps its id and time; a new one gets a random
+    id and its element's timestamp, floored.
 
     A folder that already holds report files is refused, since a glob would mix the two runs.
     """
@@ -56,12 +59,18 @@ class WriteReports(Transform):
         )
 
 
+def key_in_name(path: str) -> str | None:
+    """The key in the name of a file that `WriteReports` made."""
+    found = _KEYED_NAME.fullmatch(os.path.basename(path))
+    return unquote(found[1]) if found else None
+
+
 def _name(
     element: Any,
     resolution: int,
     timestamp: Any = beam.DoFn.TimestampParam,
     window: Any = beam.DoFn.WindowParam,
-) -> tuple[str, Any]:
+) -> tuple[str, Any, Any]:
     key, reports = split_key(element, isinstance(element, tuple))
     if not isinstance(reports, Reports):
         raise InputError(
@@ -69,13 +78,14 @@ def _name(
         )
     parts = ["reports"]
     if isinstance(element, tuple):
-        parts.append(quote(key_text(key), safe="").replace("-", "%2D"))
+        key = key_text(key)
+        parts.append(quote(key, safe="").replace("-", "%2D"))
     if bounds := window_bounds(window):
         parts += [f"{moment:%Y%m%dT%H%M%SZ}" for moment in bounds]
     seconds = timestamp.micros // 10**6
     if reports._times is None and EARLIEST <= seconds <= LATEST:
         reports = replace(reports, _times=np.full(len(reports), floor_to(resolution, seconds)))
-    return "-".join(parts), reports
+    return "-".join(parts), key, reports
 
 
 class _WriteDrafts(beam.DoFn):
@@ -85,14 +95,14 @@ class _WriteDrafts(beam.DoFn):
         self._folder, self._spec = folder, spec
         self._open: dict[str, tuple[str, IO[bytes], ReportWriter]] = {}
 
-    def process(self, element: tuple[str, Any]) -> Iterator[tuple[str, str]]:
-        name, reports = element
+    def process(self, element: tuple[str, Any, Any]) -> Iterator[tuple[str, str]]:
+        name, key, reports = element
         if name not in self._open:
             if len(self._open) == _MAX_OPEN_FILES:
                 yield self._close(next(iter(self._open)))
             draft = f".{uuid.uuid4().hex}.partial"
             file = storage.create(self._folder, draft)
-            self._open[name] = draft, file, ReportWriter(file, self._spec, Entropy())
+            self._open[name] = draft, file, ReportWriter(file, self._spec, Entropy(), key)
         self._open[name][2].write(reports)
 
     def finish_bundle(self) -> Iterator[Any]:

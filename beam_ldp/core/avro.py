@@ -7,7 +7,7 @@ what a block inflates to. Workers need both.
 import io
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 import fastavro
@@ -46,9 +46,16 @@ def message_header(schema: dict[str, Any]) -> bytes:
 class BlockWriter:
     """Writes an uncompressed container: random reports do not compress."""
 
-    def __init__(self, file: IO[bytes], schema: dict[str, Any], sync: bytes) -> None:
+    def __init__(
+        self,
+        file: IO[bytes],
+        schema: dict[str, Any],
+        sync: bytes,
+        texts: Mapping[str, str] | None = None,
+    ) -> None:
         self._file, self._sync = file, sync
         metadata = {"avro.schema": json.dumps(schema).encode(), "avro.codec": b"null"}
+        metadata |= {name: text.encode() for name, text in (texts or {}).items()}
         file.write(MAGIC)
         fastavro.schemaless_writer(file, _METADATA, metadata)
         file.write(sync)
@@ -72,20 +79,25 @@ class BlockReader:
             what = "is not an Avro file" if magic else "is empty"
             raise InputError(f"{name} {what}. Check the path, or write the file again.")
         try:
-            metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
-            self.schema = json.loads(metadata["avro.schema"])
+            self._metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
+            self.schema = json.loads(self._metadata["avro.schema"])
             self._canonical = to_parsing_canonical_form(self.schema)
         except Exception:  # fastavro has no common error type.
             raise self.damaged(0) from None
         self._sync = header.read(_SYNC_BYTES)
         if len(self._sync) < _SYNC_BYTES:
             raise self.damaged(0)
-        self._codec = metadata.get("avro.codec", b"null").decode(errors="replace")
+        self._codec = self._metadata.get("avro.codec", b"null").decode(errors="replace")
         if self._codec != "null" and self._codec not in _CODECS:
             raise InputError(f"{name} has an unknown Avro codec. Use null, {', '.join(_CODECS)}.")
         self._first_block = header.tell()
         file.seek(0, io.SEEK_END)
         self.size = file.tell()
+
+    def text(self, name: str) -> str | None:
+        """An entry of the header, if it is there."""
+        entry = self._metadata.get(name)
+        return None if entry is None else entry.decode(errors="backslashreplace")
 
     def has_schema(self, schema: dict[str, Any]) -> bool:
         return self._canonical == to_parsing_canonical_form(schema)

@@ -12,6 +12,9 @@ from .errors import InputError
 from .reports import Reports
 from .spec import Mechanism
 
+# The entry of a file's header that holds the public key of all its reports.
+KEY_ENTRY = "beam_ldp.key"
+
 _BATCH_BYTES = 2**20
 
 
@@ -31,10 +34,13 @@ class Rejection(NamedTuple):
 class ReportWriter:
     """Writes one file. It holds entropy for report ids, so make it where it is used."""
 
-    def __init__(self, file: IO[bytes], spec: Mechanism, entropy: Entropy) -> None:
+    def __init__(
+        self, file: IO[bytes], spec: Mechanism, entropy: Entropy, key: str | None = None
+    ) -> None:
         self._spec, self._entropy = spec, entropy
         sync = entropy.uniform(np.uint8, 16).tobytes()
-        self._blocks = BlockWriter(file, wire.report_schema(spec._dtype.itemsize), sync)
+        texts = {} if key is None else {KEY_ENTRY: key}
+        self._blocks = BlockWriter(file, wire.report_schema(spec._dtype.itemsize), sync, texts)
         self._step = max(1, _BATCH_BYTES // wire.record_dtype(spec).itemsize)
 
     def write(self, reports: Reports) -> None:

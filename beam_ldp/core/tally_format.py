@@ -1,11 +1,13 @@
-"""Tally format 1: one Avro record for each key and window."""
+"""The stored tally: one Avro record for each key and window.
+
+Version 2 is written. Version 1 has the same fields, and a checksum of only the counts.
+"""
 
 import io
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import cache
 from itertools import chain, pairwise
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -50,18 +52,20 @@ _FIELDS: tuple[tuple[str, Any, str], ...] = (
     ),
     ("width", "int", "Bytes in each value: 1, 2, 4 or 8."),
     ("values", "bytes", "Little-endian signed integers: every cell, or one for each index."),
-    (
-        "checksum",
-        "long",
-        "CRC-32 of the counters (int64, little-endian, by name), indices and values.",
-    ),
+    ("checksum", "long", "CRC-32 of this record's encoding, with counters by name and this as 0."),
 )
 SCHEMA = {
     "type": "record",
-    "name": "beam_ldp.v1.Tally",
+    "name": "beam_ldp.v2.Tally",
     "fields": [{"name": name, "type": kind, "doc": doc} for name, kind, doc in _FIELDS],
 }
 _PARSED = fastavro.parse_schema(SCHEMA)
+_SCHEMAS = {1: SCHEMA | {"name": "beam_ldp.v1.Tally"}, 2: SCHEMA}
+_HEADER = message_header(SCHEMA)
+_VERSIONS = {message_header(schema): version for version, schema in _SCHEMAS.items()}
+
+# In a file's header. Avro itself cannot show a cut that falls between two blocks.
+_RECORDS = "beam_ldp.records"
 
 
 class Stored(NamedTuple):
@@ -75,7 +79,7 @@ class Stored(NamedTuple):
 
 def encode_message(stored: Stored) -> bytes:
     message = io.BytesIO()
-    message.write(_header())
+    message.write(_HEADER)
     fastavro.schemaless_writer(message, _PARSED, _encode(stored))
     return message.getvalue()
 
@@ -83,7 +87,7 @@ def encode_message(stored: Stored) -> bytes:
 def decode_message(spec: "Mechanism", message: bytes) -> Stored:
     name = "The stored tally"
     data = io.BytesIO(message)
-    if data.read(len(_header())) != _header():
+    if not (version := _VERSIONS.get(data.read(len(_HEADER)))):
         raise InputError(
             f"These bytes are not a {SCHEMA['name']}. Pass what Tally.to_bytes returned."
         )
@@ -93,31 +97,43 @@ def decode_message(spec: "Mechanism", message: bytes) -> Stored:
         raise _damaged(name) from None
     if data.read(1):
         raise _damaged(name)
-    return _decode(spec, record, name)
+    return _decode(spec, record, version, name)
 
 
 def write_file(file: IO[bytes], tallies: Iterable[Stored]) -> None:
+    tallies = list(tallies)
+    metadata = {_RECORDS: str(len(tallies))}
     # A fixed sync marker makes equal tallies equal files; they are never read in ranges.
-    fastavro.writer(file, _PARSED, map(_encode, tallies), sync_marker=b"beam-ldp tally 1")
+    sync = b"beam-ldp tally 2"
+    fastavro.writer(file, _PARSED, map(_encode, tallies), metadata=metadata, sync_marker=sync)
+
+
+def version_of(reader: BlockReader) -> int | None:
+    """None for a file that does not hold tallies."""
+    return next((number for number, schema in _SCHEMAS.items() if reader.has_schema(schema)), None)
 
 
 def read_disjoint(spec: "Mechanism", reader: BlockReader) -> Iterator[Stored]:
     """A file's tallies, to be summed. Refuses windows that overlap, as they share reports."""
-    if not reader.has_schema(SCHEMA):
+    if not (version := version_of(reader)):
         raise InputError(
             f"{reader.name} has another Avro schema than {SCHEMA['name']}. Pass a tally.avro."
         )
     windows: defaultdict[str | None, list[Window]] = defaultdict(list)
-    blocks, total = reader.records(MAX_BLOCK_BYTES + 8 * spec._cell_count, SCHEMA), None
+    blocks = reader.records(MAX_BLOCK_BYTES + 8 * spec._cell_count, SCHEMA)
+    records = total = 0
     for record in chain.from_iterable(blocks):
-        stored = _decode(spec, record, reader.name)
+        stored = _decode(spec, record, version, reader.name)
+        records += 1
         if stored.window:
             windows[stored.key].append(stored.window)
-        if (total := (total or 0) + _largest(stored.counts, stored.cells.values)) > _MAX_COUNT:
+        if (total := total + _largest(stored.counts, stored.cells.values)) > _MAX_COUNT:
             raise _damaged(reader.name)
         yield stored
-    if total is None:
+    if not records:
         raise InputError(f"{reader.name} is truncated or holds no tally. Copy or write it again.")
+    if reader.text(_RECORDS) not in (None, str(records)):
+        raise _damaged(reader.name)
     if any(
         later[0] < earlier[1]
         for spans in windows.values()
@@ -127,11 +143,6 @@ def read_disjoint(spec: "Mechanism", reader: BlockReader) -> Iterator[Stored]:
             f"{reader.name} holds windows that overlap, so their sum would count reports twice. "
             "Store tallies of fixed windows."
         )
-
-
-@cache
-def _header() -> bytes:
-    return message_header(SCHEMA)
 
 
 def _encode(stored: Stored) -> dict[str, Any]:
@@ -155,7 +166,7 @@ def _encode(stored: Stored) -> dict[str, Any]:
     return record | {"checksum": _checksum(record)}
 
 
-def _decode(spec: "Mechanism", record: Any, name: str) -> Stored:
+def _decode(spec: "Mechanism", record: Any, version: int, name: str) -> Stored:
     require_same_spec(spec, record["fingerprint"].hex(), name)
     size, width, counts = record["size"], record["width"], record["counters"]
     sparse = record["layout"] == "sparse"
@@ -167,7 +178,7 @@ def _decode(spec: "Mechanism", record: Any, name: str) -> Stored:
         or len(record["values"]) != width * filled
         or not counts.keys() >= set(COUNTERS)
         or min(counts.values()) < 0
-        or record["checksum"] != _checksum(record)
+        or record["checksum"] != (_checksum if version > 1 else _checksum_of_counts)(record)
     ):
         raise _damaged(name)
     indices = np.frombuffer(record["indices"], "<u4").astype(np.int64)
@@ -191,6 +202,12 @@ def _largest(counts: dict[str, int], values: Cells) -> int:
 
 
 def _checksum(record: dict[str, Any]) -> int:
+    encoded, counters = io.BytesIO(), dict(sorted(record["counters"].items()))
+    fastavro.schemaless_writer(encoded, _PARSED, record | {"counters": counters, "checksum": 0})
+    return zlib.crc32(encoded.getbuffer())
+
+
+def _checksum_of_counts(record: dict[str, Any]) -> int:
     counts = np.array([count for _, count in sorted(record["counters"].items())], "<i8")
     return zlib.crc32(record["values"], zlib.crc32(counts.tobytes() + record["indices"]))
 

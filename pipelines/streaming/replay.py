@@ -16,7 +16,7 @@ from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.times import ABSENT
 
 from ..console import progress
-from ..estimate import folder_name
+from ..file_keys import report_keys
 from . import kafka
 from .job import Subscription, Topic
 
@@ -41,7 +41,7 @@ def send_reports(
     paths = storage.match_files(inputs)
     checked_sizes(spec, paths)
     files = [_records(spec, path) for path in paths]
-    keys = np.array([folder_name(path) if per_key else None for path in paths], object)
+    keys = np.array(report_keys(paths, per_key), object)
     keys, records = (
         keys.repeat(list(map(len, files))),
         np.concatenate([wire.opaque(it) for it in files]).view(files[0].dtype),
