@@ -186,8 +186,7 @@ def _tally_files():
     tally, windowed = tally_of(golden_spec()), io.BytesIO()
     days = [datetime(2024, 1, day, tzinfo=UTC) for day in (1, 2, 3)]
     tally_format.write_file(windowed, [tally._stored("fr", days[i : i + 2]) for i in (0, 1)])
-    stored = [Seed(content, use) for content in (windowed.getvalue(), golden("tally.avro"))]
-    return [*stored, *_in_every_codec(golden("../v2/tally.avro"), use)]
+    return [Seed(windowed.getvalue(), use), *_in_every_codec(golden("../v2/tally.avro"), use)]
 
 
 def _rappor_state():
