@@ -62,7 +62,7 @@ def publish_result(
 
 def _summary(result: FederatedEstimates) -> dict[str, Any]:
     spec = result._spec
-    described = ("sketch", "rows", "width", "bits", "bytes_per_client", "sigma", "neighbours")
+    described = ("sketch", "rows", "width", "bits", "bytes_per_client")
     return {
         "reports": result.n,
         "rejected": sum(result.left_out.values()),
@@ -74,6 +74,8 @@ def _summary(result: FederatedEstimates) -> dict[str, Any]:
         "rounds": len(result._rounds),
         "fingerprint": spec.fingerprint,
         **{name: getattr(spec, name) for name in described},
+        "sigma": result.sigma,
+        "neighbours": spec.neighbours,
         "items_per_client": spec.items_per_client,
         "rounds_per_client": spec.rounds_per_client,
         "std_error": float(result.std_error[0]),

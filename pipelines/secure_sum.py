@@ -58,7 +58,8 @@ def save_spec(spec: FederatedSpec, output: str) -> str:
     return (
         f"Wrote {output}: a {spec.sketch} sketch of {spec.rows} x {spec.width:,}, spec "
         f"{spec.fingerprint}. A client uploads {spec.bytes_per_client:,} bytes in a round, which "
-        f"has room for {spec._capacity(spec.bits):,} clients."
+        f"has room for {spec._capacity(spec.bits):,} clients.\n"
+        f"Devices pin its SHA-256: {spec.sha256}"
     )
 
 

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import beam_ldp as ldp
+from beam_ldp.beam.read import split_file
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.noise import Noise
 from beam_ldp.federated.count_sketch import as_signed, keys_of, sketch
@@ -40,12 +41,19 @@ def without_noise(spec, answers, seed):
     return as_signed(spec, total)
 
 
-def copy_golden(folder):
+def copy_golden(folder, version=1):
     """Every stored format. The leader's secret key is the bytes 0 to 31."""
-    shutil.copytree(ROOT / "tests/golden/v1/federated", folder, dirs_exist_ok=True)
+    shutil.copytree(ROOT / f"tests/golden/v{version}/federated", folder, dirs_exist_ok=True)
     secret = X25519PrivateKey.from_private_bytes(bytes(range(32)))
     pem = secret.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     (folder / "leader/secret.pem").write_bytes(pem)
+
+
+def run_receive(home, path, round, id_list):
+    """The two steps of `receive`, without the time that a pipeline takes."""
+    (part,) = split_file(((0, str(path)), path.stat().st_size), 2**30)
+    table, entries = home.open_range(part, round)
+    home.keep_receipt((table, [entries]), [str(path)], str(id_list))
 
 
 class Deployment:

@@ -327,7 +327,7 @@ def _receipt(spec, home, path):
     entries = receipt.judged(receipt.entries["id"][1:])
     receipts.left_out(entries)
     replace(home, folder=path.parent).list_rejected(1, receipt.files, entries)
-    home.open_receipt(path, 1)
+    home.open_sum(receipt.sealed_sum, 1, receipt.version, len(entries))
 
 
 @_federated("helper.sum")

@@ -8,6 +8,7 @@ import apache_beam as beam
 import numpy as np
 
 from ..core import wire
+from ..core.arrays import Rows
 from ..core.entropy import optional_seed
 from ..core.errors import InputError
 from ..core.files import PathLike, anchored, write_atomically
@@ -25,7 +26,7 @@ from .read import SPLIT_BYTES, split_file
 from .release import Release
 from .storage import absolute, match_files
 
-_TAKEN_OUT_AT_ONCE = 2**12
+_REOPENED_AT_ONCE = 2**12
 
 
 class Aggregator:
@@ -75,8 +76,9 @@ class Aggregator:
     ) -> beam.PTransform:
         """Gives this party's noisy sum of the reports that are in both id lists.
 
-        A round is answered once: any later request gets the stored answer. A ledger is charged
-        once for all of a spec's rounds. `seed` is only for simulated shares.
+        Building the pipeline fixes the shares that it sums, whatever is received later. A round is
+        answered once: any later request gets the stored answer. A ledger is charged once for all
+        of a spec's rounds. `seed` is only for simulated shares.
         """
         lists = receipts.read_lists(self._home.spec, id_lists)
         return _Answer(self._home, lists, ledger, optional_seed(seed))
@@ -116,7 +118,7 @@ class _Answer(beam.PTransform):
             stored = begin | "Stored" >> beam.Create([str(home.answer_path(round))])
             return stored | beam.Map(load_sum) | "Tidy" >> beam.Map(_after_answering, home)
         batch = receipts.agree(spec, self._lists)
-        path, receipt = home.receipt_for(self._lists[home.role])
+        receipt = home.receipt_for(self._lists[home.role])
         entries = receipt.judged(batch)
         simulated = entries["flags"][entries["verdict"] == receipts.ACCEPTED] & wire.SIMULATED
         if self._seed is not None and not simulated.all():
@@ -125,19 +127,11 @@ class _Answer(beam.PTransform):
                 "Remove the seed."
             )
         home.list_rejected(round, receipt.files, entries)
-        extra = receipts.surplus(entries)
-        parts = np.split(extra, range(_TAKEN_OUT_AT_ONCE, len(extra), _TAKEN_OUT_AT_ONCE))
-        summed = begin | "Receipt" >> beam.Create([str(path)]) | beam.Map(home.open_receipt, round)
-        taken_out = (
-            begin
-            | "Not in the batch" >> beam.Create(parts)
-            | "Take out" >> beam.Map(home.take_out, round, receipt.files)
-        )
-        tables = in_rounds((summed, taken_out) | beam.Flatten())
+        tables = in_rounds(self._tables(begin, receipt, entries))
         release = Release(
             tables,
             spec._loss,
-            f"secure sum of spec {spec.fingerprint}",
+            f"secure sum of spec {spec._name}",
             home.journal,
             self._ledger,
             resume=True,
@@ -151,6 +145,31 @@ class _Answer(beam.PTransform):
         }
         answers = publish(release, tables, spec, self._seed, **facts)
         return answers | "Tidy" >> beam.Map(_after_answering, home)
+
+    def _tables(
+        self, begin: beam.pvalue.PBegin, receipt: receipts.Receipt, entries: Rows
+    ) -> beam.PCollection:
+        """Tables whose sum is that of the accepted entries.
+
+        All come from one reading of the receipt, which a later `receive` may replace. So the job
+        graph carries the sealed sum itself, and no worker reads the receipt.
+        """
+        home, round = self._home, self._round
+        batch, surplus = entries[entries["verdict"] == receipts.ACCEPTED], receipts.surplus(entries)
+        if receipt.version == 1 and len(surplus):
+            # It has no digests to show that what is taken out is what was put in.
+            return begin | _in_parts(batch) | beam.Map(home.add_up, round, receipt.files)
+        summed = (
+            begin
+            | "Sealed sum" >> beam.Create([receipt.sealed_sum])
+            | beam.Map(home.open_sum, round, receipt.version, len(batch) + len(surplus))
+        )
+        taken_out = begin | _in_parts(surplus) | beam.Map(home.take_out, round, receipt.files)
+        return (summed, taken_out) | beam.Flatten()
+
+
+def _in_parts(entries: Rows) -> beam.PTransform:
+    return beam.Create(np.split(entries, range(_REOPENED_AT_ONCE, len(entries), _REOPENED_AT_ONCE)))
 
 
 def _after_answering(answer: RoundSum, home: Home) -> RoundSum:

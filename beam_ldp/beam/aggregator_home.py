@@ -1,7 +1,7 @@
 """An aggregator's folder, and the steps that read its key. The object holds paths, no secret."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ class Home:
 
     @property
     def journal(self) -> Path:
-        return self.folder / self.spec.fingerprint
+        return self.folder / self.spec._name
 
     def answer_path(self, round: int) -> Path:
         return journal_entry(self.journal, IntervalWindow(round, round + 1))
@@ -79,51 +79,58 @@ class Home:
         sealed = keys.SUITE.encrypt(
             table.cells.astype("<u4").tobytes(),
             keys.public_key(self.public_key),
-            self._context(table.round),
+            self._context(table.round, Receipt.version),
         )
         with write_atomically(self._receipt_path(listed)) as file:
-            file.write(Receipt(files, entries, sealed).to_json())
+            Receipt(files, entries, sealed).write(file)
         with write_atomically(id_list) as file:
             file.write(listed.to_json())
         return id_list
 
-    def receipt_for(self, listed: IdList) -> tuple[Path, Receipt]:
-        path = self._receipt_path(listed)
-        if not path.exists():
-            raise InputError(
-                f"{self.folder} did not make this {self.role}'s id list of round {listed.round}. "
-                "Receive the round's shares here, and pass the list that that writes."
-            )
-        return path, Receipt.load(path)
+    def receipt_for(self, listed: IdList) -> Receipt:
+        newest = self._receipt_path(listed)
+        for path in (newest, newest.with_suffix(".json")):
+            if path.exists():
+                return Receipt.load(path)
+        raise InputError(
+            f"{self.folder} did not make this {self.role}'s id list of round {listed.round}. "
+            "Receive the round's shares here, and pass the list that that writes."
+        )
 
-    def open_receipt(self, path: str, round: int) -> Table:
-        receipt, secret = Receipt.load(path), keys.read_secret_key(self.folder)
-        plain = keys.unseal(receipt.sealed_sum, secret, self._context(round))
+    def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> Table:
+        secret = keys.read_secret_key(self.folder)
+        plain = keys.unseal(sealed, secret, self._context(round, version))
         if plain is None or len(plain) != 4 * self.spec._cell_count:
-            raise InputError(f"{path} is damaged. Receive the round's shares again.")
-        summed = np.count_nonzero(receipt.entries["verdict"] == receipts.ACCEPTED)
-        summed += len(receipts.surplus(receipt.entries))
-        return Table(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), int(summed))
+            raise InputError(
+                f"The receipt of round {round} in {self.journal} is damaged, or of another spec. "
+                "Receive the round's shares again."
+            )
+        return Table(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
 
-    def take_out(self, entries: Any, round: int, files: list[str]) -> Table:
-        """Minus the sum of some shares that a receipt holds."""
+    def add_up(self, entries: Any, round: int, files: Any) -> Table:
+        """The sum of some shares that a receipt describes, read again from their files."""
         opener = self._opener(round)
         for file, in_file in group_positions(entries["file"]):
             with open_avro(files[file]) as reader:
                 for block, in_block in group_positions(entries["block"][in_file]):
-                    wanted = dict(entries[in_file[in_block]][["record", "tag"]].tolist())
+                    wanted = {int(one["record"]): one for one in entries[in_file[in_block]]}
                     added = sum(
-                        wanted.get(number) == receipts.tag(record) and opener.add(record)
+                        receipts.describes(wanted[number], record) and opener.add(record)
                         for _, number, record in read_shares(
                             self.spec, self.role, reader, block, block + 1
                         )
+                        if number in wanted
                     )
-                    if added != len(wanted):
+                    if added != len(in_block):
                         raise InputError(
                             f"{files[file]} has changed since it was received. Restore it, or "
                             "receive the round's shares again."
                         )
-        return Table(self.spec.fingerprint, round, -opener.total(), -len(entries))
+        return Table(self.spec.fingerprint, round, opener.total(), len(entries))
+
+    def take_out(self, entries: Any, round: int, files: Any) -> Table:
+        table = self.add_up(entries, round, files)
+        return replace(table, cells=-table.cells, clients=-table.clients)
 
     def rejected_path(self, round: int) -> Path:
         return self.journal / f"rejected-{round}.csv"
@@ -141,14 +148,15 @@ class Home:
                 write_csv(file, Rejection._fields, rows)
 
     def forget_receipts(self, round: int) -> None:
-        for path in self.journal.glob(f"receipt-{round}-*.json"):
+        for path in self.journal.glob(f"receipt-{round}-*"):
             path.unlink(missing_ok=True)
 
     def _receipt_path(self, listed: IdList) -> Path:
-        return self.journal / f"receipt-{listed.round}-{receipts.digest(listed.ids)}.json"
+        return self.journal / f"receipt-{listed.round}-{receipts.digest(listed.ids)}.bin"
 
-    def _context(self, round: int) -> bytes:
-        return f"beam-ldp receipt 1 {self.spec.fingerprint} {round}".encode()
+    def _context(self, round: int, version: int) -> bytes:
+        name = self.spec.fingerprint if version == 1 else self.spec.sha256
+        return f"beam-ldp receipt {version} {name} {round}".encode()
 
     def _opener(self, round: int) -> Opener:
         return Opener(self.spec, self.role, round, keys.read_secret_key(self.folder))

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.entropy import Entropy
 from ..core.errors import InputError, counted
 from ..core.files import PathLike, anchored, create_once
+from ..core.hashing import Words
 from ..core.values import is_array
 from . import documents
 from .count_sketch import keys_of, require_round
@@ -23,11 +24,27 @@ class FederatedClient:
         spec: the published spec, with both aggregators' keys.
         state: a folder that the device keeps for the life of the spec. It records the rounds that
             the device has joined, which the guarantee bounds, and the sealed messages.
+        strict: if False, no items raise an error, which would make the device visibly silent.
+            It reports the first `items_per_client` of too many, and none if any is not text or
+            a number. The sensitivity is that of any other report.
+        require_binding: refuses a spec whose `binding` is not `sha256`.
     """
 
-    def __init__(self, spec: FederatedSpec, state: PathLike) -> None:
+    def __init__(
+        self,
+        spec: FederatedSpec,
+        state: PathLike,
+        *,
+        strict: bool = True,
+        require_binding: bool = False,
+    ) -> None:
         require_spec(spec)._require_secure()
-        self._spec, self._state = spec, anchored(state)
+        if require_binding and not spec._is_bound:
+            raise InputError(
+                f"Spec {spec.fingerprint} binds shares only to its fingerprint, which another "
+                'spec can have. Ask its publisher for one with binding="sha256".'
+            )
+        self._spec, self._state, self._strict = spec, anchored(state), strict
 
     def report(self, items: Any, *, round: int, seed: int | None = None) -> tuple[bytes, bytes]:
         """(the leader's message, the helper's). Their lengths do not depend on the items.
@@ -40,16 +57,9 @@ class FederatedClient:
             seed: makes the shares repeatable, and marks them as a simulation.
         """
         spec, round = self._spec, require_round(round)
-        keys = keys_of(
-            spec, items if is_array(items) or isinstance(items, list | tuple) else [items]
-        )
-        if len(keys) > spec.items_per_client:
-            raise InputError(
-                f"This spec allows {counted(spec.items_per_client, 'item')} in a report. Choose "
-                "that many, or use a spec with a larger items_per_client."
-            )
+        keys = self._keys(items)
         for turn in range(spec.rounds_per_client):
-            path = self._state / f"{spec.fingerprint}-{turn}.json"
+            path = self._state / f"{spec._name}-{turn}.json"
             if not path.exists():
                 create_once(
                     path, self._sealed(Clients(keys, np.array([0, len(keys)])), round, seed)
@@ -61,6 +71,22 @@ class FederatedClient:
             f"This device has joined {counted(spec.rounds_per_client, 'round')}, all that the "
             "spec's guarantee allows. Sit this round out."
         )
+
+    def _keys(self, items: Any) -> Words:
+        spec = self._spec
+        try:
+            is_list = is_array(items) or isinstance(items, list | tuple)
+            keys = keys_of(spec, items if is_list else [items])
+        except Exception:  # An item's own methods may raise anything.
+            if self._strict:
+                raise
+            keys = keys_of(spec, [])
+        if self._strict and len(keys) > spec.items_per_client:
+            raise InputError(
+                f"This spec allows {counted(spec.items_per_client, 'item')} in a report. Choose "
+                "that many, or use a spec with a larger items_per_client."
+            )
+        return keys[: spec.items_per_client]
 
     def _sealed(self, clients: Clients, round: int, seed: int | None) -> bytes:
         (records,) = split(self._spec, clients, round, Entropy(seed, f"shares {round}"))

@@ -16,17 +16,21 @@ from ..core.spec import fingerprint_of
 
 Parsed = TypeVar("Parsed")
 
-_FORMAT_VERSION = 1
 
-
-def dump(kind: str, **fields: Any) -> bytes:
-    document = {"format": f"beam-ldp {kind}", "format_version": _FORMAT_VERSION, **fields}
+def dump(kind: str, version: int = 1, **fields: Any) -> bytes:
+    document = {"format": f"beam-ldp {kind}", "format_version": version, **fields}
     return json.dumps(document | {"checksum": fingerprint_of(document)}, indent=2).encode() + b"\n"
 
 
-def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
-    """`parse` takes the fields by name and as it annotates them, and raises on a malformed one."""
-    content = read_bytes(path)
+def load(path: PathLike, kind: str, *parsers: Callable[..., Parsed]) -> Parsed:
+    return parse(read_bytes(path), path, kind, *parsers)
+
+
+def parse(content: bytes, path: PathLike, kind: str, *parsers: Callable[..., Parsed]) -> Parsed:
+    """There is a parser for each version, from 1.
+
+    It takes the fields by name and as it annotates them, and raises on a malformed one.
+    """
     try:
         document = parse_object(content)
     except MALFORMED:
@@ -36,13 +40,13 @@ def load(path: PathLike, kind: str, parse: Callable[..., Parsed]) -> Parsed:
         raise InputError(f"{path} is not a whole {kind} file. Check the path, or copy it again.")
     if found != kind:
         raise InputError(f"{path} holds another format, {label(found)}. Pass the {kind} file here.")
-    if document.get("format_version") != _FORMAT_VERSION:
+    if document.get("format_version") not in range(1, len(parsers) + 1):
         raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
     try:
         if document.pop("checksum") != fingerprint_of(document):
             raise ValueError
-        del document["format"], document["format_version"]
-        return call_typed(parse, document)
+        del document["format"]
+        return call_typed(parsers[document.pop("format_version") - 1], document)
     except MALFORMED:
         raise InputError(f"{path} is damaged or was edited. Copy or make it again.") from None
 

@@ -4,12 +4,13 @@ import hashlib
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from ..core import wire
 from ..core.arrays import Rows
+from ..core.documents import read_bytes
 from ..core.errors import InputError, counted, require_one_of
 from ..core.files import PathLike
 from . import documents
@@ -30,29 +31,31 @@ VERDICTS = (
 )
 ACCEPTED, _SPEC, _ROUND, _UNDECRYPTABLE, _DUPLICATE, _CONFLICT, _UNMATCHED = range(len(VERDICTS))
 
-# All that is kept of a share. `tag` is the end of its ciphertext, and tells two versions apart.
-ENTRY = np.dtype(
-    [
-        ("id", "S16"),
-        ("tag", "<u8"),
-        ("file", "<u4"),
-        ("block", "<u8"),
-        ("record", "<u4"),
-        ("flags", "u1"),
-        ("verdict", "u1"),
-    ]
-)
+_PLACE_AND_VERDICT = [
+    ("file", "<u4"),
+    ("block", "<u8"),
+    ("record", "<u4"),
+    ("flags", "u1"),
+    ("verdict", "u1"),
+]
+# All that is kept of a share. Its sender knows the cipher's key and so can choose the tag: only a
+# digest of the whole record tells two versions apart.
+ENTRY = np.dtype([("id", "S16"), ("digest", "V32"), *_PLACE_AND_VERDICT])
+# Version 1 kept the last 8 bytes of the tag.
+_ENTRY_1 = np.dtype([("id", "S16"), ("tag", "V8"), *_PLACE_AND_VERDICT])
 
 
 def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Opener) -> Rows:
     """Has `opener` add every share that it can, and gives their entries, without a file."""
-    clear, noted = bytearray(), array("Q")
+    clear, digests, noted = bytearray(), bytearray(), array("Q")
     for block, number, record in shares:
         clear += record[:CLEAR_BYTES]
-        noted.extend((block, number, tag(record), opener.add(record)))
+        digests += hashlib.sha256(record).digest()
+        noted.extend((block, number, opener.add(record)))
     parts, entries = np.frombuffer(clear, CLEAR), np.zeros(len(clear) // CLEAR_BYTES, ENTRY)
     entries["id"], entries["flags"] = parts["id"].view("S16"), parts["flags"]
-    entries["block"], entries["record"], entries["tag"], opened = np.reshape(noted, (-1, 4)).T
+    entries["digest"] = np.frombuffer(digests, "V32")
+    entries["block"], entries["record"], opened = np.reshape(noted, (-1, 3)).T
     entries["verdict"] = np.select(
         [
             opened == 1,
@@ -65,8 +68,12 @@ def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Op
     return entries
 
 
-def tag(record: memoryview) -> int:
-    return int.from_bytes(record[-8:], "little")
+def describes(entry: np.void, record: memoryview) -> bool:
+    if entry.dtype == ENTRY:
+        return bool(entry["digest"].tobytes() == hashlib.sha256(record).digest())
+    (clear,) = np.frombuffer(record[:CLEAR_BYTES], CLEAR)
+    found = clear["id"].tobytes().rstrip(b"\0"), clear["flags"], bytes(record[-8:])
+    return bool(entry[["id", "flags", "tag"]].item() == found)
 
 
 def without_repeats(entries: Rows) -> Rows:
@@ -76,7 +83,7 @@ def without_repeats(entries: Rows) -> Rows:
     _, firsts, groups = np.unique(entries["id"][opened], return_index=True, return_inverse=True)
     originals = opened[firsts][groups]
     entries["verdict"][opened[opened != originals]] = _DUPLICATE
-    disputed = groups[entries["tag"][opened] != entries["tag"][originals]]
+    disputed = groups[entries["digest"][opened] != entries["digest"][originals]]
     entries["verdict"][opened[np.isin(groups, disputed)]] = _CONFLICT
     return entries
 
@@ -151,8 +158,8 @@ def require_batch(spec: FederatedSpec, clients: int, where: str) -> None:
         )
 
 
-def digest(ids: Any) -> str:
-    return hashlib.sha256(ids.tobytes()).hexdigest()
+def digest(rows: Rows) -> str:
+    return hashlib.sha256(rows.data).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,23 +174,38 @@ class Receipt:
     files: Sequence[str]
     entries: Rows
     sealed_sum: bytes
+    version: int = 2
 
     @classmethod
     def load(cls, path: PathLike) -> "Receipt":
-        def parse(files: list[str], entries: str, sealed_sum: str) -> "Receipt":
-            rows = documents.from_base64(entries, ENTRY)
+        header, _, packed = read_bytes(path).partition(b"\0")
+
+        def checked(files: list[str], rows: Rows, sealed_sum: str, version: int) -> "Receipt":
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
                 raise ValueError
-            return cls(files, rows, documents.from_base64(sealed_sum).tobytes())
+            return cls(files, rows, documents.from_base64(sealed_sum).tobytes(), version)
 
-        return documents.load(path, "receipt", parse)
+        def parse_1(files: list[str], entries: str, sealed_sum: str) -> "Receipt":
+            return checked(files, documents.from_base64(entries, _ENTRY_1), sealed_sum, 1)
 
-    def to_json(self) -> bytes:
-        entries, sealed_sum = (
-            documents.as_base64(self.entries),
-            documents.as_base64(self.sealed_sum),
+        def parse_2(files: list[str], entries_sha256: str, sealed_sum: str) -> "Receipt":
+            rows = np.frombuffer(packed, ENTRY)
+            if digest(rows) != entries_sha256:
+                raise ValueError
+            return checked(files, rows, sealed_sum, 2)
+
+        return documents.parse(header, path, "receipt", parse_1, parse_2)
+
+    def write(self, file: IO[bytes]) -> None:
+        """A JSON header, a zero byte, and the entries as they are in memory."""
+        header = documents.dump(
+            "receipt",
+            self.version,
+            files=self.files,
+            entries_sha256=digest(self.entries),
+            sealed_sum=documents.as_base64(self.sealed_sum),
         )
-        return documents.dump("receipt", files=self.files, entries=entries, sealed_sum=sealed_sum)
+        file.writelines([header, b"\0", self.entries.data])
 
     def judged(self, batch: Any) -> Rows:
         """The entries, with only those of the batch accepted."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Cells, Floats
+from ..core.calibration import SLACK
 from ..core.count_table import CountTable
 from ..core.errors import counted
 from ..core.estimates import SIMULATION_NOTICE, require_confidence
@@ -91,10 +92,16 @@ class FederatedEstimates(CountTable):
         return any(part.simulated for part in self._parts)
 
     @property
+    def sigma(self) -> float:
+        """The least scale of noise in any sum. The spec's stands in where none is stored."""
+        return min(part.sigma or self._spec.sigma for part in self._parts)
+
+    @property
     def privacy_statement(self) -> str:
         sentences = [
             SIMULATION_NOTICE * self.simulated,
             self._spec._statement(all(part.source != CURATOR for part in self._parts)),
+            self._shortfall,
             *dict.fromkeys(part._accounting for part in self._parts),
         ]
         return " ".join(filter(None, sentences))
@@ -118,6 +125,15 @@ class FederatedEstimates(CountTable):
     @property
     def _parts(self) -> list[RoundSum]:
         return [part for parts in self._rounds for part in parts]
+
+    @property
+    def _shortfall(self) -> str:
+        if self.sigma >= self._spec.sigma * (1 - SLACK):
+            return ""
+        return (
+            f"But a sum was drawn with a sigma of {self.sigma:.4g} where the spec needs "
+            f"{self._spec.sigma:.4g}, so that guarantee may not hold."
+        )
 
     @property
     def _unit(self) -> str:

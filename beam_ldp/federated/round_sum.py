@@ -1,5 +1,6 @@
 """One round's noisy table, or one aggregator's noisy share of it: what may be published."""
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Cells
-from ..core.errors import InputError, require_integer, require_one_of
+from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.files import PathLike, write_atomically
 from ..core.limits import MAX_USERS_PER_TABLE
 from ..core.noise import Noise
@@ -37,6 +38,7 @@ class RoundSum:
         clients: how many clients are in it.
         left_out: how many of an aggregator's shares are not in it, by reason.
         simulated: whether the noise or any share came from a seed.
+        sigma: the scale with which its noise was drawn; None if its file does not record that.
     """
 
     round: int
@@ -49,6 +51,9 @@ class RoundSum:
     # A digest of the ids in a share. With one unmatched report, two shares add up to garbage.
     _batch: str = ""
     left_out: dict[str, int] = field(default_factory=dict)
+    sigma: float | None = None
+    # How many draws of that scale are in each cell.
+    _draws: int = 1
 
     @classmethod
     def _drawn(
@@ -67,6 +72,7 @@ class RoundSum:
         # The bits above the modulus have no noise or mask that hides them.
         cells &= np.uint32(2**spec.bits - 1)
         seeded = simulated or seed is not None
+        facts["sigma"] = spec.sigma
         return cls(table.round, source, table.clients, seeded, spec.fingerprint, cells, **facts)
 
     def save(self, path: PathLike) -> None:
@@ -90,15 +96,26 @@ def dump_sums(sums: Iterable[RoundSum]) -> bytes:
         | {"cells": documents.as_base64(one._cells.astype("<u4"))}
         for one in sums
     ]
-    return documents.dump(_KIND, sums=stored)
+    if any(one["sigma"] for one in stored):
+        return documents.dump(_KIND, 2, sums=stored)
+    # Sums from a version 1 file are saved as they came.
+    for one in stored:
+        del one["sigma"], one["draws"]
+    return documents.dump(_KIND, 1, sums=stored)
 
 
 def load_sums(path: PathLike) -> list[RoundSum]:
-    return documents.load(path, _KIND, lambda sums: [_parse(**stored) for stored in sums])
+    def parse(sums: list[Any]) -> list[RoundSum]:
+        return [_parse(**stored) for stored in sums]
+
+    return documents.load(path, _KIND, parse, parse)
 
 
 def load_sum(path: PathLike) -> RoundSum:
-    return documents.load(path, _KIND, lambda sums: _parse(**sums[0]))
+    def parse(sums: list[Any]) -> RoundSum:
+        return _parse(**sums[0])
+
+    return documents.load(path, _KIND, parse, parse)
 
 
 def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
@@ -126,10 +143,24 @@ def opened(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> Cells:
     return as_signed(spec, as_curators(parts, "")._cells)
 
 
+def noise_variance(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> float:
+    """Of a cell of a round's sum. Where no scale is stored, the spec's stands in."""
+    return math.fsum(
+        part._draws * part.sigma**2 if part.sigma else spec._deviation**2 / len(parts)
+        for part in parts
+    )
+
+
 def as_curators(parts: Sequence[RoundSum], accounting: str) -> RoundSum:
     """A round's sum as it stands when one party made every part of it."""
-    cells = reduce(np.add, (part._cells for part in parts))
-    return replace(parts[0], source=CURATOR, _cells=cells, _accounting=accounting, _batch="")
+    return replace(
+        parts[0],
+        source=CURATOR,
+        _cells=reduce(np.add, (part._cells for part in parts)),
+        _accounting=accounting,
+        _batch="",
+        _draws=sum(part._draws for part in parts),
+    )
 
 
 def _complete(round: int, parts: dict[str, RoundSum]) -> list[RoundSum]:
@@ -157,6 +188,8 @@ def _parse(
     accounting: str,
     batch: str,
     left_out: dict[str, int],
+    sigma: float | None = None,
+    draws: int = 1,
 ) -> RoundSum:
     return RoundSum(
         require_round(round),
@@ -168,4 +201,6 @@ def _parse(
         str(accounting),
         str(batch),
         {why: require_integer(why, n, 0, MAX_USERS_PER_TABLE) for why, n in left_out.items()},
+        None if sigma is None else require_between("sigma", sigma, 2**-32, 2**32),
+        require_integer("draws", draws, 1, len(ROLES)),
     )

@@ -2,7 +2,8 @@
 
 The helper gets a fresh seed, and the leader the table less that seed's AES-CTR key stream. So
 either share alone is independent of the table, unless AES is broken. Both travel as ordinary
-reports, and the sealing binds the spec, the report's id and flags, the round and the role.
+reports, and the sealing binds the spec, the report's id and flags, the round and the role. It
+binds the spec by its fingerprint or, if the spec's `binding` says so, by its whole SHA-256.
 """
 
 from collections.abc import Iterator
@@ -79,8 +80,8 @@ def split(
         tables = [table.tobytes() for table in packed[:, :, : spec.bits // 8]]
         clear = _clear_parts(spec, count, round, entropy)
         yield (
-            _sealed(clear, tables, LEADER, str(spec.leader_key)),
-            _sealed(clear, seeds, HELPER, str(spec.helper_key)),
+            _sealed(clear, tables, _label(spec, LEADER), str(spec.leader_key)),
+            _sealed(clear, seeds, _label(spec, HELPER), str(spec.helper_key)),
         )
 
 
@@ -92,7 +93,7 @@ class Opener:
     ) -> None:
         self._cells = np.zeros(spec._cell_count, np.uint32)
         self._waiting: list[bytes] = []
-        self._label, self._secret, self._size = _label(role), secret, spec.bits // 8
+        self._label, self._secret, self._size = _label(spec, role), secret, spec.bits // 8
         self._first, self._last = bytes.fromhex(spec.fingerprint), round.to_bytes(4, "little")
         self._read = self._unpack if role == LEADER else _Masks(spec).expand
 
@@ -143,14 +144,16 @@ def _clear_parts(spec: "FederatedSpec", count: int, round: int, entropy: Entropy
     return wire.opaque(parts).tolist()
 
 
-def _sealed(clear: list[bytes], plain: list[bytes], role: str, key: str) -> list[bytes]:
-    recipient, label = public_key(key), _label(role)
+def _sealed(clear: list[bytes], plain: list[bytes], label: bytes, key: str) -> list[bytes]:
+    recipient = public_key(key)
     return [
         part + SUITE.encrypt(share, recipient, label + part)
         for part, share in zip(clear, plain, strict=True)
     ]
 
 
-def _label(role: str) -> bytes:
+def _label(spec: "FederatedSpec", role: str) -> bytes:
     """HPKE's `info` is this, and then the clear bytes of the record."""
+    if spec._is_bound:
+        return f"beam-ldp share 2 {role} {spec.sha256} ".encode()
     return f"beam-ldp share 1 {role} ".encode()

@@ -12,7 +12,7 @@ from ..core.errors import InputError, require_between, require_integer
 from ..core.limits import MAX_SKETCH_CELLS, MAX_USERS_PER_TABLE
 from ..core.spec import BEST
 from .count_sketch import MAX_ROUND, keys_of, sketch
-from .round_sum import opened
+from .round_sum import noise_variance, opened
 from .spec import FederatedSpec
 
 if TYPE_CHECKING:
@@ -116,7 +116,8 @@ def _explains(pilot: "FederatedEstimates", tail: float) -> bool:
         counts = np.rint(pilot.estimate[fitted] * clients / pilot.n).astype(np.int64)
         rest = opened(spec, parts) - sketch(spec, keys, counts, round, 0).cells.view(np.int32)
         found += np.median((rest.reshape(spec.rows, -1).astype(float) ** 2).sum(axis=1))
-        expected += _NOISE_SLACK * spec.width * spec._deviation**2 + _TAIL_SLACK * tail * clients**2
+        expected += _NOISE_SLACK * spec.width * noise_variance(spec, parts)
+        expected += _TAIL_SLACK * tail * clients**2
     return found <= expected
 
 

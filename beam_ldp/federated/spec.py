@@ -17,7 +17,7 @@ from ..core.limits import (
     MAX_USERS_PER_TABLE,
 )
 from ..core.noise import gaussian_multiplier
-from ..core.spec import BEST, fingerprint_of
+from ..core.spec import BEST, digest_of
 from . import documents
 from .count_sketch import MAX_ROWS
 from .keys import require_public_keys
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 SKETCHES = ("hybrid", "shared", "fresh")
 NEIGHBOURS = ("replace", "add-remove")
+BINDINGS = ("fingerprint", "sha256")
 BITS = (8, 16, 24, 32)
 
 _KIND = "federated spec"
@@ -67,6 +68,8 @@ class FederatedSpec:
         max_clients: the most clients in one round. It only sizes `bits`, and is not saved.
         min_batch: the fewest reports for which an aggregator answers.
         leader_key, helper_key: the aggregators' public keys, for a secure sum.
+        binding: what a share is sealed to. Use `sha256`: a dishonest publisher can give two specs
+            one `fingerprint`, and have shares made under one answered with the other's noise.
     """
 
     epsilon: float
@@ -84,6 +87,7 @@ class FederatedSpec:
     hash_seed: int = BEST
     leader_key: str | None = None
     helper_key: str | None = None
+    binding: str = "fingerprint"
 
     def __post_init__(self, max_clients: int | None) -> None:
         settled = vars(self)
@@ -91,6 +95,7 @@ class FederatedSpec:
         settled["budget_share"] = require_between("budget_share", self.budget_share, 0.01, 1)
         settled["sketch"] = require_one_of("sketch", self.sketch, SKETCHES)
         settled["neighbours"] = require_one_of("neighbours", self.neighbours, NEIGHBOURS)
+        settled["binding"] = require_one_of("binding", self.binding, BINDINGS)
         if self.hash_seed is BEST:
             settled["hash_seed"] = fresh_hash_seed()
         for name, low, high in (
@@ -110,14 +115,22 @@ class FederatedSpec:
         self._settle_bits(max_clients)
 
     @classmethod
-    def load(cls, path: PathLike) -> "FederatedSpec":
+    def load(cls, path: PathLike, *, sha256: str | None = None) -> "FederatedSpec":
+        """Reads a saved spec. With `sha256`, it refuses any but the spec of that digest."""
+
         def parse(fingerprint: str, parameters: dict[str, Any]) -> "FederatedSpec":
             spec = cls(**parameters)
             if spec.fingerprint != fingerprint:
                 raise ValueError
             return spec
 
-        return documents.load(path, _KIND, parse)
+        spec = documents.load(path, _KIND, parse)
+        if sha256 is not None and spec.sha256 != str(sha256).strip().lower():
+            raise InputError(
+                f"{path} has the SHA-256 {spec.sha256}, which is not the pinned one. Fetch the "
+                "spec again, or check all 64 digits of the pin."
+            )
+        return spec
 
     def save(self, path: PathLike) -> None:
         """Writes the JSON file that every role reads."""
@@ -142,8 +155,14 @@ class FederatedSpec:
         return FederatedEstimates._of(self, sums, candidates, confidence)
 
     @cached_property
+    def sha256(self) -> str:
+        """64 hex digits that no other spec has, for a device to pin."""
+        return digest_of({"mechanism": "federated", "version": 1, "parameters": self._parameters})
+
+    @cached_property
     def fingerprint(self) -> str:
-        return fingerprint_of({"mechanism": "federated", "version": 1, "parameters": asdict(self)})
+        """The first 16 digits of `sha256`. They catch a mix-up, but not a forgery."""
+        return self.sha256[:16]
 
     @property
     def sigma(self) -> float:
@@ -184,8 +203,24 @@ class FederatedSpec:
         return Loss.checked(self.epsilon, self.delta)
 
     @property
+    def _parameters(self) -> dict[str, Any]:
+        parameters = asdict(self)
+        if not self._is_bound:
+            del parameters["binding"]  # Specs that were saved without it keep their fingerprint.
+        return parameters
+
+    @property
+    def _is_bound(self) -> bool:
+        return self.binding == "sha256"
+
+    @property
+    def _name(self) -> str:
+        """What its journal, its charge and a device's state are kept under."""
+        return self.sha256 if self._is_bound else self.fingerprint
+
+    @property
     def _purpose(self) -> str:
-        return f"federated sums under spec {self.fingerprint}"
+        return f"federated sums under spec {self._name}"
 
     @property
     def _cell_count(self) -> int:
@@ -232,4 +267,4 @@ class FederatedSpec:
             self._require_room(max_clients)
 
     def _to_json(self) -> bytes:
-        return documents.dump(_KIND, fingerprint=self.fingerprint, parameters=asdict(self))
+        return documents.dump(_KIND, fingerprint=self.fingerprint, parameters=self._parameters)

@@ -41,6 +41,14 @@ BudgetShare = Annotated[
     float,
     Option("--budget-share", help="For a pilot whose clients will also join the main rounds: 0.1."),
 ]
+Binding = Annotated[
+    str,
+    Option(
+        "--binding",
+        metavar="NAME",
+        help="What shares are sealed to: fingerprint, or sha256, which no publisher can collide.",
+    ),
+]
 Clients = Annotated[str, Option("--clients", metavar="N", help="Expected, over all the rounds.")]
 Rounds = Annotated[int, Option("--rounds", metavar="M", help="How many there will be.")]
 TargetError = Annotated[
@@ -80,6 +88,7 @@ def spec(
     budget_share: BudgetShare = 1,
     min_batch: fed.MinBatch = None,
     seed: opt.HashSeed = None,
+    binding: Binding = "fingerprint",
 ) -> None:
     """Collector: write the public spec that every role reads."""
     from ..secure_sum import write_spec
@@ -103,6 +112,7 @@ def spec(
             rounds_per_client=rounds_per_client,
             budget_share=budget_share,
             min_batch=min_batch,
+            binding=binding,
         )
     )
 
