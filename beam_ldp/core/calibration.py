@@ -20,6 +20,12 @@ def require_calibrated(name: str, scale: float, is_enough: Callable[[float], boo
         raise _disagreement(name, scale, "larger than it need be")
 
 
+def require_agreement(name: str, value: float, second: float, tolerance: float) -> None:
+    """Raises unless a library's `value` is within `tolerance` of one that was found without it."""
+    if not abs(value - second) <= tolerance:
+        raise _disagreement(name, value, f"to be {second:.9g}")
+
+
 def _disagreement(name: str, value: float, fault: str) -> CalibrationError:
     return CalibrationError(
         f"{name} came out as {value:.9g}, which a second computation finds {fault}. "

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Cells, Ints
 from .budget import Loss
-from .calibration import require_calibrated
+from .calibration import require_agreement, require_calibrated
 from .entropy import Entropy
 
 RENYI_ORDERS = 1 + np.geomspace(1e-2, 1e7, 600)
@@ -30,16 +30,14 @@ class Noise:
     def laplace(self, scale: Fraction, count: int) -> Cells:
         """Integers whose chance is proportional to exp(-|z| / scale)."""
         if self._generator is None:
-            return _from_opendp(
-                "make_laplace", "l1_distance", math.nextafter(scale, math.inf), count
-            )
+            return _from_opendp("laplace", math.nextafter(scale, math.inf), count)
         first, second = self._generator.geometric(-math.expm1(-1 / scale), (2, count))
         return first - second
 
     def gaussian(self, sigma: float, count: int) -> Cells:
         """Integers whose chance is proportional to exp(-z**2 / (2 sigma**2))."""
         if self._generator is None:
-            return _from_opendp("make_gaussian", "l2_distance", sigma, count)
+            return _from_opendp("gaussian", sigma, count)
         # Rejection from the Laplace law (Canonne, Kamath and Steinke 2020).
         scale, kept = math.floor(sigma) + 1, np.empty(0, np.int64)
         while len(kept) < count:
@@ -110,11 +108,23 @@ def _accounted_epsilon(multiplier: float, delta: Fraction) -> float:
     return float(accountant.get_epsilon(float(delta)))
 
 
-def _from_opendp(constructor: str, metric: str, scale: float, count: int) -> Cells:
+def _from_opendp(law: str, scale: float, count: int) -> Cells:
+    """Draws only if OpenDP's own account of the loss shows that it reads `scale` as we do."""
     import opendp.prelude as dp
 
     if not count:
         return np.empty(0, np.int64)
     dp.enable_features("contrib")
-    space = dp.vector_domain(dp.atom_domain(T="i64")), getattr(dp, metric)(T="i64")
-    return np.array(getattr(dp.m, constructor)(*space, scale=scale)([0] * count), np.int64)
+    make, metric, measure, loss = {
+        "laplace": (dp.m.make_laplace, dp.l1_distance, "MaxDivergence", 1 / scale),
+        "gaussian": (
+            dp.m.make_gaussian,
+            dp.l2_distance,
+            "ZeroConcentratedDivergence",
+            1 / (2 * scale**2),
+        ),
+    }[law]
+    space = dp.vector_domain(dp.atom_domain(T="i64")), metric(T="i64")
+    add_noise = make(*space, scale=scale, MO=measure)
+    require_agreement(f"The loss of OpenDP's {law} noise", add_noise.map(1), loss, 1e-9 * loss)
+    return np.array(add_noise([0] * count), np.int64)

@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
+from ..core.calibration import require_calibrated
 from ..core.entropy import CERTAIN, exp_lower_bound
 from ..core.errors import InputError, require_between
 
@@ -64,7 +65,11 @@ def solve(
             low, high = Chances.of(f, *given).overall
             return hashes * math.log(high * (1 - low) / (low * (1 - high))) - target
 
-        return float(brentq(excess, 1e-15, 1 - 1e-9, xtol=1e-18)), p, q
+        # f goes into the fingerprint, so its last digit must not follow SciPy's defaults.
+        f = float(brentq(excess, 1e-15, 1 - 1e-9, xtol=1e-18, rtol=2**-50, maxiter=100))
+        found = Chances.of(f, p, q)
+        require_calibrated("RAPPOR's epsilon", epsilon, lambda e: found.spend_at_most(e, hashes))
+        return f, p, q
     # By default the lifetime epsilon is twice that of one report.
     f = 2 / (1 + math.exp(epsilon / hashes)) if f is None else require_between("f", f, 0, 0.999999)
     overall_p = 1 / (1 + math.exp(target / (2 * hashes)))

@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import betainc, betaincc
 
 from ...core.arrays import Floats
+from ...core.calibration import require_agreement
 from .round_numbers import least_that
 
 # Beyond these, floats would blur the divergence. Stopping at them keeps the bound valid.
@@ -35,7 +36,15 @@ def central_epsilon(epsilon: float, users: int, delta: float) -> float:
     def holds(central: float) -> bool:
         return bool(chances @ _divergences(clones, epsilon, central) <= delta * (1 - _RESERVE))
 
-    return least_that(holds, _LEAST_EPSILON, epsilon)
+    central = least_that(holds, _LEAST_EPSILON, epsilon)
+    likeliest = clones[[chances.argmax()]]
+    require_agreement(
+        "The delta of shuffled reports",
+        _divergences(likeliest, epsilon, central)[0],
+        _summed_divergence(int(likeliest[0]), epsilon, central),
+        delta * _RESERVE,
+    )
+    return central
 
 
 def _clones(others: int, chance: float) -> tuple[Floats, Floats]:
@@ -54,6 +63,17 @@ def _divergences(clones: Floats, local: float, central: float) -> Floats:
     loss = gain + math.expm1(central)
     first = np.floor((clones + 1) * loss / (gain + loss)) + 1
     return gain * _heads_from(first - 1, clones) - loss * _heads_from(first, clones)
+
+
+def _summed_divergence(clones: int, local: float, central: float) -> float:
+    """One of `_divergences` from its definition, term by term and without SciPy."""
+    reach = math.ceil(_DEVIATIONS * math.sqrt(clones))
+    heads = np.arange(max(0, clones // 2 - reach), min(clones, clones // 2 + reach))
+    law = np.cumprod(np.r_[1, (clones - heads) / (heads + 1)])
+    stays, moves = np.r_[law, 0] / law.sum(), np.r_[0, law] / law.sum()
+    odds = math.exp(local)
+    excess = (odds * moves + stays) - math.exp(central) * (odds * stays + moves)
+    return float(excess.clip(0).sum() / (odds + 1))
 
 
 def _heads_from(least: Floats, coins: Floats) -> Floats:
