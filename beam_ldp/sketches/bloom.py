@@ -68,7 +68,7 @@ class BloomFilter(Sketch):
         oracle, hashes, bits = self._oracle, self.hashes, self.bits
         each_bit = crowd.users * oracle._mean_variance + crowd.others / bits
         alone = hashes * each_bit * bits / (bits - 1) + crowd.holders * oracle._holder_variance
-        fit = outlook(crowd, alone, self.cohorts, bits, hashes)
+        fit = outlook(crowd, alone, self.cohorts, bits, hashes, repeats_add=True)
         # A forger supports all the value's bits. What a report adds through the stray weights is
         # near normal: the best of N reports gains under sqrt(2 ln N) deviations, and never over
         # sqrt(bits). The weakest value and cohort give some more.

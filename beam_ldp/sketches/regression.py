@@ -77,7 +77,9 @@ def regress(bits: Bits, places: Ints, repeats_add: bool, texts: list[str], n: in
     return Counts(np.array(texts, object), debiased, None if fits else SELECTED)
 
 
-def outlook(crowd: Crowd, alone: float, cohorts: int, bits: int, hashes: int) -> Outlook:
+def outlook(
+    crowd: Crowd, alone: float, cohorts: int, bits: int, hashes: int, repeats_add: bool = False
+) -> Outlook:
     """`alone` is the variance that a count would have if no other candidate shared its fit.
 
     The bits of random hashes are much like the rows of a random matrix: fitting a share s of the
@@ -89,7 +91,8 @@ def outlook(crowd: Crowd, alone: float, cohorts: int, bits: int, hashes: int) ->
         fitted, variance = float(crowd.size), alone / (1 - crowd.size / free)
     else:
         fitted, variance = _selection_outlook(crowd, alone, free, room // 2)
-        variance *= ((bits - 1) / (bits - hashes)) ** 2  # By `apart_from_constant`.
+        if not repeats_add:  # Hashes that meet then set fewer bits, which carry less information.
+            variance *= (bits / (bits - 1)) ** (2 * hashes - 2)
     return Outlook(variance, math.sqrt(hashes * fitted / (free - fitted)), round(fitted) ** 3)
 
 
@@ -118,13 +121,31 @@ def _threshold(candidates: int) -> float:
     return math.sqrt(2 * math.log(candidates))
 
 
+def _filters(bits: Bits, places: Ints, repeats_add: bool) -> sparse.csr_array:
+    """What one holder of each candidate adds to each bit."""
+    entries = np.ones(places.size), places.flatten(), places.shape[1] * np.arange(len(places) + 1)
+    filters = sparse.csr_array(entries, shape=(len(places), len(bits.share)))
+    filters.sum_duplicates()
+    if not repeats_add:
+        filters.data[:] = 1
+    return filters
+
+
+def _information(bits: Bits, places: Ints, repeats_add: bool) -> float:
+    """How far a unit of a candidate's share moves the sum of the weighted residuals at its places.
+
+    It depends a little on how often a candidate's hashes meet, so it is the mean over a sample.
+    """
+    sample = places[:: 1 + places.size // _LOOKUPS_AT_ONCE]
+    filters, looked_up = _filters(bits, sample, repeats_add), _filters(bits, sample, True)
+    constant = filters @ bits.weight / bits.weight.sum()
+    moved = (filters * looked_up) @ bits.weight - constant * (looked_up @ bits.weight)
+    return max(float(moved.mean()), 1e-6 * bits.weight[places[0]].sum()) + _RIDGE
+
+
 def _fit(bits: Bits, places: Ints, repeats_add: bool) -> _Fit:
     """Weighted least squares. A constant takes up the average of the values that nobody listed."""
-    entries = np.ones(places.size), places.flatten(), places.shape[1] * np.arange(len(places) + 1)
-    candidates = sparse.csr_array(entries, shape=(len(places), len(bits.share)))
-    candidates.sum_duplicates()
-    if not repeats_add:
-        candidates.data[:] = 1
+    candidates = _filters(bits, places, repeats_add)
     design = sparse.vstack([candidates, np.ones((1, len(bits.share)))], format="csr")
     weighted = (design * bits.weight).tocsr()
     normal = (weighted @ design.T).toarray()
@@ -148,10 +169,7 @@ def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
     Any other candidate gets the share that it would have if it alone joined the fit.
     """
     threshold = _threshold(len(places))
-    # A cohort's bits have one weight, so every candidate's sum is the same.
-    typical = places[0]
-    apart_from_constant = max(1 - len(typical) / len(bits.share), 1e-6)
-    information = bits.weight[typical].sum() * apart_from_constant + _RIDGE
+    information = _information(bits, places, repeats_add)
     chosen = np.empty(0, np.intp)
     for attempt in range(_MOST_ROUNDS):
         fit = _fit(bits, places[chosen], repeats_add)
@@ -161,7 +179,7 @@ def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
             fit = _fit(bits, places[chosen], repeats_add)
         share = _sums(bits.weight * fit.residual / information, places)
         noise = bits.weight**2 * fit.bit_variance / information**2
-        stands_out = share > threshold * math.sqrt(len(typical) * noise.mean())
+        stands_out = share > threshold * math.sqrt(places.shape[1] * noise.mean())
         stands_out[chosen], fitted = False, chosen
         fresh, batch = (
             np.flatnonzero(stands_out),
