@@ -48,4 +48,5 @@ def parse_values(text: str) -> list[Any]:
 def to_json(result: Audit) -> str:
     document = {"lower_bound": result.lower_bound, "passed": result.passed} | asdict(result)
     document["evidence"] = [evidence._asdict() for evidence in result.evidence]
+    document["rejected"] = dict(result.rejected)
     return json.dumps(document | {"verdict": " ".join(str(result).split())}, indent=2)

@@ -206,3 +206,26 @@ def test_the_verdict_says_what_it_is_worth():
 def test_bad_input(arguments, said):
     with pytest.raises(ldp.InputError, match=said):
         ldp.audit(**arguments)
+
+
+def test_one_rejected_message_fails_a_teams_client():
+    spec, other = (ldp.DirectEncoding(epsilon=epsilon, domain=2) for epsilon in (1, 0.5))
+
+    def audited(stray):
+        calls = itertools.count()
+
+        def client(value):
+            call = next(calls)
+            return ldp.Client(other if call == stray else spec).report(value, seed=call)
+
+        return ldp.audit(spec, client=client, trials=100, seed=1)
+
+    assert audited(stray=None).passed
+    result = audited(stray=300)
+    assert (result.passed, result.rejected) == (False, (("another spec", 1),))
+
+
+def test_an_evolving_client_may_be_silent_but_not_malformed():
+    spec = ldp.EvolvingSpec(epsilon=1, epochs=4, method="per-epoch")
+    assert ldp.audit(spec, client=lambda _: b"", trials=100, seed=1).passed
+    assert not ldp.audit(spec, client=lambda _: b"hello", trials=100, seed=1).passed

@@ -11,6 +11,9 @@ print("loading")
 def raw(value):
     return repr(value).encode()
 
+def hello(value):
+    return b"hello"
+
 def broken(value):
     raise SystemExit(1)
 """
@@ -62,3 +65,10 @@ def test_bad_input(cli, arguments, said):
 
 def test_a_client_that_stops_is_no_failed_audit(cli):
     assert "raised SystemExit" in cli("audit spec.json --client my_client:broken", status=2).err
+
+
+def test_a_client_whose_messages_the_spec_rejects_fails(cli):
+    command = "audit spec.json --client my_client:hello --trials 100"
+    assert "FAILED: the spec rejects" in cli(command, status=1).out
+    result = json.loads(cli(command, "--json", status=1).out)
+    assert (result["lower_bound"], list(result["rejected"])) == (0, ["wrong length"])

@@ -69,6 +69,7 @@ class Audit:
         evidence: for each way of running the client, the event and its counts; strongest first.
         scope: what a trial was.
         simulated: whether a seed was given.
+        rejected: for each reason, how many of a `client`'s messages the spec rejects.
     """
 
     claimed: float
@@ -76,6 +77,7 @@ class Audit:
     evidence: tuple[Evidence, ...]
     scope: str
     simulated: bool
+    rejected: tuple[tuple[str, int], ...] = ()
 
     @property
     def lower_bound(self) -> float:
@@ -83,13 +85,20 @@ class Audit:
 
     @property
     def passed(self) -> bool:
-        """Whether the claim survived. That does not prove it."""
-        return self.lower_bound <= self.claimed
+        """Whether the claim survived, and no message was rejected. That does not prove it."""
+        return self.lower_bound <= self.claimed and not self.rejected
 
     def __repr__(self) -> str:
-        verdict, relation = ("Passed", "within") if self.passed else ("FAILED", "over")
+        verdict = "Passed: with" if self.passed else "FAILED: with"
+        if self.rejected:
+            reasons = ", ".join(f"{reason} ({count:,})" for reason, count in self.rejected)
+            verdict = (
+                f"FAILED: the spec rejects messages of this client: {reasons}. Send what "
+                "Client.report sends, or audit the bytes alone by leaving out the spec. With"
+            )
+        relation = "within" if self.lower_bound <= self.claimed else "over"
         paragraphs = [
-            f"{verdict}: with {100 * self.confidence:.12g}% confidence epsilon is at least "
+            f"{verdict} {100 * self.confidence:.12g}% confidence epsilon is at least "
             f"{_floored(self.lower_bound)}, which is {relation} the claimed {self.claimed:g}.",
             *(map(str, self.evidence) if self.evidence else ["No event told the values apart."]),
             f"{self.scope} Passing proves nothing: other values, other events or more trials may "
@@ -113,7 +122,7 @@ def audit(
     """Tries to tell values apart by a client's bytes, and bounds its epsilon from below.
 
     The result has `claimed`, `lower_bound` and `passed`, and prints as a verdict. A failure shows
-    that the claim is false. A pass proves nothing.
+    that the claim is false, or that the spec rejects the client's messages. A pass proves nothing.
 
     Args:
         spec: the spec whose own client to test. A function here is taken as `client`.
@@ -145,12 +154,15 @@ def audit(
     run = _Run(_listed(values, batch), Entropy(seed, "audit"), 1 - confidence)
 
     if client is not None:
-        found, scope = [run.foreign(client, batch, trials)], "Each trial is one call of the client."
+        source = foreign(client, batch)
+        found, scope = [run.foreign(source, batch, trials)], "Each trial is one call of the client."
+        rejected = tuple(source.rejections.most_common())
     else:
         assert batch
         found, scope = run.own(batch, max(claim, batch.claim), trials), batch.scope
+        rejected = ()
     evidence = sorted(filter(None, found), key=lambda own: -own.lower_bound)
-    return Audit(claim, confidence, tuple(evidence), scope, run.seeds.seeded)
+    return Audit(claim, confidence, tuple(evidence), scope, run.seeds.seeded, rejected)
 
 
 def lower_bound(hits: tuple[int, int], trials: int, risk: float) -> float:
@@ -188,10 +200,8 @@ class _Run:
             self._count(batch.entry, direct, own, calls, risk),
         ]
 
-    def foreign(
-        self, client: Callable[[Any], bytes], batch: Batch | None, trials: int | None
-    ) -> Evidence | None:
-        source, hint = foreign(client), None
+    def foreign(self, source: Source, batch: Batch | None, trials: int | None) -> Evidence | None:
+        hint = None
         width = max(sample.table.shape[1] for sample in source.draw(self.values, 1, self.seeds))
         trials = trials or min(_MOST_CALLS, _MOST_BYTES // width)
         if batch:

@@ -4,8 +4,10 @@ import os
 import reprlib
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,10 +46,15 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class OneByOne(Source):
-    """Calls a function of a value and a seed for each message."""
+    """Calls a function of a value and a seed for each message.
+
+    If there is a `judge`, `rejections` counts the messages that it rejects, by reason.
+    """
 
     send: Callable[[Any, int | None], bytes]
     layout: Layout = Layout()  # noqa: RUF009 - immutable
+    judge: "Batch | None" = None
+    rejections: Counter[str] = field(default_factory=Counter)
 
     def draw(self, values: Sequence[Any], count: int, seeds: Entropy) -> list[Messages]:
         # In a random order, so that a clock or a counter in the messages does not look like a leak.
@@ -55,10 +62,12 @@ class OneByOne(Source):
         sent: list[list[bytes]] = [[] for _ in values]
         for turn, seed in zip(turns.tolist(), _seeds(seeds, len(turns)), strict=True):
             sent[turn].append(self.send(values[turn], seed))
+        if self.judge:
+            self.rejections.update(self.judge.faults(chain.from_iterable(sent)))
         return list(map(Messages.of, sent))
 
 
-def foreign(client: Callable[[Any], bytes]) -> OneByOne:
+def foreign(client: Callable[[Any], bytes], judge: "Batch | None") -> OneByOne:
     """A team's own client, of which nothing is assumed."""
 
     def send(value: Any, seed: int | None) -> bytes:
@@ -76,7 +85,7 @@ def foreign(client: Callable[[Any], bytes]) -> OneByOne:
         _require_small(len(message := bytes(message)))
         return message
 
-    return OneByOne(send)
+    return OneByOne(send, judge=judge)
 
 
 class Batch(Source):
@@ -146,6 +155,10 @@ class Batch(Source):
         lengths[: len(records)] = self.width
         return Messages(table, lengths)
 
+    def faults(self, messages: Iterable[bytes]) -> list[str]:
+        """The reason for each message that the spec's server would reject."""
+        return [wire.REASONS[code] for code in wire.decode_messages(self.spec, messages).reasons]
+
     def one_by_one(self) -> OneByOne:
         """The public client itself, with a new state file for each trial if it keeps one."""
 
@@ -184,6 +197,9 @@ class FirstRound(Batch):
     @property
     def values(self) -> list[Any]:
         return [0, 1] if self.spec.domain is None else super().values
+
+    def faults(self, messages: Iterable[bytes]) -> list[str]:
+        return super().faults(filter(None, messages))
 
     def _reports(self, value: Any, count: int, entropy: Entropy) -> Reports:
         spec = self.spec
@@ -230,7 +246,7 @@ def _seeds(seeds: Entropy, count: int) -> list[Any]:
 
 
 def _fields(dtype: np.dtype[np.void], start: int, words: str) -> list[tuple[int, str]]:
-    return [(start + field[1], words.format(name)) for name, field in (dtype.fields or {}).items()]
+    return [(start + own[1], words.format(name)) for name, own in (dtype.fields or {}).items()]
 
 
 def _require_small(size: int) -> None:
