@@ -125,7 +125,7 @@ def worst_selection(shape, chance, epsilon, largest):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_offline_keeps_epsilon_and_delta(shape):
     method = query(SHAPES[shape][0])._method
-    for_counts = 1 / method.count_scale
+    for_counts = 1 / method.scale
     worst, moved = worst_selection(shape, table_chance(method), 1 - for_counts, len(method.table))
     assert 0.3 * DELTA < worst <= DELTA
     assert moved == 1
@@ -314,14 +314,14 @@ def test_misra_gries_releases_the_same_under_any_split_and_merge_order(hierarchy
     asked = query(hierarchy, 5000, method="misra-gries", counters=40, delta=1e-6)
     method, numbers = asked._method, zipf(5000, 60_000) * 700_001
     values = numbers.tolist() if hierarchy == "ipv4" else [f"/{v % 7}/{v}" for v in numbers]
-    fn = MisraGriesFn(method, asked._empty_sketches(1).hash_key)
+    fn, key = MisraGriesFn(method), asked._empty_sketches(1).hash_key
     releases, kept = set(), set()
     for seed in range(6):
         generator = random.Random(seed)
         values = sorted(values) if seed == 5 else generator.sample(values, len(values))
         edges = itertools.pairwise([0, *sorted(generator.sample(range(60_000), 20)), 60_000])
         parts = [
-            fn.add_input(fn.create_accumulator(), asked._records(values[a:b], None, None))
+            fn.add_input(fn.create_accumulator(), (key, asked._records(values[a:b], None, None)))
             for a, b in edges
         ]
         while len(parts) > 1:
@@ -348,8 +348,8 @@ def test_misra_gries_noise_covers_what_one_record_moves():
         ratio = sigma / moved
         return stats.norm.cdf(0.5 / ratio - ratio) - math.e * stats.norm.cdf(-0.5 / ratio - ratio)
 
-    assert delta_at(method.sigma) <= 5e-7 < delta_at(0.9 * method.sigma)
-    assert (method.rows, round(method.sigma, 1)) == (24, 51.4)
+    assert delta_at(method.scale) <= 5e-7 < delta_at(0.9 * method.scale)
+    assert (method.rows, round(method.scale, 1)) == (24, 51.4)
     assert gaussian_multiplier(Loss.checked(1, 1e-6)) == pytest.approx(4.531, abs=1e-3)
 
 

@@ -8,7 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.window import GlobalWindows, SlidingWindows, TimestampedValue
+from apache_beam.transforms.window import (
+    GlobalWindows,
+    IntervalWindow,
+    SlidingWindows,
+    TimestampedValue,
+)
 from apache_beam.utils.timestamp import Timestamp
 
 from ..core.arrays import group_positions
@@ -16,7 +21,7 @@ from ..core.entropy import Entropy
 from ..hierarchies.bounding import bounded
 from ..hierarchies.lattice import Forest, Lattice, place
 from ..hierarchies.method import ExactMethod
-from ..hierarchies.misra_gries import MisraGries, Sketches
+from ..hierarchies.misra_gries import MisraGries, Sketches, window_key
 from ..hierarchies.query import HierarchyQuery
 from ..hierarchies.records import Counted, Records, count_levels, shard_positions
 
@@ -79,15 +84,19 @@ def _restamp(records: Any) -> Iterator[Any]:
 
 
 class MisraGriesFn(beam.CombineFn):
-    """A Misra-Gries sketch and a Count-Min table for each level. Its size ignores the input's."""
+    """A Misra-Gries sketch and a Count-Min table for each level. Its size ignores the input's.
 
-    def __init__(self, method: MisraGries, hash_key: bytes) -> None:
-        self._method, self._hash_key = method, hash_key
+    A combiner cannot see its window, so each block of records comes with its window's hash key.
+    """
+
+    def __init__(self, method: MisraGries) -> None:
+        self._method = method
 
     def create_accumulator(self) -> Sketches:
-        return Sketches(self._hash_key, 0, {}, {})
+        return Sketches(b"", 0, {}, {})
 
-    def add_input(self, sketches: Sketches, records: Any) -> Sketches:
+    def add_input(self, sketches: Sketches, keyed: tuple[bytes, Any]) -> Sketches:
+        sketches.hash_key, records = keyed
         self._method.add(sketches, records)
         return sketches
 
@@ -112,7 +121,8 @@ class Summarise(beam.PTransform):
             return self._count_exactly(records, method)
         if isinstance(method, MisraGries):
             hash_key = self._query._empty_sketches(self._seed).hash_key
-            return _combined(records, "Sketch", MisraGriesFn(method, hash_key))
+            keyed = records | "Hash key" >> beam.Map(_with_hash_key, hash_key)
+            return _combined(keyed, "Sketch", MisraGriesFn(method))
         return _combined(
             records, "Gather", beam.combiners.ToListCombineFn()
         ) | "Sketch" >> beam.Map(_in_order, method)
@@ -172,6 +182,14 @@ def _combined(collection: beam.PCollection, label: str, fn: beam.CombineFn) -> b
     """Empty bounded input gives a summary too, so that it looks like input with nothing heavy."""
     unwindowed = isinstance(collection.windowing.windowfn, GlobalWindows)
     return collection | label >> beam.CombineGlobally(fn).with_defaults(unwindowed)
+
+
+def _with_hash_key(
+    records: Any, hash_key: bytes, window: Any = beam.DoFn.WindowParam
+) -> tuple[bytes, Any]:
+    if isinstance(window, IntervalWindow):
+        hash_key = window_key(hash_key, f"{window.start.micros}_{window.end.micros}")
+    return hash_key, records
 
 
 def _in_order(blocks: list[Any], method: Any) -> Any:

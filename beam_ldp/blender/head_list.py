@@ -1,5 +1,6 @@
 """The published head list, which is also the spec that clients report against."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
 from ..sketches.sketch import OracleChoice
 from .listing import Listing, checked_texts
-from .opt_in import OptIn
+from .opt_in import OptIn, noise_scale, threshold
 from .two_stage import TwoStage
 
 if TYPE_CHECKING:
@@ -100,6 +101,14 @@ class HeadList(Mechanism):
             self._set("oracle", OracleChoice(name=oracle.name, **own))
         if self.release is not None:
             self._set("release", vars(self._opt_in))
+
+    def _to_json(self) -> bytes:
+        """The noise has a key of its own, since older devices refuse a new one in `release`."""
+        document = json.loads(super()._to_json())
+        if self.release is not None:
+            scale = float(noise_scale(self._loss))
+            document["noise"] = {"scale": scale, "threshold": threshold(self._loss)}
+        return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"
 
     @cached_property
     def _listing(self) -> Listing:

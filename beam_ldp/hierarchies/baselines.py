@@ -70,11 +70,15 @@ class TreeCounting(ExactMethod):
     def least_threshold(self) -> int:
         return self._least_for(self.rounds)
 
+    @property
+    def scale(self) -> Fraction:
+        return 3 * self.rounds / self.loss.epsilon
+
     def _least_for(self, rounds: int) -> int:
         return 1 + laplace_reach(3 * rounds / self.loss.epsilon, self.loss.delta / rounds)
 
     def draw(self, summary: Lattice, noise: Noise) -> Findings:
-        scale = 3 * self.rounds / self.loss.epsilon
+        scale = self.scale
         released: list[Cells] = []
         bar = self.threshold + noise.laplace(scale, 1)[0]
 

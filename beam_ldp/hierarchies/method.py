@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, ClassVar
 
 from ..core.budget import Loss
@@ -20,10 +21,12 @@ class Method(ABC):
     Attributes:
         height: h, the most nodes that one record can count in.
         size: the method's own parameter, if it has one.
+        proviso: what the privacy statement must add for this method.
     """
 
     name: ClassVar[str]
     size_name: ClassVar[str | None] = None
+    proviso: ClassVar[str] = ""
     takes_two_dimensions: ClassVar[bool] = False
 
     def __init__(
@@ -35,6 +38,11 @@ class Method(ABC):
     @property
     @abstractmethod
     def least_threshold(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def scale(self) -> Fraction | float:
+        """Of each draw of noise: the Laplace scale, or the Gaussian sigma."""
 
     @abstractmethod
     def draw(self, summary: Any, noise: Noise) -> Findings:

@@ -55,6 +55,11 @@ CONSERVATIVE = (
 )
 
 
+def window_key(hash_key: bytes, window: str) -> bytes:
+    """A release shows something of its key, which must not help to choose later records."""
+    return hashlib.blake2b(window.encode(), key=hash_key, digest_size=len(hash_key)).digest()
+
+
 @dataclass(repr=False)
 class Sketches:
     """For each level that has records: the Misra-Gries counters, and the flat Count-Min table."""
@@ -75,10 +80,18 @@ class MisraGries(Method):
     One row is n/k + 3 sigma too high with chance under 1/8 + exp(-4.5) < exp(-1.99), and there
     are under h 2**40 nodes. N and L make each event rarer than d = delta / (4 (1 + exp(epsilon))),
     which adds 2d (1 + exp(epsilon)) = delta/2.
+
+    Each window has a key of its own, so other windows tell nothing of this one's hash. But if a
+    record changes how another window's records are bundled, that window's release stays the same
+    only as far as it equals its ideal one. Each such window adds another delta/2.
     """
 
     name = "misra-gries"
     size_name = "counters"
+    proviso = (
+        " If there are windows, each other window whose bundling a unit can change adds half of "
+        "delta."
+    )
 
     @property
     def counters(self) -> int:
@@ -103,25 +116,25 @@ class MisraGries(Method):
         return rows
 
     @cached_property
-    def sigma(self) -> float:
+    def scale(self) -> float:
         multiplier = gaussian_multiplier(Loss(self.loss.epsilon, self.loss.delta / 2))
         return multiplier * math.sqrt(self.height * self.rows + 1) * (1 + 1e-12)
 
     @property
     def _allowance(self) -> int:
         """What is added to the noisy n, to make it an upper bound."""
-        return math.ceil(self.sigma * math.sqrt(2 * math.log(1 / self._slip)))
+        return math.ceil(self.scale * math.sqrt(2 * math.log(1 / self._slip)))
 
     @property
     def _reach(self) -> float:
-        return self.sigma * math.sqrt(2 * math.log(self.height * self.counters * self.rows / MISS))
+        return self.scale * math.sqrt(2 * math.log(self.height * self.counters * self.rows / MISS))
 
     @property
     def least_threshold(self) -> int:
         return math.floor(self._cutoff(self._allowance) + self._reach) + 1
 
     def _cutoff(self, most_records: int) -> float:
-        return 2 * most_records / self.counters + 3 * self.sigma
+        return 2 * most_records / self.counters + 3 * self.scale
 
     def add(self, sketches: Sketches, records: Records) -> None:
         sketches.records += int(records.counts.sum())
@@ -134,6 +147,7 @@ class MisraGries(Method):
                     np.add.at(table, cells.ravel(), counted.counts[some].repeat(self.rows))
 
     def merge(self, sketches: Sketches, other: Sketches) -> None:
+        sketches.hash_key = sketches.hash_key or other.hash_key
         sketches.records += other.records
         for level, counted in other.counters.items():
             self._merge_level(sketches, level, counted)[:] += other.tables[level]
@@ -173,12 +187,12 @@ class MisraGries(Method):
     def draw(self, summary: Sketches, noise: Noise) -> Findings:
         if summary.records >= _MOST_RECORDS:
             raise InputError(f"misra-gries takes under {_MOST_RECORDS:,} records. Use offline.")
-        records = summary.records + int(noise.gaussian(self.sigma, 1)[0])
+        records = summary.records + int(noise.gaussian(self.scale, 1)[0])
         most = max(records + self._allowance, 0)
         cutoff, released = self._cutoff(most), {}
         biases, deviations = np.zeros((2, self.height))
         for level, table in sorted(summary.tables.items()):
-            noise_at = noise.gaussian_table(self.sigma, len(table))
+            noise_at = noise.gaussian_table(self.scale, len(table))
             decoys = noise.entropy.below(self.width, _DECOYS * self.rows).reshape(_DECOYS, -1)
             decoys = decoys + self.width * np.arange(self.rows)
             keys = summary.counters[level].keys
@@ -194,7 +208,7 @@ class MisraGries(Method):
                 biases[level], deviations[level] = errors.mean(), errors.std(ddof=1)
         forest = Forest(self.trees[0], released)
         low, high = (
-            forest.counts - most / self.counters - 3 * self.sigma,
+            forest.counts - most / self.counters - 3 * self.scale,
             forest.counts + self._reach,
         )
         estimate = np.clip(forest.counts - biases[forest.levels], low, high)

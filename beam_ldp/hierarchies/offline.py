@@ -57,7 +57,7 @@ class Offline(ExactMethod):
         return self.threshold - self.least_threshold
 
     @property
-    def count_scale(self) -> Fraction:
+    def scale(self) -> Fraction:
         return 1 / ((1 - _SELECTION_SHARE) * self.loss.epsilon)
 
     def draw(self, summary: Lattice, noise: Noise) -> Findings:
@@ -68,7 +68,7 @@ class Offline(ExactMethod):
             coins = noise.entropy.uniform("<u8", len(index))
             return (coins < chances.take(index, mode="clip")) | (index >= len(chances))
 
-        selection, scale = summary.sweep(choose), self.count_scale
+        selection, scale = summary.sweep(choose), self.scale
         noisy = selection._replace(
             residuals=selection.residuals + noise.laplace(scale, len(selection.residuals))
         )

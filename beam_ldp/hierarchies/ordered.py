@@ -32,6 +32,7 @@ class Ordered(Method):
 
     name = "ordered"
     size_name = "counters"
+    proviso = " The order of the other rows must not depend on any one."
 
     @property
     def counters(self) -> int:

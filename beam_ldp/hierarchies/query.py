@@ -200,6 +200,7 @@ class HierarchyQuery:
             delta=float(self.delta),
             simulated=seed is not None,
             privacy_statement=_SIMULATION * (seed is not None) + f"{self._guarantee} {accounting}",
+            noise_scale=float(self._method.scale),
         )
 
     @property
@@ -213,12 +214,9 @@ class HierarchyQuery:
                 f"The unit is one user, with all their rows. At most {self.max_contributions} of "
                 "each user's records were kept, at random, and the counts describe those."
             )
-        order = " The order of the other rows must not depend on any one." * isinstance(
-            self._method, Ordered
-        )
         return (
             f"This release has differential privacy with {self._loss}: adding or removing one unit "
             f"multiplies the chance of any result by at most exp(epsilon), and adds at most delta. "
-            f"{unit}{order} Whoever ran it, "
+            f"{unit}{self._method.proviso} Whoever ran it, "
             "and its workers, saw the raw rows and are trusted; its readers are not."
         )

@@ -1,4 +1,4 @@
-"""A released set of heavy nodes, and release format 1, in which it is stored."""
+"""A released set of heavy nodes, and the format in which it is stored."""
 
 import json
 from dataclasses import dataclass, fields
@@ -32,7 +32,7 @@ COLUMNS = (
     "total_high",
 )
 
-_FORMAT = {"format": "beam-ldp heavy nodes", "format_version": 1}
+_FORMAT = "beam-ldp heavy nodes"
 _ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": str, "level": int, "parent": int}
 _PRINTED_ROWS = 15
 
@@ -52,6 +52,8 @@ class HeavyNodes:
         parent: the position of the nearest node here that is above it, or -1.
         records: a noisy number of records if the method has one, else None.
         caveats: what a reader must know besides the numbers.
+        noise_scale: the Laplace scale of each draw, or sigma for misra-gries. None in a file of
+            format version 1.
     """
 
     value: NDArray[Any]
@@ -72,6 +74,7 @@ class HeavyNodes:
     delta: float
     simulated: bool
     privacy_statement: str
+    noise_scale: float | None = None
 
     @classmethod
     def _of(cls, findings: Findings, **facts: Any) -> "HeavyNodes":
@@ -86,7 +89,8 @@ class HeavyNodes:
         content = read_bytes(path)
         kinds = {field.name: field.type for field in fields(cls)}
         try:
-            stored = without_header(parse_object(content), _FORMAT)
+            document = parse_object(content)
+            stored = without_header(document, _header(document))
             columns = {name: _column(stored.pop(name), kind) for name, kind in _ARRAY_TYPES.items()}
             _require_forest(columns)
             return cls(**columns, **{name: typed(it, kinds[name]) for name, it in stored.items()})
@@ -127,7 +131,10 @@ class HeavyNodes:
         return "\n".join([table, f"({facts})", *self.caveats])
 
     def _to_json(self) -> bytes:
-        document = _FORMAT | {field.name: getattr(self, field.name) for field in fields(self)}
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.noise_scale is None:
+            del stored["noise_scale"]
+        document = _header(stored) | stored
         return json.dumps(document, default=np.ndarray.tolist, ensure_ascii=False).encode() + b"\n"
 
     def _outline(self, top: int) -> list[tuple[int, int, int]]:
@@ -145,6 +152,11 @@ class HeavyNodes:
             node, indent, _ = lines[-1]
             waiting += [(child, indent + 1, len(lines) - 1) for child in children.get(node, [])]
         return lines
+
+
+def _header(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 added the scale."""
+    return {"format": _FORMAT, "format_version": 2 if "noise_scale" in stored else 1}
 
 
 def _column(items: Any, kind: Any) -> Any:
