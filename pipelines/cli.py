@@ -4,9 +4,11 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from .commands import local, streams
 from .commands.audit import audit
@@ -16,6 +18,7 @@ from .commands.federate import federate
 from .commands.hhh import hhh
 from .commands.plan import plan
 from .commands.secure_sum import secure_sum
+from .console import note, say
 
 app = typer.Typer(
     add_completion=False,
@@ -36,6 +39,18 @@ _BEAM_COMMANDS = {
     *("demo", "estimate", "discover", "stream", "hhh", "blend", "federate"),
     *("secure-sum receive", "secure-sum answer"),
 }
+
+
+class _Command(TyperCommand):
+    """Whichever argument of a command is a glob, it skips the command's output folder."""
+
+    def invoke(self, context: Any) -> Any:
+        if output := context.params.get("output"):
+            from beam_ldp.core.globs import skipping
+
+            # A command may match one glob several times, and its note is wanted once.
+            context.with_resource(skipping(output, cache(note)))
+        return super().invoke(context)
 
 
 def _show_version(wanted: bool) -> None:
@@ -60,6 +75,8 @@ for _panel, _commands in _PANELS.items():
         app.command(rich_help_panel=_panel)(_command)
 app.add_typer(secure_sum, name="secure-sum", rich_help_panel="With some trust")
 app.command("randomize", hidden=True)(local.randomise)
+for _registered in app.registered_commands + secure_sum.registered_commands:
+    _registered.cls = _Command
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -76,7 +93,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         if not isinstance(error, InputError):
             raise
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}", sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"Error: {place}{error.strerror or error}. Check the disk and the paths.", sys.stderr)
         sys.exit(2)
 
 

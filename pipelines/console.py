@@ -4,14 +4,22 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    """Prints text that may hold a file's name, which could otherwise drive the terminal."""
+    from beam_ldp.core.errors import visible
+
+    print(*map(visible, text.split("\n")), sep="\n", file=file, flush=True)
 
 
 def note(message: str) -> None:
-    print(f"Note: {message}", file=sys.stderr)
+    say(f"Note: {message}", sys.stderr)
 
 
 def show_results(text: str, folder: str) -> None:
-    print(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")
+    say(f"{text}\nWrote {folder}. Open {os.path.join(folder, 'report.html')} for the picture.")
 
 
 @contextmanager

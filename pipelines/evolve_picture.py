@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from beam_ldp.core.count_table import label
+
+from .time_axis import time_along
 
 STATUSES = {
     "current": "measured in this epoch",
@@ -32,24 +33,23 @@ def draw_series(rows: list[dict[str, Any]]) -> Figure:
     ]
     figure = Figure(figsize=(8, 2 + 1.6 * len(shown)), layout="constrained")
     panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+    edges = [row[edge] for row in by_value[shown[0]] for edge in ("window_start", "window_end")]
+    times = np.array([edge.removesuffix("Z") for edge in edges], "datetime64[s]")
     for panel, value in zip(panels, shown, strict=True):
-        _draw_panel(panel, by_value[value])
+        _draw_panel(panel, times, by_value[value])
         panel.set_title(f"Share of {label(value)}", loc="left", size=10, parse_math=False)
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=5, frameon=False
     )
-    locator = AutoDateLocator(minticks=3, maxticks=9)
-    panels[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    panels[-1].set_xlabel("UTC")
+    time_along(panels[-1], times[0], times[-1], "UTC")
     return figure
 
 
-def _draw_panel(panel: Any, rows: list[dict[str, Any]]) -> None:
+def _draw_panel(panel: Any, times: Any, rows: list[dict[str, Any]]) -> None:
     def steps(name: str) -> Any:
         return np.repeat([row[name] for row in rows], 2)
 
-    edges = [row[edge].removesuffix("Z") for row in rows for edge in ("window_start", "window_end")]
-    times, status = np.array(edges, "datetime64[s]"), steps("status")
+    status = steps("status")
     panel.fill_between(
         times,
         steps("low"),

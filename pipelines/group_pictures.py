@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
@@ -15,6 +14,8 @@ from beam_ldp.core.count_table import label
 from beam_ldp.core.plotting import figure_size, plot_estimates
 from beam_ldp.core.times import LATEST
 from beam_ldp.core.windows import Windows
+
+from .time_axis import time_along
 
 _VALUES = 6
 _BARS = 8
@@ -70,9 +71,8 @@ def time_series(sections: Sequence[Section], windows: Windows) -> tuple[Figure, 
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    locator = AutoDateLocator(minticks=3, maxticks=9)
-    panels[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    panels[-1].set_xlabel("UTC" if windows.every == windows.size else "end of window, UTC")
+    unit = "UTC" if windows.every == windows.size else "end of window, UTC"
+    time_along(panels[-1], edges[0], edges[-1], unit)
     return figure, caption
 
 
@@ -128,7 +128,6 @@ def _series(
 def _tidy(panel: Any, title: str) -> None:
     panel.set_title(title, loc="left", fontsize=10, parse_math=False)
     panel.axhline(0, color="#9aa5b1", linewidth=0.6)
-    panel.margins(x=0)
     panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     panel.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     panel.spines[["top", "right"]].set_visible(False)

@@ -77,15 +77,15 @@ def _summaries(
         return start | "Read in order" >> beam.Map(_summarise_in_order, paths, table, query)
     records = (
         start
-        | "Files" >> beam.FlatMap(lambda _: paths)
+        | "Files" >> beam.FlatMap(lambda _: map(os.fsencode, paths))  # They need not be UTF-8.
         | "Spread" >> beam.Reshuffle()
         | "Read" >> beam.FlatMap(_read, table, query)
     )
     return summarise(records, query, seed, shards)
 
 
-def _read(path: str, table: Table, query: HierarchyQuery) -> Iterator[Any]:
-    return read_records(table, path, query)
+def _read(path: str | bytes, table: Table, query: HierarchyQuery) -> Iterator[Any]:
+    return read_records(table, os.fsdecode(path), query)
 
 
 def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> Any:

@@ -10,7 +10,7 @@ from beam_ldp.analysis.planning.result import Plan
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError
 
-from .console import note
+from .console import note, say
 from .spec import describe, read_domain
 from .tables import Table, read_population
 
@@ -40,7 +40,7 @@ def publish(plan: Plan, output: str | None, as_json: bool) -> None:
         plan.spec.save(output)
         written = [f"Wrote {output}: {describe(plan.spec)}."]
     if not as_json:
-        print(plan, *written, sep="\n\n")
+        say("\n\n".join([str(plan), *written]))
         return
     print(json.dumps(plan._rows(), indent=2))
     left_out = [f"Left out {reason}" for reason in grouped(plan.left_out)]

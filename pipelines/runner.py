@@ -1,5 +1,6 @@
 """Runs a Beam pipeline on a named runner, and turns its failures into one clear message."""
 
+import errno
 import io
 import logging
 import os
@@ -26,6 +27,7 @@ _PROGRAMS = {
     "spark": "spark_job_server_jar",
     "prism": "prism_location",
 }
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ def finish(pipeline: beam.Pipeline, quiet: bool) -> None:
         raise_input_error_in(
             f"InputError: {error}" if isinstance(error, InputError) else str(error)
         )
+        for number in _DISK_ERRORS:
+            if f"OSError: [Errno {number}]" in f"{type(error).__name__}: {error}":
+                raise OSError(number, os.strerror(number)) from None
         raise
     finally:
         logging.disable(logging.NOTSET)

@@ -59,8 +59,10 @@ def key_text(key: Any) -> str:
 
 def window_bounds(window: Any) -> Window | None:
     """None for the global window, and for the one in which elements without a time fall."""
-    if isinstance(window, IntervalWindow) and window.start >= EARLIEST and window.end <= LATEST:
-        return as_datetime(window.start.micros), as_datetime(window.end.micros)
+    if isinstance(window, IntervalWindow) and window.end > EARLIEST and window.start <= LATEST:
+        start = max(window.start.micros, EARLIEST * 10**6)
+        end = min(window.end.micros, LATEST * 10**6)
+        return as_datetime(start), as_datetime(end)
     return None
 
 

@@ -28,7 +28,7 @@ SPLIT_BYTES = 2**24
 
 class _Range(NamedTuple):
     key: Any
-    path: str
+    path: str | bytes
     start: int
     stop: int
 
@@ -96,12 +96,13 @@ class ReadBlocks(beam.PTransform):
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
+        # Paths travel as bytes, since Beam cannot encode a name that is not UTF-8.
         files = [
-            (key, path)
+            (key, os.fsencode(path))
             for key, patterns in self._patterns.items()
             for path in match_files(patterns)
         ]
-        sizes = checked_sizes(self._spec, [path for _, path in files])
+        sizes = checked_sizes(self._spec, [os.fsdecode(path) for _, path in files])
         ranges = (
             begin
             | "Files" >> beam.Create(list(zip(files, sizes, strict=True)), reshuffle=False)
@@ -136,7 +137,7 @@ class _Read(beam.DoFn):
         self._timestamps, self._need_time = timestamps, need_time
 
     def process(self, part: Any) -> Iterator[Any]:
-        with open_avro(part.path) as reader:
+        with open_avro(os.fsdecode(part.path)) as reader:
             blocks = read_reports(self._spec, reader, part.start, part.stop, self._need_time)
             for reports, rejections in blocks:
                 if rejections:

@@ -15,16 +15,7 @@ from apache_beam.io.filesystems import FileSystems
 from ..core.avro import BlockReader
 from ..core.errors import InputError
 from ..core.files import RELEASE_FILE, PathLike, match_local
-
-# A new run leaves none of an old run's. The summary comes last: it marks the folder as whole.
-_RESULT_FILES = (
-    "estimates.csv",
-    "estimates.avro",
-    "tally.avro",
-    "rejected.csv",
-    "report.html",
-    "summary.json",
-)
+from ..core.globs import RESULT_FILES, without_output
 
 
 def is_local(path: str) -> bool:
@@ -46,7 +37,7 @@ def match_files(patterns: Iterable[PathLike]) -> list[str]:
             paths = [file.path for file in FileSystems.match([pattern])[0].metadata_list]
         if not paths:
             raise InputError(f"No file matches {pattern}. Check the path.")
-        found |= {path: path for path in paths}
+        found |= {path: path for path in without_output(pattern, paths)}
     if not found:
         raise InputError("No input was named. Pass a path or a glob.")
     return sorted(found.values())
@@ -145,7 +136,7 @@ class Draft:
             target.parent.mkdir(parents=True, exist_ok=True)
             os.rename(self.path, target)
             return
-        names = [*sorted(self._created.difference(_RESULT_FILES)), *_RESULT_FILES]
+        names = [*sorted(self._created.difference(RESULT_FILES)), *RESULT_FILES]
         targets = {name: FileSystems.join(self.folder, name) for name in names}
         for path in targets.values():
             if os.path.isdir(path):

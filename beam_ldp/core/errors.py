@@ -1,8 +1,12 @@
 """The one error that bad input raises, and the checks of public parameters."""
 
 import numbers
+import re
 from collections.abc import Collection
 from typing import Any
+
+# Control characters, marks that reorder text, and the bytes of a name that are not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -10,6 +14,14 @@ class InputError(ValueError):
 
     Raise it `from None` wherever the cause could quote a value.
     """
+
+    def __str__(self) -> str:
+        return visible(super().__str__())
+
+
+def visible(text: str) -> str:
+    """Text on one line, with nothing in it that a terminal would obey or UTF-8 could not hold."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1].replace(r"\udc", r"\x"), text)
 
 
 def counted(count: int, noun: str) -> str:

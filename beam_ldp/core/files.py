@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from .errors import InputError
+from .globs import without_output
 
 PathLike = str | os.PathLike[str]
 
@@ -82,7 +83,7 @@ def match_local(pattern: str) -> dict[object, str]:
         raise InputError(f"{pattern} is a folder. Name the files in it, by path or by glob.")
     paths = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
     found: dict[object, str] = {}
-    for path in paths:
+    for path in without_output(pattern, paths):
         if os.path.isfile(path):
             status = os.stat(path)
             found.setdefault((status.st_dev, status.st_ino or os.path.realpath(path)), path)

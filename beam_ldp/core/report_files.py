@@ -8,7 +8,7 @@ import numpy as np
 from . import wire
 from .avro import Block, BlockReader, BlockWriter
 from .entropy import Entropy
-from .errors import InputError
+from .errors import InputError, visible
 from .reports import Reports
 from .spec import Mechanism
 
@@ -87,7 +87,7 @@ def read_reports(
     need_time: bool = False,
 ) -> Iterator[tuple[Reports, list[Rejection]]]:
     """Decodes a byte range of a file that `require_reports_of` has passed."""
-    dtype = wire.record_dtype(spec)
+    dtype, source = wire.record_dtype(spec), visible(reader.name)
     for batch in _batches(whole_records(reader, reader.blocks(start, stop), dtype.itemsize)):
         records = np.frombuffer(b"".join([block.data for block in batch]), dtype)
         reports, positions, reasons = wire.decode_records(spec, records, need_time)
@@ -99,7 +99,7 @@ def read_reports(
         yield (
             reports,
             [
-                Rejection(reader.name, batch[owner].offset, index + 1, wire.REASONS[reason])
+                Rejection(source, batch[owner].offset, index + 1, wire.REASONS[reason])
                 for owner, index, reason in places
             ],
         )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from typer import Context
 
-from ..console import show_results
+from ..console import say, show_results
 from . import options as opt
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def spec(
     refuse_overwriting(output, domain)
     made = recipe.build(read_domain(listing(domain, column, encoding, count_column), domain_size))
     made.save(output)
-    print(f"Wrote {output}: {describe(made)}.")
+    say(f"Wrote {output}: {describe(made)}.")
 
 
 def randomise(
@@ -83,7 +83,7 @@ def randomise(
     population = read_population(source, loaded.time_resolution)
     write_reports(loaded, population, output, seed)
     kind = "report" if seed is None else "simulated report"
-    print(f"Wrote {output}: {counted(population.users, kind)}.")
+    say(f"Wrote {output}: {counted(population.users, kind)}.")
 
 
 def estimate(

@@ -2,6 +2,7 @@
 
 from typer import Context
 
+from ..console import say
 from . import options as opt
 
 
@@ -66,4 +67,4 @@ def replay(
     from ..streaming.replay import send_reports
 
     sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
-    print(f"Sent {counted(sent, 'report')} to {to}.")
+    say(f"Sent {counted(sent, 'report')} to {to}.")

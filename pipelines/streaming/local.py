@@ -16,6 +16,7 @@ from beam_ldp.beam import storage
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import open_to_read, write_atomically
 
+from ..console import say
 from ..runner import finish
 from . import kafka
 from .job import StreamJob, Topic
@@ -63,7 +64,7 @@ class _Loop:
             | beam.Create(cursors, reshuffle=False)
             | "Read" >> beam.Map(_read, self._job.folder)
             | beam.GroupByKey()
-            | "Advance" >> beam.MapTuple(_advance)
+            | "Advance" >> beam.Map(_advance, self._job.folder)
         )
         finish(pipeline, quiet=True)
 
@@ -80,7 +81,7 @@ class _Loop:
         self._store()
         published = False
         for line in self.state.publish_closed():
-            print(line, flush=True)
+            say(line)
             published = True
         if published:
             self._store()
@@ -105,11 +106,11 @@ def require_no_windows_in(folder: str) -> None:
 
 
 def _read(cursor: Any, folder: str) -> Any:
-    return folder, _LOOPS[folder].read(Cursor(*cursor))
+    return None, _LOOPS[folder].read(Cursor(*cursor))
 
 
-def _advance(folder: str, parcels: Any) -> None:
-    _LOOPS[folder].advance(list(parcels))
+def _advance(group: Any, folder: str) -> None:
+    _LOOPS[folder].advance(list(group[1]))
 
 
 @contextmanager
