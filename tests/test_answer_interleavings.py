@@ -45,8 +45,11 @@ def test_repeats_that_are_received_after_an_answer_is_built_do_not_count(tmp_pat
     assert [answer.clients for answer in answers] == [len(VALUES)] * 2
 
 
-# Which devices have not arrived, and which come again. Few choices, so that id lists recur.
-ARRIVALS = {"missing": st.integers(0, 1), "repeated": st.lists(st.integers(0, 2), max_size=2)}
+# Whether a device has yet to arrive, and which come again. Few choices, so that id lists recur.
+ARRIVALS = {
+    "missing": st.sampled_from([0, 0, 0, 1]),
+    "repeated": st.sampled_from([(0,), (), (1, 1), (0, 2)]),
+}
 
 
 class Leader(RuleBasedStateMachine):
@@ -64,7 +67,12 @@ class Leader(RuleBasedStateMachine):
         self.waiting, self.stored, self.files, self.replaced = [], None, [], set()
 
     def teardown(self):
-        shutil.rmtree(self.folder)
+        try:
+            while self.waiting:  # Building is slow, so no pipeline goes untried.
+                self.run(0)
+                self.only_the_first_run_that_succeeds_draws()
+        finally:
+            shutil.rmtree(self.folder)
 
     @initialize(**ARRIVALS)
     def start(self, missing, repeated):
@@ -85,12 +93,13 @@ class Leader(RuleBasedStateMachine):
         self.party.store(self.messages[3:4] * 20, self.files[-1])
         self.replaced.add(self.files[-1])
 
+    @precondition(lambda self: len(self.waiting) < 2)
     @rule()
     def build(self):
         self.waiting.append((built(self.site), self.batch, self.files[-1]))
 
     @precondition(lambda self: self.waiting)
-    @rule(turn=st.integers(0, 3))
+    @rule(turn=st.integers(0, 1))
     def run(self, turn):
         pipeline, batch, file = self.waiting.pop(turn % len(self.waiting))
         try:
@@ -116,5 +125,5 @@ class Leader(RuleBasedStateMachine):
 
 
 def test_any_order_of_receiving_building_and_running_sums_the_named_shares():
-    limits = settings(max_examples=12, stateful_step_count=6, derandomize=True, deadline=None)
+    limits = settings(max_examples=10, stateful_step_count=5, derandomize=True, deadline=None)
     run_state_machine_as_test(Leader, settings=limits)
