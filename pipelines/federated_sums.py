@@ -51,7 +51,7 @@ class DirectSums:
         for round, size in enumerate(clients.sizes):
             one = clients.take(clients.rounds == round)
             np.savez(folder / f"{round}.npz", keys=keys[one.codes], counts=one.held)
-            parts.append((str(folder / f"{round}.npz"), round, size))
+            parts.append((folder / f"{round}.npz", round, size))
         with running(self._engine) as pipeline:
             tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
             release = Release(tables, spec._loss, spec._purpose, folder, None)

@@ -91,7 +91,8 @@ class _Receive(beam.PTransform):
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, round = self._home, self._round
-        files = list(zip(enumerate(self._paths), home.checked_sizes(self._paths), strict=True))
+        names = map(os.fsencode, self._paths)  # Beam cannot encode text that is not UTF-8.
+        files = list(zip(enumerate(names), home.checked_sizes(self._paths), strict=True))
         both = beam.combiners.TupleCombineFn(TableFn(), beam.combiners.ToListCombineFn())
         return (
             begin
@@ -115,8 +116,9 @@ class _Answer(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, spec, round = self._home, self._home.spec, self._round
         if home.answer_path(round).exists():
-            stored = begin | "Stored" >> beam.Create([str(home.answer_path(round))])
-            return stored | beam.Map(load_sum) | "Tidy" >> beam.Map(_after_answering, home)
+            stored = begin | "Stored" >> beam.Create([os.fsencode(home.answer_path(round))])
+            answer = stored | "Load" >> beam.Map(lambda path: load_sum(os.fsdecode(path)))
+            return answer | "Tidy" >> beam.Map(_after_answering, home)
         batch = receipts.agree(spec, self._lists)
         receipt = home.receipt_for(self._lists[home.role])
         entries = receipt.judged(batch)

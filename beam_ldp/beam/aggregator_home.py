@@ -1,5 +1,6 @@
 """An aggregator's folder, and the steps that read its key. The object holds paths, no secret."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from apache_beam.transforms.window import IntervalWindow
 
 from ..analysis.result_files import defuse, write_csv
 from ..core.arrays import Rows, group_positions
-from ..core.errors import InputError
+from ..core.errors import InputError, visible
 from ..core.files import write_atomically
 from ..core.limits import MAX_SHARES_PER_ROUND
 from ..core.report_files import Rejection
@@ -66,7 +67,7 @@ class Home:
     def open_range(self, part: Any, round: int) -> tuple[Table, Rows]:
         """The sum of the shares in a byte range of one file, and their entries."""
         opener = self._opener(round)
-        with open_avro(part.path) as reader:
+        with open_avro(os.fsdecode(part.path)) as reader:
             shares = read_shares(self.spec, self.role, reader, part.start, part.stop)
             entries = receipts.receive(self.spec, round, shares, opener)
         entries["file"] = part.key
@@ -85,7 +86,7 @@ class Home:
             Receipt(files, entries, sealed).write(file)
         with write_atomically(id_list) as file:
             file.write(listed.to_json())
-        return id_list
+        return visible(id_list)
 
     def receipt_for(self, listed: IdList) -> Receipt:
         newest = self._receipt_path(listed)

@@ -170,5 +170,5 @@ def _explained(action: str, path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"Cannot {action} {path}: {error.strerror or error}. Check the path."
+            f"Cannot {action} {path}: {error.strerror or error}. Check the path and the disk."
         ) from None

@@ -10,8 +10,9 @@ import os
 from collections.abc import Callable, Mapping
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
+from urllib.parse import quote, unquote
 
-from .errors import InputError
+from .errors import InputError, visible
 from .files import PathLike, open_to_read
 from .limits import MAX_SPEC_BYTES
 
@@ -40,6 +41,16 @@ def parse_object(content: bytes | str) -> dict[str, Any]:
         raise TypeError
     json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
     return document
+
+
+def path_as_text(path: str) -> str:
+    """JSON cannot hold a name that is not UTF-8, so any odd one becomes a file URL."""
+    return path if visible(path) == path else "file://" + quote(path, errors="surrogateescape")
+
+
+def path_from_text(text: str) -> str:
+    path = text.removeprefix("file://")
+    return text if path == text else unquote(path, errors="surrogateescape")
 
 
 def without_header(document: dict[str, Any], header: Mapping[str, Any]) -> dict[str, Any]:

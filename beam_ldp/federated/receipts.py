@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import wire
 from ..core.arrays import Rows
-from ..core.documents import read_bytes
+from ..core.documents import path_as_text, path_from_text, read_bytes
 from ..core.errors import InputError, counted, require_one_of
 from ..core.files import PathLike
 from . import documents
@@ -183,6 +183,7 @@ class Receipt:
         def checked(files: list[str], rows: Rows, sealed_sum: str, version: int) -> "Receipt":
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
                 raise ValueError
+            files = list(map(path_from_text, files))
             return cls(files, rows, documents.from_base64(sealed_sum).tobytes(), version)
 
         def parse_1(files: list[str], entries: str, sealed_sum: str) -> "Receipt":
@@ -201,7 +202,7 @@ class Receipt:
         header = documents.dump(
             "receipt",
             self.version,
-            files=self.files,
+            files=list(map(path_as_text, self.files)),
             entries_sha256=digest(self.entries),
             sealed_sum=documents.as_base64(self.sealed_sum),
         )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
 
-from ..console import show_results
+from ..console import say, show_results
 from . import federate as fed
 from . import options as opt
 
@@ -66,7 +66,7 @@ def keygen(home: Home) -> None:
     """Aggregator: make a home folder with a new key pair."""
     from ..secure_sum import make_home
 
-    print(make_home(home))
+    say(make_home(home))
 
 
 @secure_sum.command()
@@ -94,7 +94,7 @@ def spec(
     from ..secure_sum import write_spec
     from ..typed_numbers import parse_number
 
-    print(
+    say(
         write_spec(
             (leader, helper),
             pilot,
@@ -137,7 +137,7 @@ def share(
     source = with_round_columns(
         Table(table, column, count_column, encoding=encoding), None, user_column
     )
-    print(play_devices(spec_path, source, round, output, seed))
+    say(play_devices(spec_path, source, round, output, seed))
 
 
 @secure_sum.command()
@@ -154,7 +154,7 @@ def receive(
     from ..runner import Engine
     from ..secure_sum import receive_round
 
-    print(receive_round(spec_path, home, inputs, round, output, Engine(runner, context.obj)))
+    say(receive_round(spec_path, home, inputs, round, output, Engine(runner, context.obj)))
 
 
 @secure_sum.command()
@@ -175,7 +175,7 @@ def answer(
     from ..secure_sum import answer_round
 
     engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
-    print(answer_round(spec_path, home, id_lists, output, engine, books, seed))
+    say(answer_round(spec_path, home, id_lists, output, engine, books, seed))
 
 
 @secure_sum.command()
@@ -218,4 +218,4 @@ def size(
     total = parse_number("--clients", clients) or 0
     pilot = collected(spec_path, answers, candidates, column, encoding)
     sized = pilot.sized(target_share(target_error, total), clients=total, rounds=rounds)
-    print(save_spec(sized, output))
+    say(save_spec(sized, output))
