@@ -1,6 +1,7 @@
 """Every mechanism by name, for spec files and the command line."""
 
 import json
+import re
 from typing import Any
 
 from .blender.head_list import HeadList
@@ -30,8 +31,18 @@ BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
 _STORED = MECHANISMS | {EvolvingSpec.name: EvolvingSpec} | {HeadList.name: HeadList}
 
 
-def load_spec(path: PathLike) -> Mechanism:
-    """Reads a spec that `save` or `beam-ldp spec` wrote, and checks its fingerprint."""
+def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism:
+    """Reads a spec that `save` or `beam-ldp spec` wrote, and checks its fingerprint.
+
+    Args:
+        path: the spec's file.
+        sha256: the `sha256` of the one spec to accept. A device should always give it, and must
+            not take it from whoever sends the file.
+    """
+    if sha256 is not None and not (
+        isinstance(sha256, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", sha256)
+    ):
+        raise InputError("sha256 must be all 64 hex digits, as `beam-ldp spec` prints them.")
     document = _read_document(path)
     name = document.get("mechanism")
     kind = _STORED.get(name) if isinstance(name, str) else None
@@ -55,6 +66,11 @@ def load_spec(path: PathLike) -> Mechanism:
         raise InputError(
             f"{path} was edited: its parameters do not give its fingerprint. "
             "Restore the file, or make a new spec with `beam-ldp spec`."
+        )
+    if sha256 is not None and spec.sha256 != sha256.strip().lower():
+        raise InputError(
+            f"{path} is not the pinned spec: its SHA-256 is {spec.sha256}. Send nothing under it, "
+            "and fetch the spec that was agreed."
         )
     return spec
 

@@ -1,16 +1,18 @@
 """The device's side. Imports neither Beam nor numba."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import date
 from typing import Any
 
 import numpy as np
 
 from .core import wire
+from .core.arrays import Ints
+from .core.documents import require_path
 from .core.entropy import Entropy
 from .core.errors import InputError
 from .core.files import PathLike, anchored
-from .core.spec import Mechanism
+from .core.spec import Draw, Mechanism
 from .core.times import as_seconds, floor_to
 
 
@@ -25,16 +27,22 @@ class Client:
         state: for a mechanism that remembers, such as RAPPOR, the file that the device keeps for
             life. The first report creates it. It is secret: never send it, and never copy it to
             another device.
+        strict: whether a value that the spec cannot take is an error. A device that stops on one
+            goes silent, and silence is public, so a real device should pass False. Such a value
+            is then reported as 0 in an integer domain, as `(other)` in a listed one, as an
+            unlisted query under a head list, and otherwise as the empty string.
     """
 
     spec: Mechanism
     state: PathLike | None = None
+    _: KW_ONLY
+    strict: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.spec, Mechanism):
             raise InputError("Client takes a spec. Read a spec file with load_spec first.")
         if self.state is not None:
-            object.__setattr__(self, "state", str(anchored(self.state)))
+            object.__setattr__(self, "state", str(anchored(require_path("state", self.state))))
         self.spec._remembering(self.state)
 
     def report(
@@ -51,10 +59,20 @@ class Client:
             seed: makes the noise repeatable, and marks the report as a simulation.
         """
         entropy = Entropy(seed)
-        draw = self.spec._remembering(self.state)
-        report = self.spec._report(self.spec._encode([value]), entropy, draw)
+        item, draw = self._prepared(value)
+        report = self.spec._report(item, entropy, draw)
         if at is not None:
             report = replace(
                 report, _times=np.array([floor_to(self.spec.time_resolution, as_seconds(at))])
             )
         return wire.encode_message(self.spec, report, entropy)
+
+    def _prepared(self, value: Any) -> tuple[Ints, Draw]:
+        """All that looks at the value. The stand-in is a value too, so the guarantee covers it."""
+        spec = self.spec
+        try:
+            return spec._encode([value]), spec._remembering(self.state, value)
+        except Exception:  # A value's own code may raise anything.
+            if self.strict:
+                raise
+        return spec._encode([spec._stand_in]), spec._remembering(self.state, spec._stand_in)

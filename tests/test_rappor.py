@@ -102,7 +102,7 @@ def test_a_state_that_cannot_be_trusted_is_refused_and_kept(tmp_path):
         (whole, wrap("rappor", 2), "belongs to spec"),
         (whole[:-9], spec, "damaged"),
         (whole.replace(secret, secret[::-1]), spec, "damaged"),
-        (whole.replace('"format_version": 1', '"format_version": 2'), spec, "Upgrade"),
+        (whole.replace('"format_version": 2', '"format_version": 3'), spec, "Upgrade"),
         ("", spec, "damaged"),
     ):
         path.write_text(text)

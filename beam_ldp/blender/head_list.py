@@ -146,6 +146,10 @@ class HeadList(Mechanism):
     def _encode(self, values: Iterable[Any]) -> Ints:
         return self._narrowed(self._listing.encode(values))
 
+    @property
+    def _stand_in(self) -> Any:
+        return None, None
+
     def _narrowed(self, cells: Ints) -> Ints:
         """As the oracles take them."""
         return cells.astype(unsigned_for(max(2, len(self._listing))))

@@ -24,8 +24,17 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 _LARGEST_NUMBER = 2**64 - 1
 
 
+def require_path(name: str, path: Any) -> PathLike:
+    """Refuses a number too, which `open` would take for a file that is already open."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise InputError(f"{name} must be a file's name, not a {type(path).__name__}.")
+    if "\0" in (text := os.fsdecode(path)):
+        raise InputError(f"{name} must be a file's name, and none has a null character.")
+    return text
+
+
 def read_bytes(path: PathLike) -> bytes:
-    with open_to_read(path) as file:
+    with open_to_read(require_path("path", path)) as file:
         if os.fstat(file.fileno()).st_size > MAX_SPEC_BYTES:
             raise InputError(
                 f"{path} is over {MAX_SPEC_BYTES // 2**30} GiB, too large for any JSON file "

@@ -12,6 +12,7 @@ import numpy as np
 
 from . import wire
 from .arrays import Bools, Cells, Ints, Rows
+from .documents import require_path
 from .domain import Domain
 from .entropy import Entropy
 from .errors import InputError, require_between, require_integer
@@ -106,13 +107,21 @@ class Mechanism(ABC):
 
     def save(self, path: PathLike) -> None:
         """Writes the JSON file that devices and `load_spec` read."""
-        with write_atomically(path) as file:
+        with write_atomically(require_path("path", path)) as file:
             file.write(self._to_json())
 
     @cached_property
     def fingerprint(self) -> str:
         """16 hex digits that differ between any two specs whose reports must not be mixed."""
-        return fingerprint_of(self._identity())
+        return self.sha256[:16]
+
+    @cached_property
+    def sha256(self) -> str:
+        """64 hex digits that pin all that a device uses. The fingerprint is only their start.
+
+        It is a digest of the parameters, and not of the file's bytes.
+        """
+        return digest_of(self._identity())
 
     @property
     def privacy_statement(self) -> str:
@@ -185,8 +194,14 @@ class Mechanism(ABC):
                 f"--candidates TABLE or candidates=[...]{also}."
             )
 
-    def _remembering(self, state: PathLike | None) -> Draw:
-        """How one device draws its payloads, given the file in which it may keep state."""
+    @property
+    def _stand_in(self) -> Any:
+        """What a device that must not go silent reports for a value that `_encode` refuses."""
+        domain = getattr(self, "domain", None)
+        return None if domain is None or isinstance(domain.definition, tuple) else 0
+
+    def _remembering(self, state: PathLike | None, value: Any = None) -> Draw:
+        """How one device draws this value's payload, given the file in which it may keep state."""
         if state is not None:
             raise InputError(
                 f"{self.name} remembers nothing: each report spends epsilon. Remove state."

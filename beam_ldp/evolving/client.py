@@ -1,18 +1,23 @@
 """A real device of an evolving collection. Imports neither Beam nor numba."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from ..core import wire
+from ..core.arrays import Ints
+from ..core.documents import require_path
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
 from ..core.files import PathLike, anchored
 from ..core.reports import Reports
+from ..core.values import is_many
 from .bulletin import Bulletin
 from .by_name import DEVICES
-from .devices import State
+from .devices import Devices, State
 from .spec import EvolvingSpec
 from .state_file import changing_state, create_state
 
@@ -28,16 +33,21 @@ class EvolvingClient:
     Args:
         spec: the spec under which the device enrolled.
         state: the file that `enrol` made.
+        strict: whether `observe` refuses what it cannot count. A device that stops on a value goes
+            silent, and silence is public, so a real device should pass False. A value that the
+            spec cannot take then counts as 0, or as `(other)` in a listed domain. Anything but a
+            list of values counts as one value, and observations of a closed epoch are left out.
     """
 
-    def __init__(self, spec: EvolvingSpec, state: PathLike) -> None:
-        self._spec, self._path = _require_evolving(spec), anchored(state)
-        with changing_state(self._path, self._check):
+    def __init__(self, spec: EvolvingSpec, state: PathLike, *, strict: bool = True) -> None:
+        self._spec, self._strict = _require_evolving(spec), strict
+        self._path = anchored(require_path("state", state))
+        with self._changing():
             pass
 
     @classmethod
     def enrol(
-        cls, spec: EvolvingSpec, state: PathLike, *, seed: int | None = None
+        cls, spec: EvolvingSpec, state: PathLike, *, seed: int | None = None, strict: bool = True
     ) -> "EvolvingClient":
         """Opens a budget. Call it once for a spec, when the user agrees; never to repair a device.
 
@@ -50,53 +60,62 @@ class EvolvingClient:
             "observed": {},
             "pending": None,
         }
-        create_state(anchored(state), document | {"device": _as_lists(devices.state)})
-        return cls(spec, state)
+        path = anchored(require_path("state", state))
+        create_state(path, document | {"device": _as_lists(devices.state)})
+        return cls(spec, state, strict=strict)
 
     def observe(self, epoch: int, values: Iterable[Any]) -> None:
-        """Adds observations to an epoch that is not yet answered. Nothing leaves the device."""
-        epoch = require_integer("epoch", epoch, 1, self._spec.epochs)
-        if isinstance(values, Mapping):
-            raise InputError("observe takes a list of values, with repeats, and not their counts.")
-        counts = np.bincount(self._spec._encode(values), minlength=self._spec._size)
-        with changing_state(self._path, self._check) as document:
-            if epoch <= _as_arrays(document["device"])["answered"][0]:
-                raise InputError(f"Epoch {epoch} is over on this device. Observe in a later one.")
+        """Adds observations to an epoch that is not yet closed. Nothing leaves the device."""
+        spec = self._spec
+        epoch = require_integer("epoch", epoch, 1, spec.epochs)
+        cells = _cells(spec, values) if self._strict else _cells_of_anything(spec, values)
+        counts = np.bincount(cells, minlength=spec._size)
+        with self._changing() as (document, devices):
             observed = document["observed"]
-            observed[str(epoch)] = (counts + observed.get(str(epoch), 0)).tolist()
+            if devices.is_open(epoch):
+                observed[str(epoch)] = (counts + observed.get(str(epoch), 0)).tolist()
+            elif self._strict:
+                raise InputError(f"Epoch {epoch} is over on this device. Observe in a later one.")
 
     def respond(self, bulletin: Bulletin) -> bytes | None:
         """The message for the bulletin's epoch, or None if this device has none.
 
-        Call it once that epoch has ended, whether or not anything was observed. The same epoch
-        again gives the same bytes, and an earlier one gives None.
+        Call it once that epoch has ended, whether or not anything was observed. If the spec has a
+        `start`, a call before then, by this device's clock, gives None and changes nothing.
+
+        It closes that epoch and, within the horizon, the one before. The epoch that was answered
+        last gives the same bytes again, and any other closed one gives None.
         """
         spec = self._spec
         spec._require_own(bulletin)
         for name in "epoch", "slot", "since":
             require_integer(f"The bulletin's {name}", getattr(bulletin, name), 0, 2**16)
-        with changing_state(self._path, self._check) as document:
-            devices = DEVICES[spec.method](spec, _as_arrays(document["device"]))
-            if devices.state["answered"][0] < bulletin.epoch <= spec.epochs + 1:
-                entropy, observed = (
-                    Entropy(document["seed"], f"epoch {bulletin.epoch}"),
-                    document["observed"],
-                )
-                counts = np.array([observed.get(str(bulletin.epoch), [0] * spec._size)])
-                report = Reports(
-                    spec.fingerprint,
-                    devices.respond(bulletin, spec._shares(counts), entropy),
-                    entropy.seeded,
-                )
-                document["pending"] = (
-                    wire.encode_message(spec, report, entropy).hex() if len(report) else None
-                )
-                document["observed"] = {
-                    key: own for key, own in observed.items() if int(key) > bulletin.epoch
-                }
-                document["device"] = _as_lists(devices.state)
+        with self._changing() as (document, devices):
+            if devices.is_open(bulletin.epoch) and spec._is_due(bulletin.epoch, time.time()):
+                self._answer(bulletin, document, devices)
             is_current = devices.state["answered"][0] == bulletin.epoch
         return bytes.fromhex(document["pending"]) if is_current and document["pending"] else None
+
+    def _answer(self, bulletin: Bulletin, document: dict[str, Any], devices: Devices) -> None:
+        spec, observed = self._spec, document["observed"]
+        entropy = Entropy(document["seed"], f"epoch {bulletin.epoch}")
+        counts = np.array([observed.get(str(bulletin.epoch), [])])
+        if counts.any():
+            rows = devices.respond(bulletin, spec._shares(counts), entropy)
+        else:
+            rows = devices.respond_idle(bulletin, entropy)
+        report = Reports(spec.fingerprint, rows, entropy.seeded)
+        document.update(
+            pending=wire.encode_message(spec, report, entropy).hex() if len(report) else None,
+            observed={key: own for key, own in observed.items() if devices.is_open(int(key))},
+            device=_as_lists(devices.state),
+        )
+
+    @contextmanager
+    def _changing(self) -> Iterator[tuple[dict[str, Any], Devices]]:
+        spec = self._spec
+        with changing_state(self._path, spec.epochs, self._check) as document:
+            yield document, DEVICES[spec.method](spec, _as_arrays(document["device"]))
 
     def _check(
         self,
@@ -126,6 +145,28 @@ def _require_evolving(spec: Any) -> EvolvingSpec:
     if not isinstance(spec, EvolvingSpec):
         raise InputError("EvolvingClient takes an EvolvingSpec. For other specs, use Client.")
     return spec
+
+
+def _cells(spec: EvolvingSpec, values: Iterable[Any]) -> Ints:
+    if isinstance(values, Mapping):
+        raise InputError("observe takes a list of values, with repeats, and not their counts.")
+    return spec._encode(values)
+
+
+def _cells_of_anything(spec: EvolvingSpec, values: Any) -> Ints:
+    """Catches every exception, since a value's own code may raise any."""
+    with suppress(Exception):
+        if is_many(values):
+            return _cells(spec, values)
+    try:
+        listed = [values] if isinstance(values, str | bytes | Mapping) else list(values)
+    except Exception:
+        listed = [values]
+    cells = np.full(len(listed), spec._absent)
+    for place, value in enumerate(listed):
+        with suppress(Exception):
+            (cells[place],) = spec._encode([value])
+    return cells
 
 
 def _as_lists(state: State) -> dict[str, Any]:

@@ -22,8 +22,11 @@ State = dict[str, Any]
 class Devices(ABC):
     """`state` maps names to arrays, and is all that the devices remember.
 
-    Each device sends at most one message for an epoch, and epochs only rise. Whether it sends, and
-    which kind, follows from its role and the bulletins, never from its data.
+    Each device sends at most one message for an epoch. Whether it sends, and which kind, follows
+    from its role and the bulletins, never from its data.
+
+    A bulletin closes its epoch and the one before, and no others: it may be false, and one that
+    closed all earlier epochs could end the device. `answered` is the epoch that was answered last.
     """
 
     def __init__(self, spec: EvolvingSpec, state: State) -> None:
@@ -31,20 +34,29 @@ class Devices(ABC):
 
     @classmethod
     def enrolled(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> "Devices":
-        return cls(
-            spec, {"answered": np.zeros(1, np.int64)} | cls._draw_state(spec, count, entropy)
-        )
+        progress = {"answered": np.zeros(1, np.int64), "closed": np.zeros(spec.epochs + 1, bool)}
+        return cls(spec, progress | cls._draw_state(spec, count, entropy))
+
+    def is_open(self, epoch: int) -> bool:
+        return 1 <= epoch <= self.spec.epochs + 1 and not self.state["closed"][epoch - 1]
 
     def respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         """`shares` has each device's local shares in the bulletin's epoch, and is kept: do not
         change it afterwards.
         """
         epoch = bulletin.epoch
-        if not self.state["answered"][0] < epoch <= self.spec.epochs + 1:
+        if not self.is_open(epoch):
             return np.empty(0, self.spec._dtype)
         rows = self._respond(bulletin, shares, entropy)
         self.state["answered"][0] = epoch
+        self.state["closed"][epoch - 1] = True
+        if 1 < epoch <= self.spec.epochs:
+            self.state["closed"][epoch - 2] = True
         return rows
+
+    def respond_idle(self, bulletin: Bulletin, entropy: Entropy) -> Rows:
+        """For one device that observed nothing in the bulletin's epoch."""
+        return self.respond(bulletin, self.spec._shares(np.zeros((1, self.spec._size))), entropy)
 
     @classmethod
     def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:

@@ -16,6 +16,8 @@ from .bulletin import Bulletin
 from .devices import Devices, State
 from .spec import SAMPLE, EvolvingSpec
 
+_SECRET_BYTES = 32
+
 
 class Memoised(Devices):
     """The first stage's coins follow from a secret and the value, so no table of values is kept.
@@ -23,11 +25,21 @@ class Memoised(Devices):
     Argument: the first stage is an oracle at epsilon, and all reports of one value are computed
     from its one output. The second stage adds just enough noise that the two together are the same
     oracle at report_epsilon. Nothing hides when a device moves from one stored output to another.
+
+    Anybody may know that an epoch is empty, as one that has not begun is. The stored output of the
+    value that stands for nothing would then show which other reports are of that value. So an empty
+    epoch is answered under a secret that is thrown away, and says nothing of any stored output.
     """
+
+    def respond_idle(self, bulletin: Bulletin, entropy: Entropy) -> Rows:
+        secret, self.state["secret"] = self.state["secret"], entropy.uniform("u1", _SECRET_BYTES)
+        rows = super().respond_idle(bulletin, entropy)
+        self.state["secret"] = secret
+        return rows
 
     @classmethod
     def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
-        return {"secret": entropy.uniform("u1", 32)}
+        return {"secret": entropy.uniform("u1", _SECRET_BYTES)}
 
     @cached_property
     def _permanent(self) -> Any:

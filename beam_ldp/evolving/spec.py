@@ -61,7 +61,8 @@ class EvolvingSpec(Mechanism):
             a group too small to outvote the rest.
         report_epsilon: for a memoised method, the loss of one report; epsilon/2 by default.
         buckets: for LOLOHA, a power of two. 2 has the best long-run bound.
-        start, epoch_seconds: when epoch 1 starts, and how long each lasts. A pipeline needs them.
+        start, epoch_seconds: when epoch 1 starts, and how long each lasts. A pipeline needs them,
+            and only with a start can a device refuse a bulletin that comes too early.
     """
 
     name = "evolving"
@@ -113,13 +114,17 @@ class EvolvingSpec(Mechanism):
                 f"streams of observations and whatever the bulletins say. The unit is one device. "
                 + trust
             )
-        stored = f"hash buckets, of which there are {self.buckets}," if self.buckets else "values"
+        stored, repeats = "values", "values"
+        if self.buckets:
+            stored = f"hash buckets, of which there are {self.buckets},"
+            repeats = "buckets under the device's hash, which is public"
         return (
             "This is NOT local differential privacy over the whole horizon. One report has epsilon "
             f"{self.report_epsilon:g}. If a device's value never changes, all its reports together "
             f"have epsilon {self.epsilon:g}. If it reports m different {stored} they have m times "
-            "that, but only between streams with the same pattern of repeats: whether and when its "
-            f"value changed is not protected, and its reports can be linked. {trust}"
+            "that, but only between streams with the same empty epochs and the same pattern of "
+            f"repeated {repeats}. Whether and when its value changed is not protected, "
+            f"nor is whether it observed anything, and its reports can be linked. {trust}"
         )
 
     def _settle(self) -> None:
@@ -240,6 +245,10 @@ class EvolvingSpec(Mechanism):
         """What a device without observations holds: (other) if the values are listed, else 0."""
         return self._size - 1 if self.domain and isinstance(self.domain.definition, tuple) else 0
 
+    def _is_due(self, epoch: int, now: float) -> bool:
+        """Whether all that this round asks about is past. Without a start, nobody can tell."""
+        return not self.start or self.start + min(epoch, self.epochs) * self.epoch_seconds <= now
+
     def _shares(self, counts: Any) -> Any:
         """From each device's counts of each value."""
         totals = counts.sum(axis=1, keepdims=True)
@@ -255,7 +264,7 @@ class EvolvingSpec(Mechanism):
     def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
         self._refuse()
 
-    def _remembering(self, state: PathLike | None) -> NoReturn:
+    def _remembering(self, state: PathLike | None, value: Any = None) -> NoReturn:
         self._refuse()
 
     def _require_countable(self, has_candidates: bool) -> None:

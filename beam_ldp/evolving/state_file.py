@@ -1,4 +1,4 @@
-"""Evolving client state format 1: a JSON document in SQLite, changed whole or not at all."""
+"""Evolving client state formats 1 and 2: a JSON document in SQLite, changed whole or not at all."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from ..core.documents import MALFORMED, call_typed, parse_object, without_header
 from ..core.errors import InputError
 from ..core.files import create_once
 
-_FORMAT = {"format": "beam-ldp evolving client state", "format_version": 1}
+_FORMAT = {"format": "beam-ldp evolving client state", "format_version": 2}
 _TABLES = {"state": "document TEXT, checksum TEXT"}
 _WAIT_SECONDS = 60
 
@@ -31,7 +31,7 @@ def create_state(path: Path, document: dict[str, Any]) -> None:
 
 
 @contextmanager
-def changing_state(path: Path, check: Callable[..., None]) -> Iterator[dict[str, Any]]:
+def changing_state(path: Path, epochs: int, check: Callable[..., None]) -> Iterator[dict[str, Any]]:
     """Locks the file and gives its document, whose changes are on disk when the block is left.
 
     `check` takes the document's fields by name and as it annotates them, and raises on a bad one.
@@ -51,7 +51,7 @@ def changing_state(path: Path, check: Callable[..., None]) -> Iterator[dict[str,
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")
             require_tables(database, _TABLES)
-            document = _opened(database, path, check)
+            document = _opened(database, path, epochs, check)
             yield document
             database.execute("UPDATE state SET document = ?, checksum = ?", _sealed(document))
             database.execute("COMMIT")
@@ -68,12 +68,19 @@ def _sealed(document: dict[str, Any]) -> tuple[str, str]:
     return text, hashlib.sha256(text.encode()).hexdigest()
 
 
-def _opened(database: sqlite3.Connection, path: Path, check: Callable[..., None]) -> dict[str, Any]:
+def _opened(
+    database: sqlite3.Connection, path: Path, epochs: int, check: Callable[..., None]
+) -> dict[str, Any]:
     try:
         ((text, checksum),) = database.execute("SELECT document, checksum FROM state")
         if hashlib.sha256(text.encode()).hexdigest() != checksum:
             raise ValueError
         document = parse_object(text)
+        if document.get("format_version") == 1:
+            # Version 1 kept only the latest epoch answered, so any up to it may have been.
+            _, (answered,) = document["device"]["answered"]
+            document["device"]["closed"] = ["bool", [it < answered for it in range(epochs + 1)]]
+            document["format_version"] = 2
         if {key: document.get(key) for key in _FORMAT} != _FORMAT:
             raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
         call_typed(check, without_header(document, _FORMAT))

@@ -36,7 +36,8 @@ class Rappor(Mechanism):
     `randomise` plays a new device for each value. A real device uses `Client(spec, state=path)`.
 
     Guarantee: epsilon-local DP for one report, for any two strings; and `lifetime_epsilon` for any
-        number of reports of one unchanged value.
+        number of reports of one unchanged value. For m values it is m times that, but only between
+        streams with the same pattern of repeats: of values, or with a version 1 state, of filters.
     Unit: one report; for the lifetime guarantee, one value on one device that keeps its state.
     Trusts: the device, its entropy and its state file; nobody else.
 
@@ -45,6 +46,7 @@ class Rappor(Mechanism):
     the value clears at most h bits and sets at most h, so no report's chance moves by more than
     the factor (q*(1 - p*) / (p*(1 - q*)))**h, which `_settle_chances` holds under e**epsilon. All
     reports of one value are computed from its permanent bits, for which q* = 1 - f/2 and p* = f/2.
+    Each value has its own, even if another has the same filter.
 
     Args:
         epsilon: of one report. It decides whichever of f, p and q are left out, and is lowered if
@@ -112,9 +114,11 @@ class Rappor(Mechanism):
         return (
             "The unit is one report. A device that keeps its state file spends at most epsilon "
             f"{math.ceil(self.lifetime_epsilon * 1e4) / 1e4:g} on any number of reports of one "
-            "unchanged value, and that much again on each new value. Over many reports, its cohort "
-            "and its permanent bits can show that they come from one device, and when its value "
-            "changed."
+            "unchanged value, and that much again on each new value, but only between streams with "
+            "the same pattern of repeats. Over many reports, its cohort and its permanent bits can "
+            "show that they come from one device, and when its value changed. A state file of "
+            "format version 1 also shows whether two values share a Bloom filter, which a chosen "
+            "hash seed can make into a test of which values they are."
         )
 
     @cached_property
@@ -179,20 +183,20 @@ class Rappor(Mechanism):
         flips = _coins(entropy, self._chances.f / 2, len(filters))
         return self._instantaneous(cohorts, filters ^ flips, entropy)
 
-    def _remembering(self, state: PathLike | None) -> Draw:
+    def _remembering(self, state: PathLike | None, value: Any = None) -> Draw:
         if state is None:
             raise InputError(
                 "A RAPPOR device must remember its permanent noise. Pass Client(spec, state=path)."
             )
-        return partial(self._randomise_remembered, state)
+        (text,), _ = distinct_strings([value])
+        return partial(self._draw_remembered, state, text)
 
-    def _randomise_remembered(self, state: PathLike, item: Ints, entropy: Entropy) -> Rows:
+    def _draw_remembered(self, state: PathLike, text: bytes, item: Ints, entropy: Entropy) -> Rows:
         memo = open_memo(state, self.fingerprint, self.cohorts, entropy)
         cohort = np.array([memo.cohort])
         bloom = self._filters(item, cohort)
-        flips = memo.permanent_words(bloom.tobytes(), self.bits) < int(
-            self._chances.f / 2 * CERTAIN
-        )
+        words = memo.permanent_words(bloom.tobytes(), text, self.bits)
+        flips = words < int(self._chances.f / 2 * CERTAIN)
         return self._instantaneous(cohort, bloom ^ np.packbits(flips, bitorder="little"), entropy)
 
     def _instantaneous(self, cohorts: Ints, permanent: Ints, entropy: Entropy) -> Rows:

@@ -1,4 +1,4 @@
-"""Client state format 1: what a RAPPOR device keeps for life."""
+"""Client state formats 1 and 2: what a RAPPOR device keeps for life."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from ..core.files import PathLike, create_once, open_to_read
 from ..core.hashing import Words
 
 STATE_FORMAT = "beam-ldp client state"
-STATE_FORMAT_VERSION = 1
+STATE_FORMAT_VERSION = 2
 
 _SECRET_BYTES = 32
 _MAX_STATE_BYTES = 2**12
@@ -29,10 +29,16 @@ class Memo(NamedTuple):
     cohort: int
     secret: bytes
     simulated: bool
+    version: int = STATE_FORMAT_VERSION
 
-    def permanent_words(self, bloom: bytes, count: int) -> Words:
-        """Always the same for one filter. Changing this would draw every device's noise again."""
-        return np.frombuffer(hashlib.shake_256(self.secret + bloom).digest(8 * count), "<u8")
+    def permanent_words(self, bloom: bytes, value: bytes, count: int) -> Words:
+        """Always the same for one value. Changing this would draw every device's noise again.
+
+        The value goes in whole, since the spec's publisher can make its hashes collide. Version 1
+        left it out, and its files stay so: new noise would spend the lifetime epsilon again.
+        """
+        key = self.secret + bloom + (value if self.version > 1 else b"")
+        return np.frombuffer(hashlib.shake_256(key).digest(8 * count), "<u8")
 
 
 def open_memo(path: PathLike, fingerprint: str, cohorts: int, entropy: Entropy) -> Memo:
@@ -52,7 +58,7 @@ def open_memo(path: PathLike, fingerprint: str, cohorts: int, entropy: Entropy) 
 def _document(fingerprint: str, memo: Memo) -> dict[str, object]:
     fields = {
         "format": STATE_FORMAT,
-        "format_version": STATE_FORMAT_VERSION,
+        "format_version": memo.version,
         "fingerprint": fingerprint,
         "cohort": memo.cohort,
         "secret": memo.secret.hex(),
@@ -71,12 +77,13 @@ def _read(path: PathLike, fingerprint: str, cohorts: int) -> Memo:
         text = file.read(_MAX_STATE_BYTES)
     try:
         document = parse_object(text)
-        if document["format"] == STATE_FORMAT and document["format_version"] > STATE_FORMAT_VERSION:
+        version = typed(document["format_version"], int)
+        if document["format"] == STATE_FORMAT and version > STATE_FORMAT_VERSION:
             raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
-        secret = bytes.fromhex(document["secret"])
-        memo = Memo(typed(document["cohort"], int), secret, typed(document["simulated"], bool))
+        cohort, secret = typed(document["cohort"], int), bytes.fromhex(document["secret"])
+        memo = Memo(cohort, secret, typed(document["simulated"], bool), version)
         stated = typed(document["fingerprint"], str)
-        if len(secret) != _SECRET_BYTES or document != _document(stated, memo):
+        if version < 1 or len(secret) != _SECRET_BYTES or document != _document(stated, memo):
             raise damaged
     except InputError:
         raise

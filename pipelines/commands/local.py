@@ -54,6 +54,7 @@ def spec(
     made = recipe.build(read_domain(listing(domain, column, encoding, count_column), domain_size))
     made.save(output)
     say(f"Wrote {output}: {describe(made)}.")
+    say(f"Devices should pin its SHA-256: {made.sha256}")
 
 
 def randomise(
