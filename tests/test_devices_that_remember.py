@@ -106,17 +106,18 @@ def test_a_bulletin_from_the_future_costs_the_earlier_epochs_nothing(method, hos
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
-def test_with_a_start_no_bulletins_touch_an_epoch_that_has_not_ended(method, states, monkeypatch):
+def test_with_a_start_no_bulletins_touch_an_epoch_that_has_not_ended(method, states):
     spec = bare_spec(method, start=1000, epoch_seconds=10)
     device = ldp.EvolvingClient.enrol(spec, "state")
     for epoch in 1, 2, 3:
         device.observe(epoch, [3])
         before = copy.deepcopy(states)
-        monkeypatch.setattr("time.time", lambda: 999.5 + 10 * epoch)  # noqa: B023
-        assert not any(device.respond(bulletin(spec, early)) for early in range(epoch, 6))
+        end = 1000 + 10 * epoch
+        for early in range(epoch, 6):
+            assert device.respond(bulletin(spec, early), now=end - 0.5) is None
         assert states == before
-        monkeypatch.setattr("time.time", lambda: 1000 + 10 * epoch)  # noqa: B023
-        assert device.respond(bulletin(spec, epoch)) or method in ("thresh", "split", "pooled")
+        message = device.respond(bulletin(spec, epoch), now=end)
+        assert message or method in ("thresh", "split", "pooled")
         assert states["state"]["device"]["answered"][1] == [epoch]
 
 

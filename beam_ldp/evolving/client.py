@@ -1,8 +1,8 @@
 """A real device of an evolving collection. Imports neither Beam nor numba."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
 from ..core.files import PathLike, anchored
 from ..core.reports import Reports
+from ..core.times import as_seconds
 from ..core.values import is_many
 from .bulletin import Bulletin
 from .by_name import DEVICES
@@ -77,21 +78,26 @@ class EvolvingClient:
             elif self._strict:
                 raise InputError(f"Epoch {epoch} is over on this device. Observe in a later one.")
 
-    def respond(self, bulletin: Bulletin) -> bytes | None:
+    def respond(self, bulletin: Bulletin, *, now: date | str | float | None = None) -> bytes | None:
         """The message for the bulletin's epoch, or None if this device has none.
 
-        Call it once that epoch has ended, whether or not anything was observed. If the spec has a
-        `start`, a call before then, by this device's clock, gives None and changes nothing.
+        Call it once that epoch has ended, whether or not anything was observed.
 
         It closes that epoch and, within the horizon, the one before. The epoch that was answered
         last gives the same bytes again, and any other closed one gives None.
+
+        Args:
+            bulletin: the coordinator's latest.
+            now: the time by this device's own clock. If the spec has a `start`, a bulletin for an
+                epoch that has not ended by then gives None and changes nothing.
         """
         spec = self._spec
         spec._require_own(bulletin)
         for name in "epoch", "slot", "since":
             require_integer(f"The bulletin's {name}", getattr(bulletin, name), 0, 2**16)
+        is_due = now is None or spec._is_due(bulletin.epoch, as_seconds(now))
         with self._changing() as (document, devices):
-            if devices.is_open(bulletin.epoch) and spec._is_due(bulletin.epoch, time.time()):
+            if is_due and devices.is_open(bulletin.epoch):
                 self._answer(bulletin, document, devices)
             is_current = devices.state["answered"][0] == bulletin.epoch
         return bytes.fromhex(document["pending"]) if is_current and document["pending"] else None
