@@ -338,6 +338,12 @@ def _round_sums(spec, home, path):
     f"{result!r} {result.privacy_statement}".encode()
 
 
+def _round_sums_of_both_versions():
+    (old,) = _round_sums()
+    new = replace(load_sum(GOLDEN / "federated/helper.sum"), sigma=15.7)
+    return [old, Seed(new._to_json(), old.use)]
+
+
 def _share_files():
     spec, home, _ = _federation()
 
@@ -384,7 +390,7 @@ TARGETS = {
         ("federated-state", forms.FEDERATED, _federated_state),
         ("id-list", forms.FEDERATED, _id_list),
         ("receipt", forms.FEDERATED, _receipt),
-        ("round-sums", forms.FEDERATED, _round_sums),
+        ("round-sums", forms.FEDERATED, _round_sums_of_both_versions),
         ("share-file", forms.CONTAINER, _share_files),
         ("key", forms.PLAIN, _keys),
     ]

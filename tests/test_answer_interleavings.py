@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
@@ -21,6 +22,7 @@ import beam_ldp as ldp
 from beam_ldp.federated import receipts
 from beam_ldp.federated.round_sum import load_sum
 
+from .conftest import read_rows
 from .federation import Deployment, plain_sum, run_receive, without_noise
 
 VALUES = list("abcdefghijklmn")
@@ -70,7 +72,7 @@ class Leader(RuleBasedStateMachine):
         try:
             while self.waiting:  # Building is slow, so no pipeline goes untried.
                 self.run(0)
-                self.only_the_first_run_that_succeeds_draws()
+                self.the_first_run_that_succeeds_decides()
         finally:
             shutil.rmtree(self.folder)
 
@@ -119,9 +121,12 @@ class Leader(RuleBasedStateMachine):
         assert np.array_equal(without_noise(self.site.spec, [answer], 3), opener.total().view("i4"))
 
     @invariant()
-    def only_the_first_run_that_succeeds_draws(self):
+    def the_first_run_that_succeeds_decides(self):
         path = self.home.answer_path(1)
         assert (path.read_bytes() if path.exists() else None) == self.stored
+        if self.stored:
+            listed = read_rows(self.home.rejected_path(1))
+            assert Counter(row["reason"] for row in listed) == load_sum(path).left_out
 
 
 def test_any_order_of_receiving_building_and_running_sums_the_named_shares():

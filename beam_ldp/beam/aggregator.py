@@ -128,8 +128,7 @@ class _Answer(beam.PTransform):
                 f"Round {round} has real shares, and noise from a seed would not protect them. "
                 "Remove the seed."
             )
-        home.list_rejected(round, receipt.files, entries)
-        tables = in_rounds(self._tables(begin, receipt, entries))
+        tables = in_rounds(self._tables(begin, receipt, entries) | beam.Flatten())
         release = Release(
             tables,
             spec._loss,
@@ -150,24 +149,36 @@ class _Answer(beam.PTransform):
 
     def _tables(
         self, begin: beam.pvalue.PBegin, receipt: receipts.Receipt, entries: Rows
-    ) -> beam.PCollection:
+    ) -> list[beam.PCollection]:
         """Tables whose sum is that of the accepted entries.
 
         All come from one reading of the receipt, which a later `receive` may replace. So the job
         graph carries the sealed sum itself, and no worker reads the receipt.
         """
         home, round = self._home, self._round
-        batch, surplus = entries[entries["verdict"] == receipts.ACCEPTED], receipts.surplus(entries)
+        accepted, surplus = entries["verdict"] == receipts.ACCEPTED, receipts.surplus(entries)
+        # This gives no table. As an input of the sum, it runs before the draw.
+        listing = (
+            begin
+            | "Rejected" >> beam.Create([entries[~accepted]])
+            | beam.FlatMap(_list_rejected, home, round, receipt.files)
+        )
         if receipt.version == 1 and len(surplus):
             # It has no digests to show that what is taken out is what was put in.
-            return begin | _in_parts(batch) | beam.Map(home.add_up, round, receipt.files)
+            batch = begin | "Batch" >> _in_parts(entries[accepted])
+            return [listing, batch | beam.Map(home.add_up, round, receipt.files)]
         summed = (
             begin
             | "Sealed sum" >> beam.Create([receipt.sealed_sum])
-            | beam.Map(home.open_sum, round, receipt.version, len(batch) + len(surplus))
+            | beam.Map(home.open_sum, round, receipt.version, int(accepted.sum()) + len(surplus))
         )
-        taken_out = begin | _in_parts(surplus) | beam.Map(home.take_out, round, receipt.files)
-        return (summed, taken_out) | beam.Flatten()
+        extra = begin | "Not in the batch" >> _in_parts(surplus)
+        return [listing, summed, extra | beam.Map(home.take_out, round, receipt.files)]
+
+
+def _list_rejected(entries: Any, home: Home, round: int, files: Any) -> None:
+    if not home.answer_path(round).exists():
+        home.list_rejected(round, files, entries)
 
 
 def _in_parts(entries: Rows) -> beam.PTransform:

@@ -144,6 +144,7 @@ class Home:
                 ["file", "block", "record", "verdict"]
             ].tolist()
         )
+        self.rejected_path(round).unlink(missing_ok=True)
         if len(rejected):
             with write_atomically(self.rejected_path(round)) as file:
                 write_csv(file, Rejection._fields, rows)

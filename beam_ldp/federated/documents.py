@@ -17,7 +17,7 @@ from ..core.spec import fingerprint_of
 Parsed = TypeVar("Parsed")
 
 
-def dump(kind: str, version: int = 1, **fields: Any) -> bytes:
+def dump(kind: str, version: int = 1, /, **fields: Any) -> bytes:
     document = {"format": f"beam-ldp {kind}", "format_version": version, **fields}
     return json.dumps(document | {"checksum": fingerprint_of(document)}, indent=2).encode() + b"\n"
 
