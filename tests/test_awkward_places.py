@@ -1,4 +1,4 @@
-"""Every command, among awkward names, on a full disk, and at the ends of the calendar."""
+"""The commands among awkward names, on a full disk, and at the ends of the calendar."""
 
 import errno
 import os
@@ -14,8 +14,10 @@ from beam_ldp_pipelines import spec as spec_job
 import beam_ldp as ldp
 from beam_ldp.beam import EstimateFrequencies, WriteEstimates
 
-from .conftest import read_rows, read_summary
+from .conftest import ROOT, read_rows, read_summary
 from .in_process import pipeline
+
+GOLDEN = ROOT / "tests/golden/v1"
 
 # Latin-1, as Python sees it, and then two sequences that a terminal obeys.
 AWKWARD = os.fsdecode(b"caf\xe9") + "\x1bc\x9b1m"
@@ -77,7 +79,7 @@ def is_safe(text):
     return all(line.isprintable() for line in text.split("\n"))
 
 
-def test_every_command_works_among_awkward_names(cli, monkeypatch):
+def test_the_commands_work_among_awkward_names(cli, monkeypatch):
     Path(AWKWARD).mkdir()
     monkeypatch.chdir(AWKWARD)
     write_inputs(AWKWARD)
@@ -88,6 +90,14 @@ def test_every_command_works_among_awkward_names(cli, monkeypatch):
         "caf\\xe9\x1bc\x9b1m"
     }
     assert SHOWN in cli.refuses("estimate", AWKWARD, "reports.avro -o out")
+
+
+def test_a_rejected_report_in_an_awkward_file_is_listed(cli):
+    content = bytearray((GOLDEN / "reports.avro").read_bytes())
+    content[content.rindex(bytes.fromhex(ldp.load_spec(GOLDEN / "spec.json").fingerprint))] ^= 1
+    Path(AWKWARD).write_bytes(content)
+    cli("estimate", GOLDEN / "spec.json", AWKWARD, "--max-rejected 5% -o out")
+    assert [row["file"] for row in read_rows("out/rejected.csv")] == [SHOWN]
 
 
 def test_the_librarys_errors_hold_no_escapes():

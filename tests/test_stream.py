@@ -19,7 +19,15 @@ from runners.servers import free_port
 
 from .conftest import ROOT, read_rows
 from .specs import make
-from .streams import assert_stream_equals_batch, counts, send, started, wait_for, window_folders
+from .streams import (
+    assert_stream_equals_batch,
+    counts,
+    records,
+    send,
+    started,
+    wait_for,
+    window_folders,
+)
 
 SPEC = make("de", 20, ["a", "b"], time_resolution=1)  # At this epsilon, counts come out exact.
 DAY = 1_700_006_400  # 2023-11-15T00:00:00Z
@@ -64,6 +72,19 @@ def test_a_replay_gives_each_window_the_batchs_result(options, cli, replayed):
     assert_stream_equals_batch("stream", "batch")
     cli("estimate spec.json stream/*/tally.avro -o again", options)
     assert read_rows("again/estimates.csv") == read_rows("batch/estimates.csv")
+
+
+def test_a_replay_prefers_a_files_own_key_and_folders_need_not_be_utf_8(cli, topic):
+    golden, folder = ROOT / "tests/golden", Path("caf\udce9")
+    folder.mkdir()
+    for name in "v1/reports.avro", "v2/reports-FR-00000.avro":
+        shutil.copy(golden / name, folder)
+    spec = golden / "v1/spec.json"
+    cli("replay", spec, f"{folder}/*.avro --to {topic} --per-key")
+    cli("stream", spec, f"{topic} --window 1d --per-key --until-end -o {folder}/out")
+    (state,) = records(folder / "out/state.avro")
+    closed = records(*folder.glob("out/*/tally.avro"))
+    assert {tally["key"] for tally in state["epochs"] + closed} == {"FR", r"caf\xe9"}
 
 
 def test_a_stream_resumes_exactly_after_kills(cli, replayed):

@@ -79,18 +79,18 @@ class BlockReader:
             what = "is not an Avro file" if magic else "is empty"
             raise InputError(f"{name} {what}. Check the path, or write the file again.")
         try:
-            self._metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
-            self.schema = json.loads(self._metadata["avro.schema"])
+            metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
+            self.schema = json.loads(metadata["avro.schema"])
             self._canonical = to_parsing_canonical_form(self.schema)
         except Exception:  # fastavro has no common error type.
             raise self.damaged(0) from None
         self._sync = header.read(_SYNC_BYTES)
         if len(self._sync) < _SYNC_BYTES:
             raise self.damaged(0)
-        self._codec = self._metadata.get("avro.codec", b"null").decode(errors="replace")
+        self._codec = metadata.get("avro.codec", b"null").decode(errors="replace")
         if self._codec != "null" and self._codec not in _CODECS:
             raise InputError(f"{name} has an unknown Avro codec. Use null, {', '.join(_CODECS)}.")
-        self._first_block = header.tell()
+        self._metadata, self._first_block = metadata, header.tell()
         file.seek(0, io.SEEK_END)
         self.size = file.tell()
 
