@@ -55,7 +55,7 @@ lock:
 	$(RESOLVE) --universal --python-version 3.11 --extra fuzz --upgrade --no-annotate \
 		--custom-compile-command 'make lock' --output-file constraints.txt
 	for version in 3.11 3.12 3.13 3.14; do \
-		$(RESOLVE) --python-version $$version --only-binary :all: $(LOCKED) || exit; \
+		$(RESOLVE) --python-version $$version --only-binary :all: $(LOCKED) >/dev/null || exit; \
 	done
 
 RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev

@@ -276,7 +276,7 @@ def _heavy_nodes():
         for top in 1, 40:
             assert len(nodes._outline(top)) == min(top, len(nodes))
 
-    return [Seed(golden("release.json"), use)]
+    return [Seed(golden(name), use) for name in ("release.json", "../v2/release.json")]
 
 
 @cache
