@@ -21,10 +21,10 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.epochs import Place
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import match_local
-from beam_ldp.core.ledger import Ledger
+from beam_ldp.core.tally import Tally
 
 from .devices import in_order
-from .releasing import Journal
+from .releasing import ReleaseRun
 from .runner import Engine, running
 from .scratch import load_tallies, store_tally
 from .tables import Table
@@ -35,7 +35,7 @@ from .typed_numbers import as_share
 _SHARDS, _BLOCK_ROWS = 16, 2**17
 
 
-def open_log(table: Table, opt_in: str, seed: int | None) -> ClickLog:
+def open_log(table: Table, opt_in: str, entropy: Entropy) -> ClickLog:
     """Reads the start of each file, so that a mistyped column is refused before any charge."""
     share = as_share(opt_in)
     if not 0 < share < 1:
@@ -43,26 +43,22 @@ def open_log(table: Table, opt_in: str, seed: int | None) -> ClickLog:
     paths = list(match_local(table.pattern).values())
     if not [path for path in paths if next(read_rows(table, path), None)]:
         raise InputError(f"{table.pattern} has no rows of clicks. Add some under its header.")
-    return ClickLog.of(replace(table, quiet=True), list(map(os.path.abspath, paths)), share, seed)
+    paths = list(map(os.path.abspath, paths))
+    return ClickLog.of(replace(table, quiet=True), paths, share, entropy)
 
 
 def replay(
-    scratch: str,
-    query: HeadListQuery,
-    log: ClickLog,
-    engine: Engine,
-    ledger: Ledger | None,
-    seed: int | None,
+    run: ReleaseRun, query: HeadListQuery, log: ClickLog, engine: Engine, seed: int | None
 ) -> Blended:
     """One charge covers both pipelines: no user is in both, and a client loses no more."""
     engine.require_beam("blend")
-    with Journal(scratch, ledger) as journal:
-        with running(engine) as pipeline:
-            files = _files(pipeline, log)
-            release = journal.release(files, query._loss, query._purpose)
-            blocks = _each_user_once(files | "Opt in" >> beam.FlatMap(_opt_in, log), log)
-            publish(release, blocks | "Records" >> beam.Map(_records), query, seed)
-        head_list: Any = load_spec(journal.draw)
+    release, scratch = run.pay(query._loss, query._purpose), run.scratch
+    with running(engine) as pipeline:
+        opted = _files(pipeline, log) | "Opt in" >> beam.FlatMap(_opt_in, log)
+        publish(release, _each_user_once(opted, log) | "Records" >> beam.Map(_records), query, seed)
+    head_list: Any = load_spec(release.entry())
+
+    def play_clients() -> bytes:
         with running(engine) as pipeline:
             cells = _files(pipeline, log) | "Look up" >> beam.FlatMap(_clients, log, head_list)
             size = len(head_list._listing)
@@ -74,8 +70,11 @@ def replay(
                 | TallyReports(head_list, per_key=False)
                 | "Store" >> beam.Map(lambda tally: store_tally(scratch, Place(None, None), tally))
             )
-    ((_, tally),) = load_tallies(scratch, head_list)
-    return head_list.blend(tally)
+        ((_, tally),) = load_tallies(scratch, head_list)
+        return tally.to_bytes()
+
+    # The clients' noise is a draw too: a second would cost each of them epsilon again.
+    return head_list.blend(Tally.from_bytes(head_list, run.journal.draw("clients", play_clients)))
 
 
 def _files(pipeline: beam.Pipeline, log: ClickLog) -> beam.PCollection:

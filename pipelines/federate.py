@@ -1,13 +1,11 @@
 """The `federate` job: sizes a sketch, charges the ledger, and has a table's rounds summed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import fresh_hash_seed
-from beam_ldp.core.ledger import Ledger, spending
 from beam_ldp.core.limits import MAX_REPLAYED_CELLS
 from beam_ldp.core.spec import BEST
 from beam_ldp.federated.result import FederatedEstimates
@@ -16,6 +14,7 @@ from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target
 from beam_ldp.federated.spec import FederatedSpec
 
 from .federated_sums import DirectSums, SecureSums
+from .releasing import ReleaseRun
 from .runner import Engine
 from .tables import Table
 from .tables.rounds import Rounds, read_rounds
@@ -39,13 +38,13 @@ def sketch_spec(seed: int | None, **parameters: Any) -> FederatedSpec:
 
 
 def read_clients(
-    table: Table, spec: FederatedSpec, seed: int | None, last: int | None = None
+    table: Table, spec: FederatedSpec, entropy: Entropy, last: int | None = None
 ) -> Rounds:
     bounds = spec.items_per_client, spec.rounds_per_client
-    return read_rounds(table, last).bounded(*bounds, Entropy(seed, "bounding"))
+    return read_rounds(table, last).bounded(*bounds, entropy)
 
 
-def sampled(clients: Rounds, users: int | None, seed: int | None) -> tuple[Rounds, list[str]]:
+def sampled(clients: Rounds, users: int | None, entropy: Entropy) -> tuple[Rounds, list[str]]:
     """About that many clients, and what a reader must know of whom the counts describe."""
     notes, total = [], sum(clients.sizes)
     if clients.users is not None:
@@ -54,7 +53,7 @@ def sampled(clients: Rounds, users: int | None, seed: int | None) -> tuple[Round
             "--items-per-client and --rounds-per-client."
         )
     if users is not None and users < total:
-        clients = clients.thinned(users / total, Entropy(seed, "sample"))
+        clients = clients.thinned(users / total, entropy)
         if not (drawn := sum(clients.sizes)):
             raise InputError(f"--users {users} happened to draw no client. Ask for more.")
         notes.append(f"The counts are of a sample: {drawn:,} of the table's {total:,} reports.")
@@ -63,27 +62,27 @@ def sampled(clients: Rounds, users: int | None, seed: int | None) -> tuple[Round
 
 @dataclass(frozen=True)
 class Replay:
-    scratch: str
+    run: ReleaseRun
     engine: Engine
     secure: bool
     seed: int | None
     bits: int | None
     target_error: str | None
 
-    def run(
+    def play(
         self,
         asked: FederatedSpec,
         clients: Rounds,
         candidates: list[str],
-        open_ledger: Callable[[], Ledger | None],
         notes: list[str],
     ) -> tuple[FederatedEstimates, dict[str, Any] | None]:
         """The result, and the facts of any pilot. All that can be refused is, before the charge."""
-        sums = (SecureSums if self.secure else DirectSums)(self.scratch, self.engine, self.seed)
+        sums = (SecureSums if self.secure else DirectSums)(self.run, self.engine, self.seed)
         total, rounds = sum(clients.sizes), len(clients.labels)
         modulus: Any = {"bits": self.bits or BEST, "max_clients": max(clients.sizes)}
         share = 1 - _PILOT_SHARE if self.target_error else 1
-        spec, target = replace(asked, budget_share=share, **sums.keys, **modulus), None
+        spec = replace(asked, budget_share=share, **sums.keys, **modulus)
+        spec, target = replace(spec, hash_seed=self._hash_seed("hashes")), None
         if self.target_error:
             error = target_share(self.target_error, total)
             target = Target(spec, error, total, rounds, len(candidates))
@@ -94,19 +93,19 @@ class Replay:
         sums.require_playable(spec, clients)
 
         facts = None
-        with spending(open_ledger(), spec._loss, "federated sums of a table") as accounting:
-            if target:
-                width = target.width(pilot.estimate(sums(pilot, clients.pooled()), candidates))
-                # To refuse now would show what the pilot found, and so waste its charge.
-                allowed = min(width, widest, target.widest)
-                spec = target.spec(allowed, hash_seed=spec.hash_seed, **modulus)
-                facts = {
-                    "target_error": error,
-                    "width": width,
-                    "worst_case_width": target.worst_case_width,
-                    "bytes_per_client": pilot.bytes_per_client,
-                }
-            answers = gather(spec, sums(spec, clients))
+        accounting = self.run.pay(spec._loss, "federated sums of a table").accounting
+        if target:
+            width = target.width(pilot.estimate(sums("pilot", pilot, clients.pooled()), candidates))
+            # To refuse now would show what the pilot found, and so waste its charge.
+            allowed = min(width, widest, target.widest)
+            spec = target.spec(allowed, hash_seed=spec.hash_seed, **modulus)
+            facts = {
+                "target_error": error,
+                "width": width,
+                "worst_case_width": target.worst_case_width,
+                "bytes_per_client": pilot.bytes_per_client,
+            }
+        answers = gather(spec, sums("main", spec, clients))
         story = " ".join([_ITEMS_AS_CLIENTS] * (clients.users is None) + [accounting])
         result = spec.estimate([as_curators(parts, story) for parts in answers], candidates)
         notes = [*notes, *sums.caveats]
@@ -129,5 +128,9 @@ class Replay:
             rounds_per_client=1,
             bits=BEST,
             max_clients=clients,
-            hash_seed=fresh_hash_seed(self.seed, "pilot's hashes"),
+            hash_seed=self._hash_seed("pilot's hashes"),
         )
+
+    def _hash_seed(self, purpose: str) -> int:
+        """A rerun must have the same spec as the sums that it finds."""
+        return int(self.run.journal.entropy(self.seed, purpose).below(2**32, 1)[0])

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,21 +13,24 @@ import numpy as np
 
 from beam_ldp.beam.aggregator import Aggregator
 from beam_ldp.beam.federated import in_rounds, publish
-from beam_ldp.beam.release import Release
+from beam_ldp.beam.release import PaidRelease
+from beam_ldp.beam.storage import remove
 from beam_ldp.core.count_table import label
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import Words
 from beam_ldp.core.limits import MAX_PLAYED_SHARES
 from beam_ldp.federated.count_sketch import keys_of, sketch
+from beam_ldp.federated.keys import PUBLIC_FILE, read_public_key
 from beam_ldp.federated.receipts import require_batch
-from beam_ldp.federated.round_sum import RoundSum, load_sum
+from beam_ldp.federated.round_sum import RoundSum, dump_sums, load_sum, load_sums
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import ROLES, Clients
 from beam_ldp.federated.spec import FederatedSpec
 
 from .console import progress
 from .devices import require_disk
+from .releasing import ReleaseRun
 from .runner import Engine, running
 from .tables.rounds import Rounds
 
@@ -36,15 +40,16 @@ class DirectSums:
 
     caveats: tuple[str, ...] = ()
 
-    def __init__(self, scratch: str, engine: Engine, seed: int | None) -> None:
+    def __init__(self, run: ReleaseRun, engine: Engine, seed: int | None) -> None:
         self.keys: dict[str, Any] = {}
-        self._scratch, self._engine, self._seed = Path(scratch), engine, seed
+        self._scratch, self._engine, self._seed = Path(run.scratch), engine, seed
+        self._journal = run.journal
 
     def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
         self._engine.require_beam("federate")
 
-    def __call__(self, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
-        folder, keys = self._scratch / spec.fingerprint, keys_of(spec, clients.values)
+    def __call__(self, name: str, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
+        folder, keys = self._scratch / name, keys_of(spec, clients.values)
         folder.mkdir()
         # Workers read the items from files: `Create` would put them in the job graph.
         parts = []
@@ -54,9 +59,10 @@ class DirectSums:
             parts.append((folder / f"{round}.npz", round, size))
         with running(self._engine) as pipeline:
             tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
-            release = Release(tables, spec._loss, spec._purpose, folder, None)
+            release = PaidRelease(self._journal, "", f"{name}-")
             publish(release, tables, spec, self._seed, _accounting="")
-        return [load_sum(path) for path in folder.glob("*.json")]
+        drawn = Path(self._journal.store.folder).glob(f"{name}-*.json")
+        return [load_sum(path) for path in drawn]
 
 
 class SecureSums(DirectSums):
@@ -67,9 +73,15 @@ class SecureSums(DirectSums):
         "noise, and none of its protection.",
     )
 
-    def __init__(self, scratch: str, engine: Engine, seed: int | None) -> None:
-        super().__init__(scratch, engine, seed)
-        self.keys = {f"{role}_key": Aggregator.create(self._scratch / role) for role in ROLES}
+    def __init__(self, run: ReleaseRun, engine: Engine, seed: int | None) -> None:
+        super().__init__(run, engine, seed)
+        # The spec names the keys, so they stay with the draws.
+        self._homes = [self._journal.store.path(role) for role in ROLES]
+        for role, home in zip(ROLES, self._homes, strict=True):
+            if not (home / PUBLIC_FILE).exists():
+                remove(str(home))
+                Aggregator.create(home)
+            self.keys[f"{role}_key"] = read_public_key(home / PUBLIC_FILE)
 
     def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
         super().require_playable(spec, clients)
@@ -77,32 +89,38 @@ class SecureSums(DirectSums):
         for name, size in zip(clients.labels, clients.sizes, strict=True):
             require_batch(spec, size, f"Round {label(name)}")
 
-    def __call__(self, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
+    def __call__(self, name: str, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
         keys = keys_of(spec, clients.values)
         answers: list[RoundSum] = []
-        parties = [Aggregator(spec, self._scratch / role) for role in ROLES]
+        for round in range(len(clients.labels)):
+            entry, one = f"{name}-{round}.json", clients.take(clients.rounds == round)
+            self._journal.draw(entry, partial(self._both_answers, spec, one, keys, round))
+            answers += load_sums(self._journal.store.path(entry))
+        return answers
+
+    def _both_answers(self, spec: FederatedSpec, one: Rounds, keys: Words, round: int) -> bytes:
+        """An answer to a dead run's shares fits no others, so it is destroyed unseen."""
+        for path in [path for home in self._homes for path in home.iterdir() if path.is_dir()]:
+            shutil.rmtree(path)
+        parties = [Aggregator(spec, home) for home in self._homes]
         folder = self._scratch / "round"
         shares, lists, sums = (
             [folder / f"{role}{end}" for role in ROLES] for end in (".avro", ".ids", ".sum")
         )
-        for round in range(len(clients.labels)):
-            folder.mkdir()
-            with ExitStack() as stack:
-                files = [stack.enter_context(path.open("wb")) for path in shares]
-                play(files, spec, clients.take(clients.rounds == round), keys, round, self._seed)
-            for party, path, id_list in zip(parties, shares, lists, strict=True):
-                with running(self._engine) as pipeline:
-                    _ = pipeline | party.receive(path, round=round, id_list=id_list)
-            for party, path in zip(parties, sums, strict=True):
-                with running(self._engine) as pipeline:
-                    _ = (
-                        pipeline
-                        | party.answer(lists, seed=self._seed)
-                        | beam.Map(RoundSum.save, str(path))
-                    )
-            answers += map(load_sum, sums)
-            shutil.rmtree(folder)
-        return answers
+        folder.mkdir()
+        with ExitStack() as stack:
+            files = [stack.enter_context(path.open("wb")) for path in shares]
+            play(files, spec, one, keys, round, self._seed)
+        for party, path, id_list in zip(parties, shares, lists, strict=True):
+            with running(self._engine) as pipeline:
+                _ = pipeline | party.receive(path, round=round, id_list=id_list)
+        for party, path in zip(parties, sums, strict=True):
+            with running(self._engine) as pipeline:
+                answer = pipeline | party.answer(lists, seed=self._seed)
+                _ = answer | beam.Map(RoundSum.save, str(path))
+        both = dump_sums(map(load_sum, sums))
+        shutil.rmtree(folder)
+        return both
 
 
 def require_few(clients: int, mend: str) -> None:

@@ -15,14 +15,13 @@ from beam_ldp.beam.storage import Draft
 from beam_ldp.core.entropy import optional_seed
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.files import RELEASE_FILE, match_local
-from beam_ldp.core.ledger import Ledger
 from beam_ldp.hierarchies.ordered import Ordered
 from beam_ldp.hierarchies.plotting import figure_size, plot_tree
 from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.result import COLUMNS, NOTHING_HEAVY, HeavyNodes
 
 from .html_report import fill, svg
-from .releasing import Journal
+from .releasing import ReleaseRun
 from .runner import Engine, running
 from .tables import Table
 from .tables.counts import whole_number
@@ -47,22 +46,21 @@ def records_for_each_user(user_column: str | None, most: int | None) -> int | No
 
 
 def release_nodes(
-    draft: Draft,
+    run: ReleaseRun,
     query: HierarchyQuery,
     table: Table,
     engine: Engine,
-    ledger: Ledger | None,
     seed: int | None,
     shards: int,
 ) -> str:
     engine.require_beam("hhh")
     seed = optional_seed(seed)
-    with Journal(draft.scratch, ledger) as journal, running(engine) as pipeline:
+    release = run.pay(query._loss, query._purpose)
+    with running(engine) as pipeline:
         start = pipeline | "Start" >> beam.Create([None])
-        release = journal.release(start, query._loss, query._purpose)
         publish(release, _summaries(start, query, table, seed, shards), query, seed)
-    result = HeavyNodes.load(journal.draw)
-    _write(draft, result)
+    result = HeavyNodes.load(release.entry())
+    _write(run, result)
     return f"{result}\n\n{result.privacy_statement}"
 
 

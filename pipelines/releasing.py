@@ -1,17 +1,41 @@
 """What every command that adds central noise shares: a ledger, and a folder written once."""
 
+import hashlib
 import os
 import re
-from contextlib import suppress
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from beam_ldp.beam.release import Release, journal_entry
-from beam_ldp.beam.storage import Draft, is_local, remove
+from beam_ldp.beam.release import PaidRelease
+from beam_ldp.beam.storage import Draft, is_local, nearest_folder, public_store, remove
 from beam_ldp.core.budget import Loss
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import RELEASE_FILE, PathLike
+from beam_ldp.core.files import (
+    DRAFTS,
+    RELEASE_FILE,
+    anchored,
+    make_folders,
+    match_local,
+    open_to_read,
+    sync,
+    write_atomically,
+)
 from beam_ldp.core.ledger import Ledger
+from beam_ldp.storage.journal import CLAIM, Journal
+from beam_ldp.storage.store import Store
+
+from .console import say
+from .private_folder import held, scratch_for
+
+# A rerun may change these. The tables count by their content, and not by their names.
+_FREE_ARGUMENTS = {"output", "scratch", "runner", "shards", "ledger", "budget"}
+_TABLES = {"table", "candidates"}
+# In the journal: the ledger that may have been charged, which a later run may have to refund.
+_PAYER = "ledger"
 
 
 def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | None:
@@ -40,47 +64,150 @@ def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | N
     return Ledger(path, *numbers)
 
 
-class Journal:
-    """A command's journal, in its scratch folder. Bad input in the `with` block costs no budget."""
+class ReleaseRun(Draft):
+    """One run's results, journal and working files, all in a private folder until it publishes."""
 
-    def __init__(self, scratch: str, ledger: Ledger | None) -> None:
-        self._folder, self._ledger = os.path.join(scratch, "journal"), ledger
-        self._release: Release | None = None
-        self.draw = journal_entry(Path(self._folder), None)
+    journal: Journal
 
-    def release(self, records: Any, loss: Loss, purpose: str) -> Release:
-        self._release = Release(records, loss, purpose, self._folder, self._ledger)
-        return self._release
-
-    def __enter__(self) -> "Journal":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, InputError):
-            remove(self._folder)  # Any draw is now gone unseen.
-            if self._release:
-                self._release.cancel()
-
-
-class ReleaseDraft(Draft):
-    """A `Draft` that never replaces a release, even if two runs race for the folder."""
-
-    def __init__(self, folder: PathLike) -> None:
-        if not is_local(os.fspath(folder)):
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._arguments, output = arguments, arguments["output"]
+        if not is_local(output):
             raise InputError(
-                f"{folder} cannot be written only once. Name a folder on a local disk."
+                f"{output} cannot be written only once. Name a folder on a local disk."
             )
-        super().__init__(folder)
+        nearest_folder(output)
+        self._target = Path(os.path.realpath(output))
+        self._private = scratch_for(self._target, arguments["scratch"])
+        self._store = Store(str(self._private / "journal"))
+        self._loss: Loss | None = None
+        self._is_published = False
+        super().__init__(output)
+
+    @contextmanager
+    def publishing(self) -> Iterator["ReleaseRun"]:
+        """Begins or resumes the release, and publishes it if the block succeeds."""
+        with held(self._private):
+            try:
+                self._begin()
+                yield self
+                self._publish()
+                self.journal.close()
+                remove(self._store.folder)
+                remove(self._home())
+            except InputError as error:
+                raise InputError(f"{error} {self._fail()}") from None
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write {self.folder} or its scratch folder: "
+                    f"{error.strerror or error}. {self._fail()}"
+                ) from None
+            except BaseException:
+                say(self._fail(), sys.stderr)
+                raise
+
+    def pay(self, loss: Loss, purpose: str) -> PaidRelease:
+        """Charges the ledger, unless an earlier run of this release did."""
+        ledger = open_ledger(self._arguments["ledger"], self._arguments["budget"], self.folder)
+        if ledger:
+            self._store.keep(_PAYER, partial(os.fsencode, self._ledger_place()))
+        self._loss = loss
+        return PaidRelease(self.journal, self.journal.charge(ledger, loss, purpose))
+
+    def _home(self) -> str:
+        return str(self._private / "work")
+
+    def _begin(self) -> None:
+        remove(self._home())
+        for draft in self._target.glob(DRAFTS):  # Earlier versions kept their scratch there.
+            remove(str(draft))
+        earlier = Journal.found(self._store)
+        if not (earlier and earlier.has_drawn):
+            self._give_up()
+            if (self._target / RELEASE_FILE).exists():
+                raise self._taken()
+        facts = self._facts()
+        self.journal = Journal.claim(self._store, facts)
+        if changed := self.journal.differences(facts):
+            raise InputError(
+                f"An unfinished release for {self.folder} has been drawn and paid for, and this "
+                f"run differs from it in {', '.join(changed)}. To publish it, repeat the run that "
+                f"{self._store.path(CLAIM)} describes. To give it up, with no refund, remove "
+                f"{self._private}."
+            )
+        os.makedirs(self.scratch)
+
+    def _facts(self) -> dict[str, Any]:
+        facts = {}
+        for name, value in self._arguments.items():
+            if name in _TABLES:
+                facts[f"the content of the {name}"] = _digests(value)
+            elif name not in _FREE_ARGUMENTS:
+                facts[f"--{name.replace('_', '-')}"] = value
+        return facts | {"--ledger": self._ledger_place()}
+
+    def _ledger_place(self) -> str:
+        """It is relative, so that a project's folder can be moved between two runs."""
+        path = self._arguments["ledger"]
+        return os.path.relpath(anchored(path).resolve(), self._private.resolve()) if path else ""
+
+    def _give_up(self) -> None:
+        """Refunds and clears the journal, whichever run began it, unless it may hold a draw."""
+        if journal := Journal.found(self._store):
+            path = (self._private / os.fsdecode(self._store.read(_PAYER) or b"")).resolve()
+            if not journal.cancel(Ledger(path) if path.is_file() else None):
+                return
+        remove(self._store.folder)
+
+    def _fail(self) -> str:
+        """Keeps only what a rerun needs, and says what has been spent."""
+        with suppress(OSError):
+            remove(self._home())
+        with suppress(InputError, OSError):
+            self._give_up()
+        if self._is_published:
+            return f"The release in {self.folder} is whole, and has spent {self._loss}."
+        if not os.path.exists(self._store.path(CLAIM)):
+            return "Nothing was spent."
+        if self._loss is None:
+            return "This run spent nothing."
+        if not self.journal.has_drawn:
+            return f"No noise was kept. Any charge of {self._loss} is refunded by the next run."
+        return (
+            f"This release has spent {self._loss}. Run the same command again to finish it at no "
+            f"further cost, from what is kept in {self._private}."
+        )
 
     def _publish(self) -> None:
-        target = Path(os.path.realpath(self.folder))
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(OSError):  # A rival's folder appeared.
-                return os.rename(self.path, target)
+        remove(self.scratch)
+        if not self._renamed():
+            release = Path(self.path, RELEASE_FILE).read_bytes()
+            # If the folder has these very bytes, an earlier run stopped halfway through this.
+            if public_store(self.folder).keep(RELEASE_FILE, lambda: release) != release:
+                raise self._taken()
+            self._created.remove(RELEASE_FILE)
+            for name, path in self._cleared_targets().items():
+                with write_atomically(path) as file:
+                    file.write(Path(self.path, name).read_bytes())
+        self._is_published = True
+
+    def _renamed(self) -> bool:
+        """A new folder appears whole, unless it is on another disk or a rival's comes first."""
+        if self._target.exists():
+            return False
+        for path in (*Path(self.path).iterdir(), Path(self.path)):
+            sync(path)
+        make_folders(self._target.parent)
         try:
-            os.link(os.path.join(self.path, RELEASE_FILE), target / RELEASE_FILE)
-        except FileExistsError:
-            raise self._taken() from None
-        self._created.remove(RELEASE_FILE)
-        return super()._publish()
+            os.rename(self.path, self._target)
+        except OSError:
+            return False
+        sync(self._target.parent)
+        return True
+
+
+def _digests(pattern: str) -> list[str]:
+    digests = []
+    for path in match_local(pattern).values():
+        with open_to_read(path) as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[arg-type]
+    return digests

@@ -9,6 +9,7 @@ import apache_beam as beam
 
 from beam_ldp.beam.aggregator import Aggregator
 from beam_ldp.beam.storage import Draft, is_local
+from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.files import match_local
 from beam_ldp.core.ledger import Ledger
@@ -69,7 +70,7 @@ def play_devices(spec_path: str, table: Table, round: int, output: str, seed: in
     if not is_local(output):
         raise InputError(f"{output} is not on a local disk. Write the shares there, and copy them.")
     with Draft(output) as draft, ExitStack() as stack:
-        clients = read_clients(table, spec, seed)
+        clients = read_clients(table, spec, Entropy(seed, "bounding"))
         require_few(clients.sizes[0], "Split the table.")
         files = [stack.enter_context(draft.create(f"{role}.avro")) for role in ROLES]
         play(files, spec, clients, keys_of(spec, clients.values), round, seed)

@@ -14,6 +14,7 @@ from beam_ldp_pipelines.tables import Table, text
 from beam_ldp_pipelines.tables.clicks import ClickLog, one_click_each, with_click_columns
 
 import beam_ldp as ldp
+from beam_ldp.core.entropy import Entropy
 
 from .conftest import read_rows, read_summary
 
@@ -30,7 +31,7 @@ def clicks(tmp_path):
 
 def log_of(path, user=None, count=None, opt_in=0.25):
     table = with_click_columns(Table(str(path), count_column=count), "query", "item", user)
-    return ClickLog.of(table, [str(path)], opt_in, seed=1)
+    return ClickLog.of(table, [str(path)], opt_in, Entropy(1, "opting in"))
 
 
 def read(log):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from beam_ldp_pipelines.releasing import ReleaseDraft
 from scipy.stats import binom
 
 import beam_ldp as ldp
@@ -260,29 +259,9 @@ def test_a_ledger_outlives_folders_and_refuses_before_reading(cli, table):
     assert "no column 'x'" in cli.refuses(f"{table} --ledger books --column x -o two")
     assert "never replaced" in cli.refuses(f"{table} --ledger books -o one")
     assert "spent epsilon 2 " in cli(f"{table} --ledger books -o two").out
-    Path("t.csv").unlink()
+    Path("t.csv").write_text("not a table")
     assert "cannot pay" in cli.refuses(f"{table} --ledger books -o three")
     assert ldp.Ledger("books").spent[0] == 2
-
-
-@pytest.mark.parametrize("exists", [False, True])
-def test_of_two_runs_that_race_for_a_folder_one_publishes(exists, tmp_path):
-    if exists:
-        (tmp_path / "out").mkdir()
-
-    def fill(draft, text):
-        for name in "release.json", "summary.json":
-            with draft.create(name) as file:
-                file.write(text)
-
-    with (
-        pytest.raises(ldp.InputError, match="never replaced"),
-        ReleaseDraft(tmp_path / "out") as slow,
-    ):
-        with ReleaseDraft(tmp_path / "out") as quick:
-            fill(quick, b"first")
-        fill(slow, b"second")
-    assert [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()] == [b"first"] * 2
 
 
 def test_columns_dates_users_and_hostile_names(cli):

@@ -78,6 +78,17 @@ def test_a_ledger_is_never_reset(tmp_path):
     assert path.read_text() == "value,count\n" * 20
 
 
+@pytest.mark.parametrize("budget", [None, 1])
+def test_a_ledger_cut_to_nothing_is_refused(budget, tmp_path):
+    path = tmp_path / "ledger"
+    ledger = ldp.Ledger(path, 1)
+    path.write_bytes(b"")
+    for use in (lambda: ldp.Ledger(path, budget)), (lambda: spend(ledger, 1)):
+        with pytest.raises(ldp.InputError, match="Restore it"):
+            use()
+    assert path.read_bytes() == b""
+
+
 def test_version_1_files_open(tmp_path):
     ledger = ldp.Ledger(shutil.copy(ROOT / "tests/golden/v1/ledger.sqlite", tmp_path))
     assert (ledger.budget, ledger.spent) == (

@@ -18,6 +18,8 @@ from apache_beam.transforms.window import (
 import beam_ldp as ldp
 from beam_ldp.beam import release
 from beam_ldp.hierarchies.query import METHODS
+from beam_ldp.storage.journal import Journal
+from beam_ldp.storage.store import Store
 
 from .in_process import pipeline
 from .test_beam import only
@@ -194,8 +196,11 @@ def test_a_spent_budget_and_a_used_journal_are_refused_when_building(run, tmp_pa
     run(rows, query(), ledger=ledger)
     with pytest.raises(ldp.InputError, match="another release"):
         run(rows, query(), ledger=ledger)
-    with pytest.raises(ldp.InputError, match="cannot pay"):
-        run(rows, query(epsilon=1.5), ledger=ledger)
+    for _ in range(2):  # A refusal leaves the journal free.
+        with pytest.raises(ldp.InputError, match="cannot pay"):
+            _ = rows | ldp.HierarchicalHeavyHitters(
+                query(epsilon=1.5), tmp_path / "j", ledger=ledger
+            )
     with pytest.raises(ldp.InputError, match="only a first draw"):
         _ = rows | ldp.HierarchicalHeavyHitters(query(), "s3://bucket/journal")
     assert ledger.spent[0] == 1
@@ -240,6 +245,7 @@ def test_a_journal_that_forgets_is_caught(tmp_path, monkeypatch):
     def load_and_forget(path):
         result = load(path)
         path.unlink()
+        path.with_name("drawn-all").unlink()
         return result
 
     monkeypatch.setattr(ldp.HeavyNodes, "load", load_and_forget)
@@ -247,11 +253,11 @@ def test_a_journal_that_forgets_is_caught(tmp_path, monkeypatch):
 
 
 def test_of_two_attempts_that_overlap_both_give_the_first_draw(tmp_path):
-    (tmp_path / "claimed").touch()
+    paid = release.PaidRelease(Journal.claim(Store(str(tmp_path)), {}), "")
     window, asked = beam.window.GlobalWindow(), query()
 
     def attempt(draw):
-        (result,) = release._publish_once(None, tmp_path, draw, ldp.HeavyNodes.load, "", window)
+        (result,) = release._publish_once(None, paid, draw, ldp.HeavyNodes.load, window)
         return list(result.value)
 
     def slow(*_):

@@ -23,7 +23,7 @@ from ..core.values import is_many
 from .batch import Batch
 from .combine import TallyReports
 from .elements import Transform
-from .release import Release
+from .release import PaidRelease, Release, rerun_facts
 
 
 class PublishHeadList(Transform):
@@ -40,6 +40,8 @@ class PublishHeadList(Transform):
             draw across retries, as `all.json`, which `load_spec` reads.
         ledger: the budget to charge.
         seed: makes the run repeatable and marks it a simulation.
+        input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
+            same arguments then resumes the journal, with no second charge or draw.
     """
 
     def __init__(
@@ -49,12 +51,14 @@ class PublishHeadList(Transform):
         *,
         ledger: Ledger | None = None,
         seed: int | None = None,
+        input_id: str | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(query, HeadListQuery):
             raise InputError(f"Expected a HeadListQuery, not a {type(query).__name__}.")
         self._query, self._journal, self._ledger = query, journal, ledger
         self._seed = optional_seed(seed)
+        self._facts = rerun_facts(input_id, query, self._seed)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         if not (elements.is_bounded and isinstance(elements.windowing.windowfn, GlobalWindows)):
@@ -63,7 +67,9 @@ class PublishHeadList(Transform):
                 "without windows. Run one pipeline for each period."
             )
         query = self._query
-        release = Release(elements, query._loss, query._purpose, self._journal, self._ledger)
+        release = Release(
+            elements, query._loss, query._purpose, self._journal, self._ledger, facts=self._facts
+        )
         blocks = elements | Batch(per_key=False) | "Read" >> beam.FlatMap(_as_blocks)
         return publish(release, blocks, query, self._seed)
 
@@ -98,7 +104,7 @@ class Blend(Transform):
 
 
 def publish(
-    release: Release, blocks: beam.PCollection, query: HeadListQuery, seed: int | None
+    release: PaidRelease, blocks: beam.PCollection, query: HeadListQuery, seed: int | None
 ) -> beam.PCollection:
     gathered = blocks | "Gather" >> beam.combiners.ToList()
     load: Any = load_spec

@@ -2,7 +2,6 @@
 
 import os
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -226,10 +225,6 @@ def _latest(spec: EvolvingSpec, folder: str) -> Bulletin:
 
 def _published(folder: str, bulletin: Bulletin) -> Bulletin:
     """Devices may have acted on a stored bulletin, so a retry takes it and never replaces it."""
-    path = FileSystems.join(folder, f"{_PREFIX}{bulletin.epoch:05}.json")
-    if not FileSystems.exists(path):
-        draft = f".{uuid.uuid4().hex}.partial"
-        with storage.create(folder, draft) as file:
-            file.write(bulletin.to_bytes())
-        FileSystems.rename([FileSystems.join(folder, draft)], [path])
-    return _read_bulletin(path)
+    name = f"{_PREFIX}{bulletin.epoch:05}.json"
+    storage.public_store(folder).keep(name, bulletin.to_bytes)
+    return _read_bulletin(FileSystems.join(folder, name))

@@ -21,7 +21,7 @@ from ..federated.round_sum import RoundSum, load_sum
 from ..federated.spec import FederatedSpec
 from .batch import Batch
 from .elements import Transform
-from .release import Release
+from .release import PaidRelease, Release, rerun_facts
 
 
 class SumRounds(Transform):
@@ -40,6 +40,8 @@ class SumRounds(Transform):
             round's one draw across retries.
         ledger: the budget to charge.
         seed: makes the noise repeatable, and marks the sums as a simulation.
+        input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
+            same arguments then resumes the journal, with no second charge or draw.
     """
 
     def __init__(
@@ -49,10 +51,12 @@ class SumRounds(Transform):
         *,
         ledger: Ledger | None = None,
         seed: int | None = None,
+        input_id: str | None = None,
     ) -> None:
         super().__init__()
         self._spec, self._journal, self._ledger = require_spec(spec), journal, ledger
         self._seed = optional_seed(seed)
+        self._facts = rerun_facts(input_id, spec, self._seed)
 
     def expand(self, clients: beam.PCollection) -> beam.PCollection:
         spec = self._spec
@@ -60,7 +64,9 @@ class SumRounds(Transform):
             raise InputError(
                 "A round is a fixed window. Apply WindowInto(FixedWindows(...)) first."
             )
-        release = Release(clients, spec._loss, spec._purpose, self._journal, self._ledger)
+        release = Release(
+            clients, spec._loss, spec._purpose, self._journal, self._ledger, facts=self._facts
+        )
         tables = clients | Batch(per_key=False) | "Sketch" >> beam.Map(_sketch, spec)
         return publish(release, tables, spec, self._seed)
 
@@ -96,7 +102,11 @@ def in_rounds(tables: beam.PCollection) -> beam.PCollection:
 
 
 def publish(
-    release: Release, tables: beam.PCollection, spec: FederatedSpec, seed: int | None, **facts: Any
+    release: PaidRelease,
+    tables: beam.PCollection,
+    spec: FederatedSpec,
+    seed: int | None,
+    **facts: Any,
 ) -> beam.PCollection:
     sums = tables | "Sum" >> beam.CombineGlobally(TableFn()).without_defaults()
     return release.publish(sums, partial(_draw, spec, seed, facts), load_sum)

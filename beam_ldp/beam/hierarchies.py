@@ -17,7 +17,7 @@ from ..hierarchies.result import HeavyNodes
 from .batch import Batch
 from .elements import Transform
 from .hierarchy_summaries import DEFAULT_SHARDS, MOST_SHARDS, BoundContributions, Summarise
-from .release import Release
+from .release import PaidRelease, Release, rerun_facts
 
 
 class HierarchicalHeavyHitters(Transform):
@@ -37,6 +37,8 @@ class HierarchicalHeavyHitters(Transform):
         ledger: the budget to charge.
         seed: makes the run repeatable and marks it a simulation.
         shards: into how many parts each level's keys are split. A worker holds one at a time.
+        input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
+            same arguments then resumes the journal, with no second charge or draw.
     """
 
     def __init__(
@@ -47,12 +49,14 @@ class HierarchicalHeavyHitters(Transform):
         ledger: Ledger | None = None,
         seed: int | None = None,
         shards: int = DEFAULT_SHARDS,
+        input_id: str | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(query, HierarchyQuery):
             raise InputError(f"Expected a HierarchyQuery, not a {type(query).__name__}.")
         self._query, self._journal, self._ledger = query, journal, ledger
         self._seed = optional_seed(seed)
+        self._facts = rerun_facts(input_id, query, self._seed)
         self._shards = require_integer("shards", shards, 1, MOST_SHARDS)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
@@ -62,7 +66,14 @@ class HierarchicalHeavyHitters(Transform):
                 "A user's contributions to an endless stream cannot be bounded. Use bounded "
                 "input, or leave out max_contributions and protect single rows."
             )
-        release = Release(elements, query._loss, query._purpose, self._journal, self._ledger)
+        if query.max_contributions and self._facts and not elements.windowing.is_default():
+            raise InputError(
+                "A rerun would sample each user's records again, for the windows that are left. "
+                "Leave out input_id, or release without windows."
+            )
+        release = Release(
+            elements, query._loss, query._purpose, self._journal, self._ledger, facts=self._facts
+        )
         records = elements | Batch(per_key=False) | "Locate" >> beam.FlatMap(_locate, query)
         return publish(
             release, summarise(records, query, self._seed, self._shards), query, self._seed
@@ -78,7 +89,7 @@ def summarise(
 
 
 def publish(
-    release: Release, summaries: beam.PCollection, query: HierarchyQuery, seed: int | None
+    release: PaidRelease, summaries: beam.PCollection, query: HierarchyQuery, seed: int | None
 ) -> beam.PCollection:
     return release.publish(summaries, partial(_draw, query, seed), HeavyNodes.load)
 

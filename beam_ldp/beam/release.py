@@ -1,8 +1,10 @@
 """The release step: the one place in a pipeline where central noise is drawn."""
 
+import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,13 +20,13 @@ from apache_beam.transforms.window import (
 
 from ..core.budget import Loss
 from ..core.errors import InputError
-from ..core.files import PathLike, create_once
-from ..core.ledger import Ledger, charge
+from ..core.files import PathLike
+from ..core.ledger import Ledger, charge, new_token, require_ledger
+from ..storage.journal import CLAIM, Journal
+from ..storage.store import Store
 from .elements import upstream
 from .endless import require_streaming_runner
 from .storage import is_local
-
-_CLAIM = "claimed"
 
 
 class Storable(Protocol):
@@ -70,14 +72,41 @@ def _require_no_earlier_copies(collection: beam.PCollection) -> None:
                 )
 
 
-class Release:
-    """Charges a ledger for one pipeline, and has it publish one draw for each window.
+@dataclass(frozen=True)
+class PaidRelease:
+    """Has a pipeline publish one draw for each window, under a charge that has been made.
 
     A retry or a replayed bundle draws again. So each draw is offered to a journal that keeps only
     a window's first, and what goes downstream is read back from there.
 
     Attributes:
         accounting: the privacy statement's sentences on what was spent.
+        prefix: begins the draws' names, where one charge pays for several pipelines.
+    """
+
+    journal: Journal
+    accounting: str
+    prefix: str = ""
+
+    def publish(
+        self,
+        summaries: beam.PCollection,
+        draw: Callable[[Any, str, str], Storable],
+        load: Callable[[Path], Storable],
+    ) -> beam.PCollection:
+        """`draw` takes a window's summary, the window's name and `accounting`."""
+        return summaries | "Release" >> beam.FlatMap(_publish_once, self, draw, load)
+
+    def entry(self, window: Any = None) -> Path:
+        return self.journal.store.path(self.prefix + journal_entry(Path(), window).name)
+
+
+class Release(PaidRelease):
+    """Refuses, or charges a ledger for one pipeline, before the pipeline reads anything.
+
+    A used journal is refused, unless it was begun with the same `facts`, which must name the input
+    and all that shapes the draws. With `resume`, any earlier pipeline may have begun the journal,
+    and the purpose is paid for once.
     """
 
     def __init__(
@@ -88,47 +117,63 @@ class Release:
         journal: PathLike,
         ledger: Ledger | None,
         resume: bool = False,
+        facts: Mapping[str, Any] | None = None,
     ) -> None:
-        """Refuses, or charges, before the pipeline reads anything.
-
-        With `resume`, an earlier pipeline may have begun the journal, and paid for all of it.
-        """
         overlap = releases_per_record(records)
         if not is_local(os.fspath(journal)):
             raise InputError(
                 f"{journal} cannot promise to keep only a first draw. Put the journal on a local "
                 "disk, or on an NFS share that every worker mounts."
             )
-        self._journal = Path(os.path.abspath(journal))
-        self._ledger = ledger
-        self._charge, self.accounting = charge(ledger, loss.times(overlap), purpose, resume)
-        try:
-            if not create_once(self._journal / _CLAIM, b"") and not resume:
-                raise InputError(f"{journal} is the journal of another release. Name a new folder.")
-        except InputError:
-            self.cancel()
-            raise
+        store, loss = Store(os.path.abspath(journal)), loss.times(overlap)
+        if resume:
+            store.keep(CLAIM, bytes)
+            claimed, accounting = Journal(store, ""), charge(ledger, loss, purpose)
+        else:
+            windows = {
+                name: getattr(records.windowing.windowfn, name).micros
+                for name in ("size", "period", "offset")
+                if hasattr(records.windowing.windowfn, name)
+            }
+            facts = {**(facts or {"input_id": new_token()}), "windows": windows}
+            claimed = _claim(store, facts, ledger)
+            try:
+                accounting = claimed.charge(ledger, loss, purpose)
+            except InputError:
+                claimed.cancel(ledger)
+                raise
         if overlap > 1:
-            self.accounting = (
+            accounting = (
                 f"That is for each window. A record is in {overlap} of them, so it loses "
-                f"{loss.times(overlap)} in all. {self.accounting}"
+                f"{loss} in all. {accounting}"
             )
+        super().__init__(claimed, accounting)
 
-    def cancel(self) -> None:
-        """Refunds the charge. Only for a release of which no draw can ever be seen."""
-        if self._ledger:
-            self._ledger._refund(self._charge)
 
-    def publish(
-        self,
-        summaries: beam.PCollection,
-        draw: Callable[[Any, str, str], Storable],
-        load: Callable[[Path], Storable],
-    ) -> beam.PCollection:
-        """`draw` takes a window's summary, the window's name and `accounting`."""
-        return summaries | "Release" >> beam.FlatMap(
-            _publish_once, self._journal, draw, load, self.accounting
+def rerun_facts(input_id: str | None, query: Any, seed: int | None) -> dict[str, Any] | None:
+    """What a transform's rerun must repeat, if its caller has named the input."""
+    if input_id is None:
+        return None
+    if not isinstance(input_id, str) or not input_id:
+        raise InputError("input_id must be text that names the input, such as its SHA-256.")
+    # Defaults are left out, so that a journal still resumes once a parameter has been added.
+    given = {f.name: value for f in fields(query) if (value := getattr(query, f.name)) != f.default}
+    return {"input_id": input_id, "seed": seed, **json.loads(json.dumps(given, default=repr))}
+
+
+def _claim(store: Store, facts: Mapping[str, Any], ledger: Ledger | None) -> Journal:
+    if ledger is not None:
+        facts = {**facts, "ledger": os.path.relpath(require_ledger(ledger)._path, store.folder)}
+    journal = Journal.claim(store, facts)
+    if changed := journal.differences(facts):
+        raise InputError(
+            f"{store.folder} is the journal of another release, which differs in "
+            f"{', '.join(changed)}. Name a new folder, or resume that release with its input_id."
         )
+    if journal.is_cancelled:  # An earlier run stopped in the middle of its refund.
+        journal.cancel(ledger)
+        return _claim(store, facts, ledger)
+    return journal
 
 
 def journal_entry(journal: Path, window: Any) -> Path:
@@ -137,20 +182,10 @@ def journal_entry(journal: Path, window: Any) -> Path:
 
 
 def _publish_once(
-    summary: Any,
-    journal: Path,
-    draw: Any,
-    load: Any,
-    accounting: str,
-    window: Any = beam.DoFn.WindowParam,
+    summary: Any, release: PaidRelease, draw: Any, load: Any, window: Any = beam.DoFn.WindowParam
 ) -> Iterator[Any]:
-    if not (journal / _CLAIM).exists():
-        raise InputError(
-            f"A worker cannot see the journal {journal}. Put it where every worker can."
-        )
-    path = journal_entry(journal, window)
-    if not path.exists():
-        create_once(path, draw(summary, path.stem, accounting)._to_json())
+    path, name = release.entry(window), journal_entry(Path(), window).stem
+    release.journal.draw(path.name, lambda: draw(summary, name, release.accounting)._to_json())
     result = load(path)
     # A window without records gives nothing, so one with nothing to show must give nothing too.
     if len(result) or not isinstance(window, IntervalWindow):

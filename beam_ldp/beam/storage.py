@@ -3,7 +3,6 @@
 import glob
 import os
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +13,9 @@ from apache_beam.io.filesystems import FileSystems
 
 from ..core.avro import BlockReader
 from ..core.errors import InputError
-from ..core.files import RELEASE_FILE, PathLike, match_local
+from ..core.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local
 from ..core.globs import RESULT_FILES, without_output
+from ..storage.store import Store
 
 
 def is_local(path: str) -> bool:
@@ -76,6 +76,31 @@ def create(folder: str, name: str) -> IO[bytes]:
         )
 
 
+def public_store(folder: str) -> Store:
+    """For what anyone may read, and one writer at a time creates."""
+    return Store(folder, ORDINARY) if is_local(folder) else _RemoteStore(folder)
+
+
+class _RemoteStore(Store):
+    """Beam has no conditional create, so this withstands a retry but not a rival."""
+
+    def create(self, name: str, content: bytes) -> bool:
+        if self.read(name) is not None:
+            return False
+        draft = draft_name()
+        with create(self.folder, draft) as file:
+            file.write(content)
+        FileSystems.rename(*([FileSystems.join(self.folder, one)] for one in (draft, name)))
+        return True
+
+    def read(self, name: str) -> bytes | None:
+        path = FileSystems.join(self.folder, name)
+        if not FileSystems.exists(path):
+            return None
+        with open_file(path) as file:
+            return file.read()
+
+
 class Draft:
     """A hidden folder whose result files replace those of `folder` when the `with` block succeeds.
 
@@ -87,17 +112,17 @@ class Draft:
     def __init__(self, folder: PathLike) -> None:
         self.folder = os.fspath(folder)
         self._created: set[str] = set()
-        home = self.folder
-        if is_local(home):
-            real = Path(os.path.realpath(home))
-            home = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
-            if not os.path.isdir(home):
-                raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
-            if os.path.exists(real / RELEASE_FILE):
-                raise self._taken()
+        home = self._home()
         with _explained("write in", self.folder):
-            self.path: str = FileSystems.join(home, f".{uuid.uuid4().hex}.partial")
+            self.path: str = FileSystems.join(home, draft_name())
             self.scratch: str = FileSystems.join(self.path, "scratch")
+
+    def _home(self) -> str:
+        if not is_local(self.folder):
+            return self.folder
+        if os.path.exists(os.path.join(self.folder, RELEASE_FILE)):
+            raise self._taken()
+        return nearest_folder(self.folder)
 
     def create(self, name: str) -> IO[bytes]:
         self._created.add(name)
@@ -136,6 +161,11 @@ class Draft:
             target.parent.mkdir(parents=True, exist_ok=True)
             os.rename(self.path, target)
             return
+        for name, path in self._cleared_targets().items():
+            FileSystems.rename([FileSystems.join(self.path, name)], [path])
+
+    def _cleared_targets(self) -> dict[str, str]:
+        """Removes an old run's results, and gives each new file's path, in the order to write."""
         names = [*sorted(self._created.difference(RESULT_FILES)), *RESULT_FILES]
         targets = {name: FileSystems.join(self.folder, name) for name in names}
         for path in targets.values():
@@ -143,9 +173,16 @@ class Draft:
                 raise InputError(f"{path} is a folder. Move it, or choose another output folder.")
         for path in reversed(targets.values()):
             remove(path)
-        for name, path in targets.items():
-            if name in self._created:
-                FileSystems.rename([FileSystems.join(self.path, name)], [path])
+        return {name: path for name, path in targets.items() if name in self._created}
+
+
+def nearest_folder(folder: str) -> str:
+    """A local folder, or the nearest one above it that exists."""
+    real = Path(os.path.realpath(folder))
+    home = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
+    if not os.path.isdir(home):
+        raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
+    return home
 
 
 def remove(path: str) -> None:

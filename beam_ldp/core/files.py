@@ -2,7 +2,6 @@
 
 import glob
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,9 @@ PathLike = str | os.PathLike[str]
 
 # It marks a folder that holds central noise, and so is never replaced.
 RELEASE_FILE = "release.json"
+# The modes of a new file: for its owner alone, or for whomever the umask allows.
+PRIVATE, ORDINARY = 0o600, 0o666
+DRAFTS = f".{'[0-9a-f]' * 32}.partial"
 
 
 @contextmanager
@@ -24,44 +26,68 @@ def write_atomically(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    with _draft_beside(target, path) as draft:
+        with draft.open("wb") as file:
+            yield file
+        sync(draft)
+        draft.replace(target)
 
 
-def create_once(path: PathLike, content: bytes) -> bool:
-    """Creates a whole file, on disk and readable by its owner alone. False if one was there.
+def create_once(path: PathLike, content: bytes, mode: int = PRIVATE) -> bool:
+    """Creates a whole file, on disk. False if one was there.
 
     A hard link, unlike a rename, never replaces a rival's file.
     """
-    folder = Path(path).parent
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
-            draft.write(content)
-            draft.flush()
-            os.fsync(draft.fileno())
-            try:
-                os.link(draft.name, path)
-            except FileExistsError:
-                return False
-        if os.name == "posix":
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    with _draft_beside(Path(path), path) as draft:
+        draft.touch(mode, exist_ok=False)
+        draft.write_bytes(content)
+        sync(draft)
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            return False
     return True
+
+
+def draft_name() -> str:
+    """A hidden name that the glob `DRAFTS` matches."""
+    return f".{uuid.uuid4().hex}.partial"
+
+
+def make_folders(folder: Path, mode: int = 0o777) -> list[Path]:
+    """Makes a folder that a power cut cannot lose. Gives those that were new, innermost first."""
+    new = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(mode, parents=True, exist_ok=True)
+    for path in new:
+        sync(path.parent)
+    return new
+
+
+def sync(path: Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on disk."""
+    is_folder = path.is_dir()
+    # Windows cannot open a folder, and nobody can open one that they may write in but not list.
+    if is_folder and (os.name != "posix" or not os.access(path, os.R_OK)):
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_WRONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _draft_beside(target: Path, name: PathLike) -> Iterator[Path]:
+    draft = target.with_name(draft_name())
+    try:
+        make_folders(target.parent)
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+        sync(target.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write {name}: {error.strerror}. Choose another place.") from None
 
 
 def anchored(path: PathLike) -> Path:

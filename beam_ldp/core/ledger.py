@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -11,7 +12,7 @@ from fractions import Fraction
 from .budget import Loss, as_written
 from .databases import create_tables, require_tables
 from .errors import InputError, require_between
-from .files import PathLike, anchored
+from .files import PathLike, anchored, create_once
 from .times import iso
 
 DEFAULT_DELTA = 1e-4
@@ -27,6 +28,7 @@ _MAX_EPSILON = 10**6
 _PLACES = 400
 _FRACTION = re.compile(rf"[0-9]{{1,{_PLACES}}}(/[1-9][0-9]{{0,{_PLACES}}})?")
 _WAIT_SECONDS = 60
+_SQLITE_MODE = 0o644
 
 
 class Ledger:
@@ -60,9 +62,9 @@ class Ledger:
             )
         elif delta is not None or not self._path.exists():
             raise InputError(f"To open a new ledger at {path}, give its budget's epsilon.")
+        if wanted and not self._path.exists():
+            create_once(self._path.resolve(), _new_file(wanted), _SQLITE_MODE)
         with self._transaction() as database:
-            if wanted and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                _create(database, wanted)
             self._budget = self._read_budget(database)
         if (
             wanted
@@ -88,15 +90,12 @@ class Ledger:
     def __repr__(self) -> str:
         return f"<Ledger {self._name}: spent {self.spent} of {self._budget}>"
 
-    def _charge(self, loss: Loss, purpose: str, once: bool = False) -> tuple[int, str]:
-        """Gives the charge's number, and a sentence for the privacy statement.
-
-        With `once`, a purpose that has been paid for costs nothing more.
-        """
+    def _charge(self, loss: Loss, purpose: str, once: bool = False) -> str:
+        """With `once`, a purpose that has been paid for costs nothing more."""
         with self._transaction() as database:
             spent, paid = _spent(database), "SELECT 1 FROM charges WHERE purpose = ?"
             if once and database.execute(paid, (purpose,)).fetchone():
-                return 0, self._account(spent)
+                return self._account(spent)
             total = Loss(spent.epsilon + loss.epsilon, spent.delta + loss.delta)
             if total.epsilon > self._budget.epsilon or total.delta > self._budget.delta:
                 left = Loss(self._budget.epsilon - spent.epsilon, self._budget.delta - spent.delta)
@@ -105,18 +104,18 @@ class Ledger:
                     "no more than that."
                 )
             row = iso(datetime.now(UTC).replace(microsecond=0)), purpose, *map(str, loss)
-            number = database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row).lastrowid
-        return number or 0, self._account(total)
+            database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row)
+        return self._account(total)
 
     def _account(self, spent: Loss) -> str:
         return f"With this release, its ledger has spent {spent}, of a budget of {self._budget}."
 
-    def _refund(self, number: int) -> None:
-        """Only for a charge whose noise was never drawn, or was destroyed unseen."""
-        with self._transaction() as database:
-            database.execute("DELETE FROM charges WHERE rowid = ?", (number,))
-
     def _read_budget(self, database: sqlite3.Connection) -> Loss:
+        if not self._path.stat().st_size:
+            raise InputError(
+                f"The ledger {self._name} is empty, so what it had spent is unknown. Restore it. "
+                "Only if it has never been charged, remove the file and open a new one."
+            )
         marks = [
             database.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("application_id", "user_version")
@@ -134,9 +133,10 @@ class Ledger:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # Without the mode, SQLite would put an empty file in the place of a lost one.
+            address = f"{self._path.as_uri()}?mode=rw"
             with closing(
-                sqlite3.connect(self._path, timeout=_WAIT_SECONDS, isolation_level=None)
+                sqlite3.connect(address, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
             ) as database:
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE")
@@ -155,34 +155,55 @@ class Ledger:
             ) from None
 
 
-def charge(ledger: Ledger | None, loss: Loss, purpose: str, once: bool = False) -> tuple[int, str]:
+def new_token() -> str:
+    """Names one run's charge. It is random, so a ledger learns nothing of the input from it."""
+    return secrets.token_hex(16)
+
+
+def charge(ledger: Ledger | None, loss: Loss, purpose: str, token: str = "") -> str:
+    """Charges once for a token, or else once for the purpose. Gives a sentence on what is spent."""
     if ledger is None:
-        return (
-            0,
-            "No ledger was kept, so the guarantee covers this one run: a rerun spends it again.",
-        )
+        return "No ledger was kept, so the guarantee covers this one run: a rerun spends it again."
+    return require_ledger(ledger)._charge(loss, purpose + _suffix(token), once=True)
+
+
+def refund(ledger: Ledger | None, token: str) -> None:
+    """Only for a token of which no draw can ever be seen."""
+    if ledger and token:
+        with ledger._transaction() as database:
+            require_tables(database, _TABLES)
+            database.execute("DELETE FROM charges WHERE instr(purpose, ?)", (_suffix(token),))
+
+
+def require_ledger(ledger: Ledger) -> Ledger:
     if not isinstance(ledger, Ledger):
         raise InputError("ledger must be a Ledger. Pass Ledger(path).")
-    return ledger._charge(loss, purpose, once)
+    return ledger
 
 
 @contextmanager
 def spending(ledger: Ledger | None, loss: Loss, purpose: str) -> Iterator[str]:
     """Charges, and gives the sentence. Bad input in the block is refunded, so let no draw out."""
-    number, accounting = charge(ledger, loss, purpose)
+    token = new_token()
+    accounting = charge(ledger, loss, purpose, token)
     try:
         yield accounting
     except InputError:
-        if ledger:
-            ledger._refund(number)
+        refund(ledger, token)
         raise
 
 
-def _create(database: sqlite3.Connection, budget: Loss) -> None:
-    create_tables(database, _TABLES)
-    database.execute("INSERT INTO budget VALUES (?, ?)", tuple(map(str, budget)))
-    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-    database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
+def _suffix(token: str) -> str:
+    return f" (run {token})" if token else ""
+
+
+def _new_file(budget: Loss) -> bytes:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        create_tables(database, _TABLES)
+        database.execute("INSERT INTO budget VALUES (?, ?)", tuple(map(str, budget)))
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
+        return database.serialize()
 
 
 def _spent(database: sqlite3.Connection) -> Loss:

@@ -45,6 +45,7 @@ def blend(
     budget: opt.Budget = None,
     seed: opt.Seed = None,
     runner: opt.BeamRunner = "local",
+    scratch: opt.Scratch = None,
 ) -> None:
     """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
     from beam_ldp.blender.query import HeadListQuery
@@ -52,7 +53,7 @@ def blend(
     from ..blend import open_log, replay
     from ..blend_output import write_blended
     from ..console import show_results
-    from ..releasing import ReleaseDraft, open_ledger
+    from ..releasing import ReleaseRun
     from ..runner import Engine
     from ..tables import Table
     from ..tables.clicks import with_click_columns
@@ -61,8 +62,8 @@ def blend(
         head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share
     )
     source = Table(table, count_column=count_column, encoding=encoding)
-    log = open_log(with_click_columns(source, query_column, item_column, user_column), opt_in, seed)
-    with ReleaseDraft(output) as draft:
-        engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
-        text = write_blended(draft, replay(draft.scratch, query, log, engine, books, seed), log)
+    source = with_click_columns(source, query_column, item_column, user_column)
+    with ReleaseRun(context.params).publishing() as run:
+        log = open_log(source, opt_in, run.journal.entropy(seed, "opting in"))
+        text = write_blended(run, replay(run, query, log, Engine(runner, context.obj), seed), log)
     show_results(text, output)

@@ -130,6 +130,7 @@ def federate(
     budget: opt.Budget = None,
     seed: opt.Seed = None,
     runner: opt.BeamRunner = "local",
+    scratch: opt.Scratch = None,
 ) -> None:
     """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
     from beam_ldp import InputError
@@ -137,7 +138,7 @@ def federate(
     from ..console import show_results
     from ..federate import Replay, read_clients, sampled, sketch_spec
     from ..federated_output import publish_replay, read_public_list
-    from ..releasing import ReleaseDraft, open_ledger
+    from ..releasing import ReleaseRun
     from ..runner import Engine
     from ..tables import Table
     from ..tables.rounds import with_round_columns
@@ -161,11 +162,12 @@ def federate(
     )
     source = Table(table, column, count_column, encoding=encoding, time_format=time_format)
     source = with_round_columns(source, round_column, user_column)
-    with ReleaseDraft(output) as draft:
+    with ReleaseRun(context.params).publishing() as run:
         listed, warnings = read_public_list(candidates, column, encoding, table)
-        clients, notes = sampled(read_clients(source, spec, seed, last), users, seed)
-        engine, books = Engine(runner, context.obj), partial(open_ledger, ledger, budget, output)
-        replay = Replay(draft.scratch, engine, secure, seed, bits, target_error)
-        result, pilot = replay.run(spec, clients, listed, books, warnings + notes)
-        text = publish_replay(draft, result, clients, secure=secure, pilot=pilot)
+        choose = partial(run.journal.entropy, seed)
+        clients = read_clients(source, spec, choose("bounding"), last)
+        clients, notes = sampled(clients, users, choose("sample"))
+        replay = Replay(run, Engine(runner, context.obj), secure, seed, bits, target_error)
+        result, pilot = replay.play(spec, clients, listed, warnings + notes)
+        text = publish_replay(run, result, clients, secure=secure, pilot=pilot)
     show_results(text, output)

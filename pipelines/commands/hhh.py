@@ -72,13 +72,14 @@ def hhh(
     seed: opt.Seed = None,
     shards: Shards = 16,
     runner: opt.BeamRunner = "local",
+    scratch: opt.Scratch = None,
 ) -> None:
     """Release a table's hierarchical heavy hitters. Options after `--` go to Beam."""
     from beam_ldp.hierarchies.query import HierarchyQuery
 
     from ..console import show_results
     from ..hhh import parse_threshold, records_for_each_user, release_nodes
-    from ..releasing import ReleaseDraft, open_ledger
+    from ..releasing import ReleaseRun
     from ..runner import Engine
     from ..tables import Table
     from ..tables.nodes import with_hierarchy_columns
@@ -95,7 +96,6 @@ def hhh(
     )
     source = Table(table, count_column=count_column, encoding=encoding, time_format=time_format)
     source = with_hierarchy_columns(source, query, column or [], user_column)
-    with ReleaseDraft(output) as draft:
-        engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
-        text = release_nodes(draft, query, source, engine, books, seed, shards)
+    with ReleaseRun(context.params).publishing() as run:
+        text = release_nodes(run, query, source, Engine(runner, context.obj), seed, shards)
     show_results(text, output)

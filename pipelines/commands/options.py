@@ -230,6 +230,16 @@ ReleaseEpsilon = Annotated[
     float, Option("--epsilon", help="The release's privacy loss, from 0.01 to 20.")
 ]
 Delta = Annotated[float, Option("--delta", help="Well under one over the records, such as 1e-6.")]
+Scratch = Annotated[
+    str | None,
+    Option(
+        "--scratch",
+        metavar="DIR",
+        help="Where a private folder keeps the run's work until it is published. By default, "
+        "beside the output.",
+        rich_help_panel=_BUDGET,
+    ),
+]
 LedgerPath = Annotated[
     str | None,
     Option("--ledger", metavar="PATH", help="The ledger to charge.", rich_help_panel=_BUDGET),

@@ -54,8 +54,8 @@ class ClickLog:
     keys: tuple[int, ...]
 
     @classmethod
-    def of(cls, table: Table, paths: list[str], opt_in: float, seed: int | None) -> "ClickLog":
-        keys = Entropy(seed, "opting in").uniform("<u8", len(paths) + 1)
+    def of(cls, table: Table, paths: list[str], opt_in: float, entropy: Entropy) -> "ClickLog":
+        keys = entropy.uniform("<u8", len(paths) + 1)
         return cls(table, tuple(paths), opt_in, tuple(keys.tolist()))
 
     @property

@@ -1,0 +1,1 @@
+"""What must be written only once, and the journal of a release that is built on it."""
