@@ -53,9 +53,11 @@ def replay(
     """One charge covers both pipelines: no user is in both, and a client loses no more."""
     engine.require_beam("blend")
     release, scratch = run.pay(query._loss, query._purpose), run.scratch
-    with running(engine) as pipeline:
-        opted = _files(pipeline, log) | "Opt in" >> beam.FlatMap(_opt_in, log)
-        publish(release, _each_user_once(opted, log) | "Records" >> beam.Map(_records), query, seed)
+    if not release.holds():
+        with running(engine) as pipeline:
+            opted = _files(pipeline, log) | "Opt in" >> beam.FlatMap(_opt_in, log)
+            records = _each_user_once(opted, log) | "Records" >> beam.Map(_records)
+            publish(release, records, query, seed)
     head_list: Any = load_spec(release.entry())
 
     def play_clients() -> bytes:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import apache_beam as beam
 import numpy as np
+from apache_beam.transforms.window import IntervalWindow
 
 from beam_ldp.beam.aggregator import Aggregator
 from beam_ldp.beam.federated import in_rounds, publish
@@ -49,8 +50,14 @@ class DirectSums:
         self._engine.require_beam("federate")
 
     def __call__(self, name: str, spec: FederatedSpec, clients: Rounds) -> list[RoundSum]:
-        folder, keys = self._scratch / name, keys_of(spec, clients.values)
-        folder.mkdir()
+        release = PaidRelease(self._journal, "", f"{name}-")
+        windows = [IntervalWindow(round, round + 1) for round in range(len(clients.sizes))]
+        if not all(map(release.holds, windows)):
+            self._sum(release, spec, clients)
+        return [load_sum(release.entry(window)) for window in windows]
+
+    def _sum(self, release: PaidRelease, spec: FederatedSpec, clients: Rounds) -> None:
+        folder, keys = self._scratch, keys_of(spec, clients.values)
         # Workers read the items from files: `Create` would put them in the job graph.
         parts = []
         for round, size in enumerate(clients.sizes):
@@ -59,10 +66,7 @@ class DirectSums:
             parts.append((folder / f"{round}.npz", round, size))
         with running(self._engine) as pipeline:
             tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
-            release = PaidRelease(self._journal, "", f"{name}-")
             publish(release, tables, spec, self._seed, _accounting="")
-        drawn = Path(self._journal.store.folder).glob(f"{name}-*.json")
-        return [load_sum(path) for path in drawn]
 
 
 class SecureSums(DirectSums):

@@ -56,9 +56,10 @@ def release_nodes(
     engine.require_beam("hhh")
     seed = optional_seed(seed)
     release = run.pay(query._loss, query._purpose)
-    with running(engine) as pipeline:
-        start = pipeline | "Start" >> beam.Create([None])
-        publish(release, _summaries(start, query, table, seed, shards), query, seed)
+    if not release.holds():
+        with running(engine) as pipeline:
+            start = pipeline | "Start" >> beam.Create([None])
+            publish(release, _summaries(start, query, table, seed, shards), query, seed)
     result = HeavyNodes.load(release.entry())
     _write(run, result)
     return f"{result}\n\n{result.privacy_statement}"

@@ -140,7 +140,7 @@ class ReleaseRun(Draft):
         facts = {}
         for name, value in self._arguments.items():
             if name in _TABLES:
-                facts[f"the content of the {name}"] = _digests(value)
+                facts[f"the content of the {name}"] = [*map(_digest, match_local(value).values())]
             elif name not in _FREE_ARGUMENTS:
                 facts[f"--{name.replace('_', '-')}"] = value
         return facts | {"--ledger": self._ledger_place()}
@@ -205,9 +205,7 @@ class ReleaseRun(Draft):
         return True
 
 
-def _digests(pattern: str) -> list[str]:
-    digests = []
-    for path in match_local(pattern).values():
-        with open_to_read(path) as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())  # type: ignore[arg-type]
-    return digests
+def _digest(path: str) -> str:
+    file: Any = open_to_read(path)
+    with file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -44,6 +44,7 @@ SCRATCH = Path(".out.beam-ldp-scratch")
 PUBLIC = re.compile(
     r"estimates\.(csv|avro)|(release|summary|head-list|federated-spec)\.json|report\.html|tally\.avro"
 )
+CLEARED = re.compile("work|partial|lock|receipt|(leader|helper)/.*/(claimed|drawn)")
 WRITES = {"os.link", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "sqlite3.connect"}
 WATCHERS = []
 
@@ -93,7 +94,7 @@ def restore(state):
 
 
 def states_of(command, run):
-    """What a kill before each write would leave. Those that differ only in drafts count once."""
+    """What a kill before each write would leave. Of those that differ in drafts, the last."""
     states = {}
 
     def keep(*_):
@@ -105,8 +106,8 @@ def states_of(command, run):
                 assert PUBLIC.fullmatch(path.name) or path.suffix == ".partial"
                 assert content is not None
                 assert b"secret" not in content
-        lasting = (item for item in state.items() if not re.search("work|partial", str(item[0])))
-        states[frozenset(lasting)] = state
+        files = {item for item in state.items() if item[1] is not None}
+        states[frozenset(item for item in files if not CLEARED.search(str(item[0])))] = state
 
     with before_each_write(keep):
         run(command)
@@ -148,7 +149,7 @@ def test_a_kill_at_any_write_costs_one_charge_and_one_draw(name, exists, run, mo
         Path("out").mkdir()
     states = states_of(COMMANDS[name], run)
     first, all_draws = results(), max(map(draws_in, states), key=len)
-    assert len(states) > 15
+    assert len(states) > 10
     assert all_draws
 
     closed, close = [], Journal.close

@@ -97,6 +97,9 @@ class PaidRelease:
         """`draw` takes a window's summary, the window's name and `accounting`."""
         return summaries | "Release" >> beam.FlatMap(_publish_once, self, draw, load)
 
+    def holds(self, window: Any = None) -> bool:
+        return self.journal.holds(self.entry(window).name)
+
     def entry(self, window: Any = None) -> Path:
         return self.journal.store.path(self.prefix + journal_entry(Path(), window).name)
 

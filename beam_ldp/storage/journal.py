@@ -73,7 +73,7 @@ class Journal:
 
     def draw(self, name: str, make: Callable[[], bytes]) -> bytes:
         """The one draw of this name."""
-        mark = f"drawn-{name.removesuffix('.json')}"
+        mark = _mark(name)
 
         def first() -> bytes:
             self._require_claim()
@@ -93,6 +93,10 @@ class Journal:
         content = self.store.keep(name, first)
         self.store.keep(mark, bytes)
         return content
+
+    def holds(self, name: str) -> bool:
+        """Whether that draw may be shown as it is, so that nothing need be counted again."""
+        return None not in (self.store.read(_mark(name)), self.store.read(name))
 
     @property
     def has_drawn(self) -> bool:
@@ -132,6 +136,10 @@ class Journal:
                 f"A worker cannot see the journal {self.store.folder}. Put it where every worker "
                 "can."
             )
+
+
+def _mark(name: str) -> str:
+    return f"drawn-{name.removesuffix('.json')}"
 
 
 def _parsed(claim: bytes, store: Store) -> dict[str, Any]:
