@@ -1,7 +1,6 @@
 """Every mechanism by name, for spec files and the command line."""
 
 import json
-import re
 from typing import Any
 
 from .blender.head_list import HeadList
@@ -9,7 +8,7 @@ from .core.building import Builders
 from .core.documents import MALFORMED, parse_object, read_bytes
 from .core.errors import InputError
 from .core.files import PathLike
-from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism
+from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism, require_pinned
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
@@ -39,10 +38,6 @@ def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism:
         sha256: the `sha256` of the one spec to accept. A device should always give it, and must
             not take it from whoever sends the file.
     """
-    if sha256 is not None and not (
-        isinstance(sha256, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", sha256)
-    ):
-        raise InputError("sha256 must be all 64 hex digits, as `beam-ldp spec` prints them.")
     document = _read_document(path)
     name = document.get("mechanism")
     kind = _STORED.get(name) if isinstance(name, str) else None
@@ -67,11 +62,7 @@ def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism:
             f"{path} was edited: its parameters do not give its fingerprint. "
             "Restore the file, or make a new spec with `beam-ldp spec`."
         )
-    if sha256 is not None and spec.sha256 != sha256.strip().lower():
-        raise InputError(
-            f"{path} is not the pinned spec: its SHA-256 is {spec.sha256}. Send nothing under it, "
-            "and fetch the spec that was agreed."
-        )
+    require_pinned(path, spec.sha256, sha256)
     return spec
 
 

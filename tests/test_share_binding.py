@@ -101,7 +101,7 @@ def test_a_device_can_pin_a_spec_and_insist_on_the_binding(tmp_path):
     assert (spec.fingerprint, spec._to_json()) == ("0129b10d09e8a4dc", path.read_bytes())
     assert ldp.FederatedSpec.load(path, sha256=spec.sha256.upper()) == spec
     for pin in (spec.fingerprint, spec.fingerprint + "0" * 48, ""):
-        with pytest.raises(ldp.InputError, match="not the pinned one"):
+        with pytest.raises(ldp.InputError, match="not the pinned spec|all 64 hex digits"):
             ldp.FederatedSpec.load(path, sha256=pin)
     with pytest.raises(ldp.InputError, match='binding="sha256"'):
         ldp.FederatedClient(spec, tmp_path, require_binding=True)

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -51,6 +52,18 @@ def digest_of(document: Mapping[str, Any]) -> str:
 def fingerprint_of(document: Mapping[str, Any]) -> str:
     """The digest's first 8 bytes. They catch a mix-up, but a publisher can make two collide."""
     return digest_of(document)[:16]
+
+
+def require_pinned(path: PathLike, sha256: str, pin: str | None) -> None:
+    if pin is None:
+        return
+    if not (isinstance(pin, str) and re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", pin)):
+        raise InputError("sha256 must be all 64 hex digits, as printed when the spec was made.")
+    if sha256 != pin.strip().lower():
+        raise InputError(
+            f"{path} is not the pinned spec: its SHA-256 is {sha256}. Send nothing under it, "
+            "and fetch the spec that was agreed."
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from ..core.limits import (
     MAX_USERS_PER_TABLE,
 )
 from ..core.noise import gaussian_multiplier
-from ..core.spec import BEST, digest_of
+from ..core.spec import BEST, digest_of, require_pinned
 from . import documents
 from .count_sketch import MAX_ROWS
 from .keys import require_public_keys
@@ -125,11 +125,7 @@ class FederatedSpec:
             return spec
 
         spec = documents.load(path, _KIND, parse)
-        if sha256 is not None and spec.sha256 != str(sha256).strip().lower():
-            raise InputError(
-                f"{path} has the SHA-256 {spec.sha256}, which is not the pinned one. Fetch the "
-                "spec again, or check all 64 digits of the pin."
-            )
+        require_pinned(path, spec.sha256, sha256)
         return spec
 
     def save(self, path: PathLike) -> None:
