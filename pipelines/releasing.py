@@ -166,9 +166,7 @@ class ReleaseRun(Draft):
             self._give_up()
         if self._is_published:
             return f"The release in {self.folder} is whole, and has spent {self._loss}."
-        if not os.path.exists(self._store.path(CLAIM)):
-            return "Nothing was spent."
-        if self._loss is None:
+        if self._loss is None or not os.path.exists(self._store.path(CLAIM)):
             return "This run spent nothing."
         if not self.journal.has_drawn:
             return f"No noise was kept. Any charge of {self._loss} is refunded by the next run."

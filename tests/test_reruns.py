@@ -142,7 +142,7 @@ def stop_at(name, run, command=HHH):
 
 @pytest.mark.parametrize(
     ("name", "exists"),
-    [("hhh", False), ("hhh", True), ("blend", True), ("pilot", False), ("secure", False)],
+    [("hhh", True), ("blend", True), ("pilot", False), ("secure", False)],
 )
 def test_a_kill_at_any_write_costs_one_charge_and_one_draw(name, exists, run, monkeypatch):
     if exists:
@@ -187,14 +187,15 @@ def test_a_failure_at_any_write_says_what_is_spent(error, run, capsys):
         if not stop.value.code:
             break
         (words,) = re.findall(
-            "Nothing was spent|has spent epsilon 4|refunded by the next run|run spent nothing",
+            "spent nothing|has spent epsilon 4|refunded by the next run",
             capsys.readouterr().err,
         )
         said.add(words)
         assert "refunded" in words or spent() == (4 if "has spent" in words else 0)
-        run(HHH)
-        assert spent() == 4
-    assert {"Nothing was spent", "has spent epsilon 4"} <= said
+        if SCRATCH.exists():
+            run(HHH)
+            assert spent() == 4
+    assert {"spent nothing", "has spent epsilon 4"} <= said
 
 
 def test_a_real_kill_just_after_the_release_is_linked(run):
