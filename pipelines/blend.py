@@ -20,7 +20,6 @@ from beam_ldp.core.arrays import group_positions
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.epochs import Place
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local
 from beam_ldp.core.tally import Tally
 
 from .devices import in_order
@@ -40,7 +39,7 @@ def open_log(table: Table, opt_in: str, entropy: Entropy) -> ClickLog:
     share = as_share(opt_in)
     if not 0 < share < 1:
         raise InputError(f"--opt-in {opt_in} is not a share between 0 and 1. Write 0.05 or 5%.")
-    paths = list(match_local(table.pattern).values())
+    paths = table.paths
     if not [path for path in paths if next(read_rows(table, path), None)]:
         raise InputError(f"{table.pattern} has no rows of clicks. Add some under its header.")
     paths = list(map(os.path.abspath, paths))

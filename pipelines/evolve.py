@@ -19,12 +19,12 @@ from beam_ldp.core.windows import Windows, bounds, spelled
 from beam_ldp.evolving.bulletin import Reading
 from beam_ldp.evolving.simulation import closed_loop, final_readings
 from beam_ldp.evolving.spec import MAX_EPOCHS, EvolvingSpec, as_bit
+from beam_ldp.tables.cells import Column
 
 from .console import note, progress
 from .evolve_picture import STATUSES, draw_series
 from .html_report import fill, svg
 from .tables import Table
-from .tables.columns import Column
 from .tables.streams import Streams, read_streams
 
 _SETTINGS = ("observations", "subpopulations", "report_epsilon", "buckets", "oracle")

@@ -1,5 +1,7 @@
 """The output folder of `federate` and of `secure-sum collect`."""
 
+import os
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,10 @@ import numpy as np
 from beam_ldp.analysis.result_files import summary_json, write_columns
 from beam_ldp.beam.storage import Draft
 from beam_ldp.core.arrays import Ints
-from beam_ldp.core.files import RELEASE_FILE, match_local
+from beam_ldp.core.files import RELEASE_FILE
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import CURATOR, dump_sums
+from beam_ldp.tables.files import local_files
 
 from .html_report import bars_and_rows, fill
 from .spec import read_candidates
@@ -27,7 +30,9 @@ def read_public_list(
 ) -> tuple[list[str], list[str]]:
     """The candidates, and any warning about where they came from."""
     listed = read_candidates(listing(pattern, column, encoding, borrowed=private is not None)) or []
-    is_own = private is not None and bool(match_local(pattern).keys() & match_local(private).keys())
+    is_own = private is not None and any(
+        starmap(os.path.samefile, product(local_files(pattern), local_files(private)))
+    )
     return listed, [_OWN_CANDIDATES] * is_own
 
 

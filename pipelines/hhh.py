@@ -14,17 +14,17 @@ from beam_ldp.beam.hierarchies import publish, summarise
 from beam_ldp.beam.storage import Draft
 from beam_ldp.core.entropy import optional_seed
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import RELEASE_FILE, match_local
+from beam_ldp.core.files import RELEASE_FILE
 from beam_ldp.hierarchies.ordered import Ordered
 from beam_ldp.hierarchies.plotting import figure_size, plot_tree
 from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.result import COLUMNS, NOTHING_HEAVY, HeavyNodes
+from beam_ldp.tables.counts import whole_number
 
 from .html_report import fill, svg
 from .releasing import ReleaseRun
 from .runner import Engine, running
 from .tables import Table
-from .tables.counts import whole_number
 from .tables.nodes import read_records
 
 _DRAWN, _LISTED = 50, 500
@@ -68,7 +68,7 @@ def release_nodes(
 def _summaries(
     start: beam.PCollection, query: HierarchyQuery, table: Table, seed: int | None, shards: int
 ) -> beam.PCollection:
-    paths = [os.path.abspath(path) for path in match_local(table.pattern).values()]
+    paths = [os.path.abspath(path) for path in table.paths]
     with redirect_stderr(io.StringIO()):  # The workers will give the same notes.
         if not any(next(read_records(table, path, query), None) for path in paths):
             raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")

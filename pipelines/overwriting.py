@@ -3,14 +3,15 @@
 import os
 
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import RELEASE_FILE, match_local
+from beam_ldp.core.files import RELEASE_FILE
 from beam_ldp.federated.keys import SECRET_FILE
+from beam_ldp.tables.files import local_files
 
 _RELEASED = (RELEASE_FILE, "head-list.json", "federated-spec.json")
 
 
 def refuse_overwriting(output: str, *patterns: str | None) -> None:
-    sources = [path for pattern in patterns if pattern for path in match_local(pattern).values()]
+    sources = [path for pattern in patterns if pattern for path in local_files(pattern)]
     if not os.path.exists(output):
         return
     if any(os.path.samefile(output, source) for source in sources):

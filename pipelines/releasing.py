@@ -19,7 +19,6 @@ from beam_ldp.core.files import (
     RELEASE_FILE,
     anchored,
     make_folders,
-    match_local,
     open_to_read,
     sync,
     write_atomically,
@@ -27,6 +26,7 @@ from beam_ldp.core.files import (
 from beam_ldp.core.ledger import Ledger
 from beam_ldp.storage.journal import CLAIM, Journal
 from beam_ldp.storage.store import Store
+from beam_ldp.tables.files import local_files
 
 from .console import say
 from .private_folder import held, scratch_for
@@ -140,7 +140,7 @@ class ReleaseRun(Draft):
         facts = {}
         for name, value in self._arguments.items():
             if name in _TABLES:
-                facts[f"the content of the {name}"] = [*map(_digest, match_local(value).values())]
+                facts[f"the content of the {name}"] = [*map(_digest, local_files(value))]
             elif name not in _FREE_ARGUMENTS:
                 facts[f"--{name.replace('_', '-')}"] = value
         return facts | {"--ledger": self._ledger_place()}

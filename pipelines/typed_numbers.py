@@ -4,8 +4,7 @@ import math
 import re
 
 from beam_ldp.core.errors import InputError
-
-from .tables.counts import whole_number
+from beam_ldp.tables.counts import whole_number
 
 _POWER = re.compile(r"([0-9]{1,2})(?:\^|\*\*)([0-9]{1,2})")
 

@@ -11,7 +11,8 @@ from .specs import make
 EXPORTED = """
     BinaryLocalHashing Client DecodeReports DirectEncoding EstimateFrequencies Estimates
     FastLocalHashing HadamardMechanism HadamardResponse InputError Mechanism OptimisedLocalHashing
-    OptimisedUnaryEncoding Randomise ReadReports Reports SubsetSelection SymmetricUnaryEncoding
+    OptimisedUnaryEncoding Randomise ReadReports ReadTable
+    Reports SubsetSelection SymmetricUnaryEncoding
     Tally TallyFn WalshLocalHashing Windows WriteEstimates WriteReports choose f1 k_mse load_spec
     mse ncr postprocess precision recall
     AppleCMS AppleHCMS BloomFilter CountMin CountSketch FindHeavyHitters PrefixExtending Rappor

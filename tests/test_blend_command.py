@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from beam_ldp_pipelines.tables import Table, text
+from beam_ldp_pipelines.tables import Table
 from beam_ldp_pipelines.tables.clicks import ClickLog, one_click_each, with_click_columns
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
+from beam_ldp.tables import files
 
 from .conftest import read_rows, read_summary
 
@@ -140,7 +141,7 @@ def test_bad_flags(flags, words, cli, clicks):
     ids=["wide", "quote", "crowd", "encoding"],
 )
 def test_a_late_fault_is_named_and_refunded(last, words, cli, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 1000)
     Path("clicks.csv").write_bytes(b"query,item,count\n" + b"a,b,1\n" * 400 + last)
     ledger = ldp.Ledger("ledger", 5)
     message = cli.refuses(COUNTED, "--ledger ledger")
@@ -192,7 +193,7 @@ def test_a_users_group_and_click_ignore_the_records_and_the_blocks(tmp_path, mon
     assert abs(kept["opted"].to_numpy().mean() - 0.25) < tolerance
     assert abs(kept["query"].to_pylist().count("a") / 8000 - 0.75) < tolerance
     assert "" not in kept["query"].to_pylist()
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 2**15)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2**15)
     assert one_click_each(pa.concat_tables(map(one_click_each, log.blocks(0)))) == kept
 
 

@@ -10,6 +10,7 @@ from .federated import SumRounds
 from .hierarchies import HierarchicalHeavyHitters
 from .randomise import Randomise
 from .read import ReadReports
+from .read_table import ReadTable
 from .write_estimates import WriteEstimates
 from .write_reports import WriteReports
 
@@ -23,6 +24,7 @@ __all__ = [
     "PublishHeadList",
     "Randomise",
     "ReadReports",
+    "ReadTable",
     "SumRounds",
     "TallyFn",
     "TrackStatistic",

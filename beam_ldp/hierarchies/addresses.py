@@ -1,6 +1,7 @@
 """IP addresses and CIDR prefixes."""
 
 import ipaddress
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,9 @@ _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _IPV4 = rf"^{_OCTET}(?:\.{_OCTET}){{3}}(?:/(?:3[0-2]|[12]?[0-9]))?$"
 _MAPPED = "::ffff:"
 _IPV4_BRANCH = "ipv4"
+_ROOT = "0.0.0.0/0"
+_BRACKETS_OR_ZONE = re.compile(r"[][]|%[^/]*")
+_RARE_SPELLING = r"ffff:|/[0-9]+\.|^\["  # Mapped into IPv6, with a netmask, or in brackets.
 
 
 class IPv4(Hierarchy):
@@ -55,18 +59,32 @@ class IPv6(Hierarchy):
     """Nibbles. IPv4 addresses, mapped or plain, go by bytes under a branch of their own."""
 
     def path(self, value: str) -> Sequence[str]:
-        network = ipaddress.ip_network(value.strip().strip("[]").partition("%")[0], strict=False)
-        address, length = network.network_address, network.prefixlen
+        address, length = _prefix(value)
         if isinstance(address, ipaddress.IPv6Address):
-            if address.ipv4_mapped is None:
-                return address.packed.hex()[: length // 4]
-            address, length = address.ipv4_mapped, length - 96
+            return address.packed.hex()[: length // 4]
         return [_IPV4_BRANCH, *str(address).split(".")[: length // 8]]
 
     def label(self, path: Sequence[str]) -> str:
         if path and path[0] == _IPV4_BRANCH:
             return f"{'.'.join([*path[1:], *'0000'][:4])}/{8 * len(path) - 8}"
         return f"{ipaddress.IPv6Address(int(''.join(path).ljust(32, '0'), 16))}/{4 * len(path)}"
+
+
+def _prefix(text: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
+    """The first address and the length, in IPv4 if the prefix is mapped from there."""
+    network = ipaddress.ip_network(_BRACKETS_OR_ZONE.sub("", text.strip()), strict=False)
+    mapped = getattr(network.network_address, "ipv4_mapped", None)
+    if mapped is None:
+        return network.network_address, network.prefixlen
+    return mapped, network.prefixlen - 96
+
+
+def _as_ipv4(text: str) -> str:
+    with suppress(ValueError):
+        address, length = _prefix(text)
+        if address.version == 4:
+            return f"{address}/{length}"
+    return _ROOT
 
 
 def _as_arrow(values: Any) -> pa.Array:
@@ -88,10 +106,15 @@ def _parse(values: pa.Array) -> tuple[Ints, Ints]:
         valid = numbers >> 32 == 0
         return numbers * valid, 32 * valid
     texts = pc.ascii_lower(pc.ascii_trim_whitespace(values.cast(pa.string()).fill_null("")))
-    texts = pc.if_else(
+    unmapped = pc.if_else(
         pc.starts_with(texts, _MAPPED), pc.utf8_slice_codeunits(texts, len(_MAPPED)), texts
     )
-    dotted = pc.if_else(pc.match_substring_regex(texts, _IPV4), texts, "0.0.0.0/0")
+    is_dotted = pc.match_substring_regex(unmapped, _IPV4)
+    dotted = pc.if_else(is_dotted, unmapped, _ROOT)
+    if is_dotted.false_count:
+        is_rare = pc.and_not(pc.match_substring_regex(texts, _RARE_SPELLING), is_dotted)
+        respelled = pa.array(map(_as_ipv4, texts.filter(is_rare).to_pylist()), pa.string())
+        dotted = pc.replace_with_mask(dotted, is_rare, respelled)
     parts = pc.split_pattern(pc.replace_substring(dotted, "/", "."), ".")
     numbers, edges = parts.flatten().cast(pa.int64()).to_numpy(), parts.offsets.to_numpy()
     addresses = numbers[edges[:-1, None] + np.arange(4)] @ (256 ** np.arange(3, -1, -1))

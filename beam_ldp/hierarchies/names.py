@@ -1,22 +1,28 @@
 """Hierarchies of paths, URLs, host names, dates, geohashes and columns."""
 
+import ipaddress
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import takewhile
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+
+import idna
 
 from ..core.errors import InputError
 from ..core.times import as_datetime, as_seconds
 from ..core.values import as_text
+from ..tables.times import COMPACT, NUMBER, from_number
 from .hierarchy import ROOT, Hierarchy, Nodes
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-_HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_HOST = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 YEAR_OR_MONTH = re.compile(r"[0-9]{4}(-(0[1-9]|1[0-2]))?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|(19|20)[0-9]{6}")
-_SECONDS = re.compile(r"-?[0-9]+(\.[0-9]*)?")
+# Escapes of ASCII's controls, and of # % / ? which would mean something else without them.
+_KEPT_ESCAPE = re.compile("(%(?:[01][0-9A-F]|2[35F]|[37]F))")
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 _GEOHASH = re.compile(r"[0-9b-hjkmnp-z]+")
 
 
@@ -33,8 +39,11 @@ class Url(Hierarchy):
     def path(self, value: str) -> Sequence[str]:
         value = value.strip()
         parts = urlsplit(value if _SCHEME.match(value) else "//" + value.removeprefix("//"))
-        host = parts.hostname or ""
-        return [f"[{host}]" if ":" in host else _host(host), *_segments(parts.path)]
+        if ":" in (parts.hostname or ""):
+            host = f"[{ipaddress.IPv6Address(parts.hostname)}]"
+        else:  # `hostname` is in Python's lower case, which is not IDNA's.
+            host = _host(unquote(parts.netloc.rpartition("@")[2].partition(":")[0]))
+        return [host, *_segments(parts.path)]
 
 
 class DomainName(Hierarchy):
@@ -52,7 +61,9 @@ class Date(Hierarchy):
             return value.split("-")
         if _DAY.fullmatch(value):
             return date.fromisoformat(value).isoformat().split("-")
-        seconds = as_seconds(float(value) if _SECONDS.fullmatch(value) else value)
+        if len(value) == 6 and COMPACT.fullmatch(value):
+            return value[:4], value[4:]
+        seconds = as_seconds(from_number(value) if NUMBER.fullmatch(value) else value)
         return f"{as_datetime(seconds * 10**6):%Y %m %d %H}".split()
 
     def label(self, path: Sequence[str]) -> str:
@@ -76,7 +87,7 @@ class Columns(Hierarchy):
         self.names = tuple(names)
 
     def path(self, value: Any) -> Sequence[str]:
-        return list(takewhile(bool, (as_text(name) or "" for name in value)))
+        return list(takewhile(bool, ((as_text(name) or "").strip() for name in value)))
 
     def _locate(self, values: Iterable[Any]) -> Nodes:
         if hasattr(values, "columns"):
@@ -107,11 +118,38 @@ def as_tuples(values: Any, names: Sequence[str]) -> list[Sequence[Any]]:
 
 
 def _segments(path: str) -> list[str]:
-    return list(filter(None, re.split("[?#]", path, maxsplit=1)[0].split("/")))
+    """Without needless escapes, and with . and .. resolved, as RFC 3986 compares paths."""
+    segments: list[str] = []
+    for segment in map(_unescaped, re.split("[?#]", path, maxsplit=1)[0].split("/")):
+        if segment == "..":
+            del segments[-1:]
+        elif segment not in ("", "."):
+            segments.append(segment)
+    return segments
+
+
+def _unescaped(segment: str) -> str:
+    if "%" not in segment:
+        return segment
+    segment = _ESCAPE.sub(lambda escape: escape[0].upper(), segment)
+    pieces = _KEPT_ESCAPE.split(segment)
+    try:
+        pieces[::2] = [unquote(piece, errors="strict") for piece in pieces[::2]]
+    except UnicodeDecodeError:
+        return segment
+    return as_text("".join(pieces)) or ""
 
 
 def _host(name: str) -> str:
-    host = name.lower().removesuffix(".").encode("idna").decode()
+    """IDNA 2008's spelling. Names that registries forbid, such as _dmarc or an emoji, are kept."""
+    try:
+        name = name.lower() if name.isascii() else idna.uts46_remap(name, std3_rules=False)
+    except idna.IDNAError:  # IDNA 2003 had spellings for a few characters that 2008 lacks.
+        name = name.lower().encode("idna").decode()
+    host = ".".join(
+        label if label.isascii() else "xn--" + label.encode("punycode").decode()
+        for label in name.removesuffix(".").split(".")
+    )
     if not _HOST.fullmatch(host):
         raise ValueError
     return host

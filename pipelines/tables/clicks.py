@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_ldp.blender.records import as_texts, clocks, earliest, has_click
+from beam_ldp.blender.records import TEXT, clocks, earliest, has_click
 from beam_ldp.core.arrays import Cells
 from beam_ldp.core.entropy import CERTAIN, Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import Words, splitmix64
 from beam_ldp.core.limits import MAX_USERS_PER_RUN
-from beam_ldp.core.values import distinct_ids
+from beam_ldp.tables.reading import PRIVATE, folded
 
-from .columns import Batch, Table, folded
+from .columns import Table
 from .rows import read_rows
 
 _USERS_AT_ONCE = 2**18
@@ -25,14 +25,7 @@ _USERS_AT_ONCE = 2**18
 def with_click_columns(table: Table, query: str, item: str, user: str | None) -> Table:
     named = [("value", query, "--query-column"), ("item", item, "--item-column")]
     named += [] if user is None else [("user", user, "--user-column")]
-    table = replace(
-        table,
-        others=tuple(named),
-        optional=("item",),
-        independent_rows=True,
-        distinct_columns=True,
-        is_log=True,
-    )
+    table = replace(table, others=tuple(named), mode=PRIVATE, distinct_columns=True, is_log=True)
     for role, name in table.named.items():
         if not folded(name):
             raise InputError(f"A column's name is empty. Give {table.flag(role)} a name.")
@@ -69,11 +62,12 @@ class ClickLog:
         """
         before = 0
         for batch, counts in read_rows(self.table, self.paths[file]):
-            block = pa.table({"query": _texts(batch, "value"), "item": _texts(batch, "item")})
+            query, item = (batch.cells[role].cast(TEXT) for role in ("value", "item"))
+            block = pa.table({"query": query, "item": item})
             if self.has_users:
                 # A user whose count is 0 takes part, without a click.
                 block = block.set_column(0, "query", pc.if_else(counts > 0, block["query"], ""))
-                users = _hashed(_ids(batch), self.keys[-1])
+                users = _hashed(batch.cells["user"].cast(TEXT), self.keys[-1])
                 tags = splitmix64(self.keys[file], before + np.arange(len(counts)))
                 before += len(counts)
                 more = {
@@ -110,24 +104,6 @@ class ClickLog:
 def one_click_each(block: pa.Table) -> pa.Table:
     """Each user's row of earliest clock. Applying it to parts first changes nothing."""
     return block.take(earliest(block["user"].to_numpy(), block["clock"].to_numpy()))
-
-
-def _is_text(cells: Any) -> bool:
-    return isinstance(cells, pa.Array) and cells.type in (pa.string(), pa.large_string())
-
-
-def _texts(batch: Batch, role: str) -> pa.Array:
-    if _is_text(batch.cells[role]):
-        return as_texts(batch.cells[role], role)
-    column = batch.column(role)
-    return as_texts(column.texts, role).take(column.codes)
-
-
-def _ids(batch: Batch) -> pa.Array:
-    if _is_text(batch.cells["user"]):
-        return as_texts(batch.cells["user"], "user")
-    names, codes = distinct_ids(batch.cells["user"], "user")
-    return pa.array(names, pa.large_binary()).take(codes)
 
 
 def _hashed(ids: pa.Array, key: int) -> Words:

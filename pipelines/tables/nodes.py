@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import ABSENT, as_datetime
@@ -13,9 +13,11 @@ from beam_ldp.hierarchies.hierarchy import Hierarchy
 from beam_ldp.hierarchies.names import YEAR_OR_MONTH, Columns, Date
 from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.records import Records
+from beam_ldp.tables.cells import Column, Rows
+from beam_ldp.tables.reading import PRIVATE
+from beam_ldp.tables.times import COMPACT, TimeParser
 
-from .columns import Batch, Column, Table
-from .dates import TimeParser
+from .columns import Table
 from .rows import read_rows
 
 _LAYOUTS = (("^unix$|%[HIcX]", None), ("%[djxuw]", 10), ("%[mbB]", 7), ("", 4))
@@ -42,11 +44,11 @@ def with_hierarchy_columns(
     ]
     others = [(_role(place), name, flag) for place, (name, flag) in enumerate(named) if name]
     others += [("user", user_column, "--user-column")] if user_column else []
-    return replace(table, others=tuple(others), independent_rows=True)
+    return replace(table, others=tuple(others), mode=PRIVATE)
 
 
 def read_records(table: Table, path: str, query: HierarchyQuery) -> Iterator[Records]:
-    clocks = [TimeParser(table.time_format, independent_rows=True) for _ in query._trees]
+    clocks = [TimeParser(table.time_format, table.mode) for _ in query._trees]
     for batch, counts in read_rows(table, path):
         roles = map(_role, range(len(batch.cells)))
         columns = [
@@ -62,32 +64,31 @@ def _role(place: int) -> str:
 
 
 def _values(
-    batch: Batch, tree: Hierarchy, roles: Iterator[str], clock: TimeParser, layout: str | None
+    batch: Rows, tree: Hierarchy, roles: Iterator[str], clock: TimeParser, layout: str | None
 ) -> Any:
     if isinstance(tree, Columns):
-        return list(zip(*(_cells(batch.column(next(roles))) for _ in tree.names), strict=True))
-    column = batch.column(next(roles))
-    return _cells(_as_iso(column, clock, layout) if isinstance(tree, Date) else column)
+        return list(zip(*(batch.cells[next(roles)].to_pylist() for _ in tree.names), strict=True))
+    if isinstance(tree, Date):
+        return _as_iso(batch.column(next(roles)), clock, layout)
+    return batch.cells[next(roles)]
 
 
-def _cells(column: Column) -> list[str]:
-    return np.array(column.texts, object)[column.codes].tolist()
-
-
-def _as_iso(column: Column, clock: TimeParser, layout: str | None) -> Column:
+def _as_iso(column: Column, clock: TimeParser, layout: str | None) -> pa.Array:
     """Dates in any spelling. One without an hour, a day or a month stays at its inner node."""
     full = ["" if YEAR_OR_MONTH.fullmatch(text) and not layout else text for text in column.texts]
-    seconds = clock.parse(column._replace(texts=full, codes=np.arange(len(full)))).tolist()
+    seconds = clock.parse(Column(column.rows, full, column.codes)).tolist()
     texts = [
         text
         if time == ABSENT
         else as_datetime(time * 10**6).isoformat()[: _iso_length(text, layout)]
         for text, time in zip(column.texts, seconds, strict=True)
     ]
-    return column._replace(texts=texts)
+    return pa.array(texts).take(column.codes)
 
 
 def _iso_length(text: str, layout: str | None) -> int | None:
+    if layout is None and len(text) == 6 and COMPACT.fullmatch(text):
+        return 7
     if layout is None:
         return None if _HAS_HOUR.search(text) else 10
     return next(length for finest, length in _LAYOUTS if re.search(finest, layout))

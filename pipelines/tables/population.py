@@ -1,21 +1,22 @@
 """A table's rows, summed into how many users hold each value at each time."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.domain import OTHER, OutsideDomainError
 from beam_ldp.core.errors import InputError, counted
-from beam_ldp.core.files import match_local
 from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.spec import Mechanism
 from beam_ldp.core.times import ABSENT, floor_to
+from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
-from .columns import Column, Table
-from .dates import TimeParser
+from .columns import Table
 from .rows import read_rows
 
 
@@ -49,6 +50,7 @@ class Population:
 
     def items(self, spec: Mechanism) -> Ints:
         """What `spec` randomises for each entry."""
+        note_outside(self.name, self.values, self.codes, self.counts, getattr(spec, "domain", None))
         try:
             return spec._encode([value or None for value in self.values])[self.codes]
         except OutsideDomainError as error:
@@ -58,13 +60,33 @@ class Population:
             ) from None
 
 
+def note_outside(name: str, values: list[str], codes: Ints, counts: Cells, domain: Any) -> None:
+    """Says how much of a public table a listed domain lacks. Empty values have their own note."""
+    listed = getattr(domain, "definition", domain)
+    if not isinstance(listed, tuple | list):
+        return
+    known = {"", *listed}
+    outside = np.array([value not in known for value in values])
+    if not (total := int(counts[outside[codes]].sum())):
+        return
+    message = f"{name}: the value is outside the domain {counted(total, 'time')}, which is {OTHER}."
+    wholes = [re.sub(r"(?<=[0-9])[.,]0+$", "", value) for value in values if value not in known]
+    if known.intersection(wholes):
+        message += (
+            " Whole numbers were saved as floats, and 200.0 is not 200. Save them as integers, or "
+            "list them as they are written."
+        )
+        if outside[list(map(bool, values))].all():
+            raise InputError(message)
+    note(message)
+
+
 def read_population(table: Table, time_resolution: int = 1) -> Population:
-    paths = list(match_local(table.pattern).values())
     values = Values()
     parts = []
     users = 0.0
     with progress("Reading"):
-        for path in paths:
+        for path in table.paths:
             for codes, counts, times in _read_file(table, path, values):
                 users += counts.sum(dtype=float)
                 if users > MAX_USERS_PER_TABLE:
@@ -106,6 +128,7 @@ class Values:
         self.places: list[str] = []
 
     def encode(self, column: Column) -> Ints:
+        firsts = np.maximum.accumulate(column.codes).searchsorted(range(len(column.texts)))
         for code, text in enumerate(column.texts):
             if text in self.codes:
                 continue
@@ -118,16 +141,13 @@ class Values:
                     code, f"a table may hold {MAX_DOMAIN:,} distinct values. Split it."
                 )
             self.codes[text] = len(self.codes)
-            self.places.append(column.batch.place(int(column.first[code])))
+            self.places.append(column.rows.place(firsts[code]))
         return np.array([self.codes[text] for text in column.texts], np.int64)[column.codes]
 
 
 def _read_file(table: Table, path: str, values: Values) -> Iterator[tuple[Ints, Cells, Cells]]:
-    clock = TimeParser(table.time_format)
     for batch, counts in read_rows(table, path):
-        times = (
-            clock.parse(batch.column("time")) if table.time_column else np.full(len(counts), ABSENT)
-        )
+        times = batch.cells.get("time", np.full(len(counts), ABSENT))
         yield values.encode(batch.column("value")), counts, times
 
 

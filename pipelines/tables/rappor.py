@@ -15,13 +15,14 @@ from beam_ldp.core.reports import Reports
 from beam_ldp.core.values import as_text
 from beam_ldp.sketches.rappor import Rappor
 from beam_ldp.sketches.regression import require_room
+from beam_ldp.tables.cells import Column, Rows
+from beam_ldp.tables.counts import whole_number
+from beam_ldp.tables.files import TableFile, text_blocks
+from beam_ldp.tables.layout import SAMPLE_LINES, SEPARATORS, parse
+from beam_ldp.tables.reader import read_file
+from beam_ldp.tables.reading import COUNT, Reading, Wanted, folded
 
 from ..console import note
-from .columns import Column, Table, folded
-from .counts import parse_counts, whole_number
-from .delimited import read_delimited
-from .layout import SAMPLE_LINES, SEPARATORS, parse
-from .text import open_lines
 
 _PARAMETERS = {"k": "bits", "h": "hashes", "m": "cohorts", "p": "p", "q": "q", "f": "f"}
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9,.'\s]*([eE][-+]?[0-9]+)?")
@@ -109,23 +110,17 @@ def read_map(spec: Rappor, path: str, encoding: str) -> tuple[list[str], Ints]:
 
 def read_reports(spec: Rappor, path: str, encoding: str) -> Iterator[Reports]:
     """Reads only cohort and irr. The columns bloom and prr, if filled, are not private."""
-    for batch in read_delimited(
-        Table(path, "irr", "cohort", encoding=encoding, fixed_names=True), path
-    ):
-        if len(batch.rows):
-            cohorts, bits = (
-                _cohorts(spec, batch.column("count")),
-                _bits(spec, batch.column("value")),
-            )
-            yield Reports(spec.fingerprint, pack(spec._dtype, cohort=cohorts, bits=bits))
+    columns = Wanted("irr", "irr"), Wanted("cohort", "cohort", kind=COUNT)
+    for rows in read_file(TableFile(path), Reading(columns, encoding=encoding, note=note)):
+        cohorts, bits = _cohorts(spec, rows), _bits(spec, rows.column("irr"))
+        yield Reports(spec.fingerprint, pack(spec._dtype, cohort=cohorts, bits=bits))
 
 
-def _cohorts(spec: Rappor, column: Column) -> Ints:
-    cohorts = parse_counts(column, "cohort")
+def _cohorts(spec: Rappor, rows: Rows) -> Ints:
+    cohorts = rows.cells["cohort"]
     if cohorts.max() >= spec.cohorts:
-        raise InputError(
-            f"{column.batch.place(int(cohorts.argmax()))}: the cohort is over {spec.cohorts - 1}. "
-            "Check m in the params."
+        raise rows.error(
+            cohorts.argmax(), f"the cohort is over {spec.cohorts - 1}. Check m in the params."
         )
     return cohorts
 
@@ -149,20 +144,21 @@ def _rows(pattern: str, encoding: str) -> Iterator[_Row]:
     if others:
         raise InputError(f"{pattern} matches {1 + len(others)} files. Name one.")
     number = 0
-    with open_lines(path, encoding) as lines:
-        sample = list(islice(lines, 20))
-        try:
-            separator = max(SEPARATORS, key=lambda separator: _count_numbers(sample, separator))
-            for number, row in enumerate(parse(chain(sample, lines), separator), 1):
-                cells = [cell.strip() for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    yield number, cells
-        except csv.Error:
-            raise InputError(
-                f"{path}, after row {number}: a cell is too long. Shorten it, or close its quote."
-            ) from None
+    blocks = text_blocks(TableFile(path), Reading((), encoding=encoding))
+    lines = (line.decode() for block in blocks for line in block.splitlines(True))
+    sample = list(islice(lines, 20))
+    try:
+        separator = max(SEPARATORS, key=lambda separator: _count_numbers(sample, separator))
+        for number, row in enumerate(parse(chain(sample, lines), separator), 1):
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield number, cells
+    except csv.Error:
+        raise InputError(
+            f"{path}, after row {number}: a cell is too long. Shorten it, or close its quote."
+        ) from None
 
 
 def _count_numbers(sample: list[str], separator: str) -> int:

@@ -14,15 +14,16 @@ import numpy as np
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local
 from beam_ldp.core.limits import MAX_ROUNDS, MAX_USERS_PER_TABLE
 from beam_ldp.core.sampling import sample_by_user
 from beam_ldp.core.times import as_seconds
+from beam_ldp.tables.cells import Column
+from beam_ldp.tables.counts import whole_number
+from beam_ldp.tables.reading import PRIVATE, folded
+from beam_ldp.tables.times import TimeParser
 
 from ..console import note, progress
-from .columns import Column, Table, folded
-from .counts import whole_number
-from .dates import TimeParser
+from .columns import Table
 from .population import Values
 from .rows import read_rows
 
@@ -116,7 +117,7 @@ class Rounds:
 def with_round_columns(table: Table, round_column: str | None, user_column: str | None) -> Table:
     others = ("round", round_column, "--round-column"), ("user", user_column, "--user-column")
     named = tuple((role, name, flag) for role, name, flag in others if name is not None)
-    return replace(table, others=named, independent_rows=True, distinct_columns=True)
+    return replace(table, others=named, mode=PRIVATE, distinct_columns=True)
 
 
 def read_rounds(table: Table, last: int | None = None) -> Rounds:
@@ -156,7 +157,7 @@ def _read_entries(table: Table, labels: "_Labels", users: _Users, values: Values
     """Four rows: the codes of each entry's round, user and value, and its count."""
     parts, total = [], 0.0
     with progress("Reading"):
-        for path in match_local(table.pattern).values():
+        for path in table.paths:
             clock = TimeParser(table.time_format)
             for batch, counts in read_rows(table, path):
                 if (total := total + counts.sum(dtype=float)) > MAX_USERS_PER_TABLE:
@@ -193,7 +194,7 @@ class _Labels:
     def encode(self, column: Column, clock: TimeParser, all_dates: bool) -> Ints:
         texts = _filled(column, "round").texts
         dates = [text if all_dates or _LIKE_A_DATE.search(text) else "" for text in texts]
-        times = clock.parse(column._replace(texts=dates, codes=np.arange(len(dates)))).tolist()
+        times = clock.parse(Column(column.rows, dates, column.codes)).tolist()
         codes = []
         for code, (text, date, time) in enumerate(zip(texts, dates, times, strict=True)):
             key = (_DATE, time) if date else _number_or_name(text)

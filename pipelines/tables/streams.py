@@ -7,12 +7,11 @@ import numpy as np
 
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.files import match_local
 from beam_ldp.core.times import ABSENT
+from beam_ldp.tables.cells import Column
 
 from ..console import progress
-from .columns import Column, Table
-from .dates import TimeParser
+from .columns import Table
 from .rows import read_rows
 
 
@@ -51,24 +50,25 @@ def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) ->
     numbers: dict[str, int] = {}
     parts, left_out = [], []
     with progress("Reading"):
-        for path in match_local(table.pattern).values():
-            clock = TimeParser(table.time_format)
+        for path in table.paths:
             for batch, counts in read_rows(table, path):
                 users, values = batch.column("user"), batch.column("value")
-                times, kept = clock.parse(batch.column("time")), np.ones(len(counts), bool)
+                times, kept = batch.cells["time"], np.ones(len(counts), bool)
                 for reason, empty in (
                     ("no user", _empty(users)),
                     ("no time", times == ABSENT),
                     ("no value", _empty(values)),
                 ):
-                    left_out += [(path, row, reason) for row in batch.rows[kept & empty].tolist()]
+                    left_out += [
+                        (path, row, reason) for row in batch.numbers[kept & empty].tolist()
+                    ]
                     kept &= ~empty
                 # A row that is left out may hold anything.
                 used = np.bincount(values.codes[kept], minlength=len(values.texts))
                 texts = [
                     text if count else "" for text, count in zip(values.texts, used, strict=True)
                 ]
-                values = values._replace(texts=texts)
+                values = Column(batch, texts, values.codes)
                 codes = np.array([numbers.setdefault(text, len(numbers)) for text in users.texts])
                 columns = codes[users.codes], times // period, encode(values)[values.codes], counts
                 parts.append(np.array(columns)[:, kept])

@@ -3,12 +3,7 @@
 import re
 from decimal import Decimal
 
-import numpy as np
-
-from beam_ldp.core.arrays import Cells
-from beam_ldp.core.limits import MAX_USERS_PER_TABLE
-
-from .columns import Column
+from ..core.limits import MAX_USERS_PER_TABLE
 
 _GROUPED = re.compile(
     r"""[1-9][0-9]{0,2}
@@ -20,16 +15,6 @@ _GROUPED = re.compile(
 _DECIMAL_PART = re.compile(r"(\.0+|,0{1,2})$")
 _THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-
-
-def parse_counts(column: Column, noun: str = "count") -> Cells:
-    counts = np.empty(len(column.texts), np.int64)
-    for code, text in enumerate(column.texts):
-        try:
-            counts[code] = whole_number(text.strip())
-        except ValueError as problem:
-            raise column.error(code, f"the {noun} {problem}") from None
-    return counts[column.codes]
 
 
 def whole_number(text: str) -> int:

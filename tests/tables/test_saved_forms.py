@@ -180,7 +180,7 @@ def test_bad_counts_name_their_row(text, problem, read):
         ("Airports\n\ncode\nsecret\n", {}, "title or the header"),
         ("value,n\na,1\nb,2\nTotal,3\n", {"count_column": "n"}, "row 4: this is the total"),
         ("value\n" + "secret" * 12_000, {}, "row 2: the value is over the limit"),
-        ("value\n" + "secret" * 30_000, {}, "row 2: a cell is over"),
+        ('value\n"' + "secret" * 30_000, {}, "row 2: a cell is over"),
         ('{"value": "a"}\n{secret\n', {"name": "t.jsonl"}, "line 2: this is not one JSON object"),
         ('{"value": ["secret"]}\n', {"name": "t.jsonl"}, "lists or records"),
         (gzip.compress(b"value\na\n")[:-6], {"name": "t.csv.gz"}, "truncated"),
@@ -232,7 +232,7 @@ def test_day_and_month_are_never_guessed(tmp_path):
         (["45322"], "day numbers"),
         *[
             ([text], "cannot read the time")
-            for text in ("March", "09:15", "1706692500000", "2024-01-31 09:15 XYZT")
+            for text in ("March", "09:15", "9" * 30, "2024-01-31 09:15 XYZT")
         ],
     ]:
         with pytest.raises(InputError, match=message):
@@ -268,7 +268,7 @@ def test_the_csv_spectrum(data):
 def test_apaches_parquet_files(name, column, data):
     path = data / f"formats/parquet/{name}.parquet"
     expected = parquet.read_table(path)[column].cast(pa.string()).fill_null("").to_pylist()
-    assert tallied(path, column=column.upper()) == Counter(expected)
+    assert tallied(path, column=column.upper()) == Counter(map(str.strip, expected))
 
 
 def test_apaches_avro_files(data):

@@ -1,0 +1,1 @@
+"""Users' tables, in any supported format, as Arrow arrays."""
