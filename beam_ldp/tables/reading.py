@@ -60,7 +60,7 @@ class Reading:
         """
         names = ", ".join(label(name) for name in header[:30] if name)
         known = f"Its columns are: {names}." if quotable else "Check that it has a header row."
-        picked = {}
+        picked: dict[str, int] = {}
         for column in sorted(self.columns, key=lambda column: column.name is None):
             name = column.name or DEFAULT_COLUMN
             places, guesses = _places(header, name), column.borrowed or not column.name
