@@ -55,7 +55,7 @@ def plan_replay(
         settings = settings | {"subpopulations": bool(bit)}
     period = Windows(window).size
     unsized = EvolvingSpec(epochs=1, users=1, epoch_seconds=period, **parameters, **settings)
-    streams = read_streams(table, period, partial(_items, unsized, above))
+    streams = read_streams(table, period, partial(_items, unsized, above), unsized.domain)
     epochs = int(streams.periods[-1] - streams.periods[0]) + 1
     if epochs > MAX_EPOCHS:
         raise InputError(

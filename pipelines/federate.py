@@ -13,10 +13,12 @@ from beam_ldp.federated.round_sum import as_curators, gather
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target
 from beam_ldp.federated.spec import FederatedSpec
 
+from .console import note
 from .federated_sums import DirectSums, SecureSums
 from .releasing import ReleaseRun
 from .runner import Engine
 from .tables import Table
+from .tables.outside import SAVED_AS_FLOATS, differ_as_floats
 from .tables.rounds import Rounds, read_rounds
 from .typed_numbers import parse_target
 
@@ -91,6 +93,8 @@ class Replay:
         if not target and spec.width > widest:
             raise InputError(f"{rounds:,} rounds allow a width of {widest:,}. Use that, or --last.")
         sums.require_playable(spec, clients)
+        if differ_as_floats(clients.values, candidates):
+            note(f"some values miss their candidates. {SAVED_AS_FLOATS}")
 
         facts = None
         accounting = self.run.pay(spec._loss, "federated sums of a table").accounting

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from ..core.errors import InputError
-from .cells import Rows, as_texts
+from .cells import Rows
 from .files import TableFile, text_blocks
 from .reading import DEFAULT_COLUMN, PRIVATE, UNATTENDED, Reading, folded
 
@@ -45,7 +45,7 @@ def _header(file: TableFile, reading: Reading) -> list[str]:
     for _, objects, _ in _objects(file, reading):
         keys = {folded(key): key for key in _keys(objects)} | keys
         if guesses:
-            lacks_value |= not all(as_texts(_field(objects, DEFAULT_COLUMN)).to_pylist())
+            lacks_value |= _some_lack(objects, DEFAULT_COLUMN)
         elif wanted <= keys.keys():
             break
     # Otherwise one more object, with the key `value`, would change which key is read in the rest.
@@ -139,8 +139,19 @@ def _keys(objects: Any) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(objects)))
 
 
+def _spellings(objects: Any, name: str) -> list[str]:
+    return [key for key in _keys(objects) if folded(key) == folded(name)]
+
+
+def _some_lack(objects: Any, name: str) -> bool:
+    spellings = _spellings(objects, name)
+    if isinstance(objects, pa.Table):
+        return all(objects[key].null_count for key in spellings)
+    return any(item.keys().isdisjoint(spellings) for item in objects)
+
+
 def _field(objects: Any, name: str) -> Any:
-    spellings = [key for key in _keys(objects) if folded(key) == folded(name)]
+    spellings = _spellings(objects, name)
     if isinstance(objects, pa.Table):
         if len(spellings) == 1:
             return objects[spellings[0]].combine_chunks()

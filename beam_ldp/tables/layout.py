@@ -59,7 +59,7 @@ def find_layout(reading: Reading, path: str, sample: list[str]) -> Layout:
     )
     if not is_public and not reading.names and index and _could_head_alone(readings):
         raise _title_or_header(path, rows[0])
-    if not found and reading.columns:
+    if not found and columns and not reading.names:
         _require_lone_header(reading, path, rows[index:], *columns.values())
     if reading.attended and _starts_with_units(below):
         raise InputError(

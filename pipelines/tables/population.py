@@ -1,9 +1,7 @@
 """A table's rows, summed into how many users hold each value at each time."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
 from .columns import Table
+from .outside import note_outside
 from .rows import read_rows
 
 
@@ -50,7 +49,9 @@ class Population:
 
     def items(self, spec: Mechanism) -> Ints:
         """What `spec` randomises for each entry."""
-        note_outside(self.name, self.values, self.codes, self.counts, getattr(spec, "domain", None))
+        if domain := getattr(spec, "domain", None):
+            holders = np.bincount(self.codes, self.counts, len(self.values))
+            note_outside(self.name, dict(zip(self.values, holders, strict=True)), domain)
         try:
             return spec._encode([value or None for value in self.values])[self.codes]
         except OutsideDomainError as error:
@@ -58,27 +59,6 @@ class Population:
                 f"{self.places[error.position]}: the value is not one of the integers below the "
                 "domain's size. Raise --domain-size, or list the values with --domain."
             ) from None
-
-
-def note_outside(name: str, values: list[str], codes: Ints, counts: Cells, domain: Any) -> None:
-    """Says how much of a public table a listed domain lacks. Empty values have their own note."""
-    listed = getattr(domain, "definition", domain)
-    if not isinstance(listed, tuple | list):
-        return
-    known = {"", *listed}
-    outside = np.array([value not in known for value in values])
-    if not (total := int(counts[outside[codes]].sum())):
-        return
-    message = f"{name}: the value is outside the domain {counted(total, 'time')}, which is {OTHER}."
-    wholes = [re.sub(r"(?<=[0-9])[.,]0+$", "", value) for value in values if value not in known]
-    if known.intersection(wholes):
-        message += (
-            " Whole numbers were saved as floats, and 200.0 is not 200. Save them as integers, or "
-            "list them as they are written."
-        )
-        if outside[list(map(bool, values))].all():
-            raise InputError(message)
-    note(message)
 
 
 def read_population(table: Table, time_resolution: int = 1) -> Population:

@@ -1,7 +1,9 @@
 """A table's rows as users' observations, epoch by epoch."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from beam_ldp.tables.cells import Column
 
 from ..console import progress
 from .columns import Table
+from .outside import note_outside
 from .rows import read_rows
 
 
@@ -45,10 +48,12 @@ class Streams:
         return int(np.median(sums[sums > 0])) if sums.any() else 1
 
 
-def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) -> Streams:
+def read_streams(
+    table: Table, period: int, encode: Callable[[Column], Ints], domain: Any
+) -> Streams:
     """`encode` gives the item of each of a column's distinct texts."""
     numbers: dict[str, int] = {}
-    parts, left_out = [], []
+    parts, left_out, seen = [], [], Counter[str]()
     with progress("Reading"):
         for path in table.paths:
             for batch, counts in read_rows(table, path):
@@ -68,6 +73,8 @@ def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) ->
                 texts = [
                     text if count else "" for text, count in zip(values.texts, used, strict=True)
                 ]
+                sums = np.bincount(values.codes, counts * kept).astype(np.int64).tolist()
+                seen.update(dict(zip(values.texts, sums, strict=True)))
                 values = Column(batch, texts, values.codes)
                 codes = np.array([numbers.setdefault(text, len(numbers)) for text in users.texts])
                 columns = codes[users.codes], times // period, encode(values)[values.codes], counts
@@ -75,6 +82,7 @@ def read_streams(table: Table, period: int, encode: Callable[[Column], Ints]) ->
     rows = np.concatenate([np.empty((4, 0), np.int64), *parts], axis=1)
     if not rows.size:
         raise InputError(f"{table.pattern} has no row with a user, a time and a value. Add some.")
+    note_outside(table.pattern, seen, domain)
     owners, periods, items, counts = rows[:, np.argsort(rows[1], kind="stable")]
     # Numbered by name, so that a seeded run does not depend on the order of the rows.
     ranks = np.argsort(np.argsort(np.array(list(numbers), object)))

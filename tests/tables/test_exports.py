@@ -126,6 +126,11 @@ def test_what_falls_outside_the_domain_is_counted_and_explained(cli):
     assert "3 times, which is (other). Whole numbers were saved as floats" in cli.refuses(run)
     Path("t.csv").write_text("value\n200\n500\n500\n")
     assert "outside the domain 2 times" in cli(run).err
+    Path("t.csv").write_text("value,u,t\n200.0,a,2024-03-05\n404,b,2024-03-05\n")
+    run = "evolve t.csv --domain domain.csv --user-column u --time-column t --window 1d"
+    assert "1 time, which is (other). Whole numbers" in cli(run, "--epsilon 1 -o e").err
+    run = "federate t.csv --candidates domain.csv --round-column t --delta 1e-6 --width 8"
+    assert "saved as floats" in cli(run, "--epsilon 1 -o f").err
 
 
 @pytest.mark.parametrize(("header", "end"), [("value", "\n"), ("value\tn", "\t1\n")])
@@ -138,6 +143,15 @@ def test_quotes_between_tabs(header, end, text):
     assert rows_of(path, mode="unattended") == ["red shoes", *values[1:]]
     with pytest.raises(InputError, match="row 2: a cell goes on after its closing quote"):
         rows_of(text(f'{header}\n"big" 5" nails{end}', "t.tsv"))
+
+
+def test_a_header_under_a_long_title(text):
+    assert rows_of(text("notes\n\n" * 30 + "a,b\n" + "1,2\n" * 40), "a", "b") == [("1", "2")] * 40
+
+
+def test_a_private_object_may_have_keys_beside_value(text):
+    path = text('{"value": "a", "n": 1}\n{"value": "", "m": 1.5}\n', "t.jsonl")
+    assert rows_of(path, mode="private") == ["a", ""]
 
 
 def test_a_public_key_may_come_late(text, monkeypatch):
