@@ -159,11 +159,12 @@ class DelimitedFile:
         is_repeat = _flags(pc.is_in(lines, pa.array(self._heading, pa.string())))
         self._repeats += int(is_repeat.sum())
         # In a table of one column, "" is how programs write an empty value.
-        padding = f"{separator} \t\xa0\u3000" + '"' * (self._width > 1)
-        is_blank = _flags(pc.equal(pc.utf8_trim(lines, padding), ""))
-        tidy = pc.utf8_rtrim(pc.if_else(is_repeat, "", lines), f"{separator} \t")
+        inner = pc.ascii_trim(lines, f"{separator} " + '"' * (self._width > 1))
+        is_blank = _flags(pc.or_(pc.equal(inner, ""), pc.utf8_is_space(inner)))
+        tidy = pc.if_else(is_repeat, "", lines) if is_repeat.any() else lines
+        tidy = pc.ascii_rtrim(tidy, f"{separator} \t")
         is_stray = np.zeros(len(lines), bool)
-        bare, added = tidy, pc.subtract(*(pc.count_substring(x, separator) for x in (lines, tidy)))
+        bare = tidy
         if self._has_quoting and pc.any(pc.match_substring(tidy, '"')).as_py():
             is_stray = self._is_open(tidy)
             if self._is_tabbed:
@@ -173,17 +174,20 @@ class DelimitedFile:
         widths = pc.count_substring(bare, separator).to_numpy() + 1
         is_bad = is_stray | (widths > self._width)
         if self._reading.attended:
-            written = widths + added.to_numpy()
-            is_short = (written < self._least_width()) & ~is_blank & ~is_repeat
-            for place in np.flatnonzero(is_bad | is_short)[:1]:
-                raise self._misshapen(number + place, written[place], is_stray[place])
+            least = self._least_width()
+            odd = np.flatnonzero(is_bad | ((widths < least) & ~is_blank & ~is_repeat))
+            before, after = (pc.count_substring(x.take(odd), separator) for x in (lines, tidy))
+            written = widths[odd] + before.to_numpy() - after.to_numpy()
+            for at in np.flatnonzero(is_bad[odd] | (written < least))[:1]:
+                raise self._misshapen(number + odd[at], written[at], is_stray[odd[at]])
         elif is_bad.any():
             texts = tidy.filter(is_bad).to_pylist()
             cut = [text.replace('"', "").split(separator)[: self._width] for text in texts]
             tidy = pc.replace_with_mask(tidy, is_bad, pa.array(map(separator.join, cut)))
             widths[is_bad] = list(map(len, cut))
-        missing = pc.binary_repeat(separator, self._width - widths)
-        padded = pc.binary_join_element_wise(tidy, missing, "\n", "")
+        missing = pa.array(self._width - widths).dictionary_encode()
+        endings = pa.array([separator * count + "\n" for count in missing.dictionary.to_pylist()])
+        padded = pc.binary_join_element_wise(tidy, endings.take(missing.indices), "")
         size = pc.sum(pc.binary_length(padded)).as_py()
         cells = self._cells(self._parse(padded.buffers()[2][:size]))
         kept = np.flatnonzero(~(is_repeat | (is_blank & _all_empty(cells, len(lines)))))
@@ -193,8 +197,9 @@ class DelimitedFile:
         return pc.replace_substring_regex(lines, self._cell_start + _QUOTED, r"\1")
 
     def _is_open(self, lines: pa.Array) -> Bools:
-        opens = pc.match_substring_regex(self._without_quoted(lines), self._cell_start + '"')
-        return _flags(opens) & self._has_quoting
+        if not self._has_quoting:
+            return np.zeros(len(lines), bool)
+        return _flags(pc.match_substring_regex(self._without_quoted(lines), self._cell_start + '"'))
 
     def _least_width(self) -> int:
         """Rows may leave out last cells that are not wanted. A lone cell is a line of notes."""
