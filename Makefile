@@ -16,7 +16,7 @@ test: .venv/installed-dev
 test-unlocked:
 	$(PYTHON) -m venv --clear .venv-unlocked
 	.venv-unlocked/bin/$(INSTALL) . pytest
-	.venv-unlocked/bin/pytest -m known_answers tests/test_calibration.py
+	.venv-unlocked/bin/pytest -m known_answers tests/core/test_calibration.py
 	rm -rf out/demo-unlocked
 	.venv-unlocked/bin/beam-ldp demo -o out/demo-unlocked
 
@@ -36,7 +36,7 @@ endef
 # SHORT=1 leaves out the long tests.
 test-flink: .venv/installed-dev
 	$(MAKE) -C runners install
-	$(BIN)/pytest tests/test_engines.py -m 'engines$(if $(SHORT), and not long)'
+	$(BIN)/pytest tests/pipelines/engines/test_engines.py -m 'engines$(if $(SHORT), and not long)'
 
 fuzz: .venv/installed-dev
 	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[fuzz]'

@@ -13,11 +13,11 @@ from .blender.head_list import HeadList
 from .catalogue import load_spec
 from .client import Client
 from .core.errors import InputError
-from .core.estimates import Estimates
 from .core.reports import Reports
-from .core.spec import Mechanism
-from .core.tally import Tally
-from .core.windows import Windows
+from .counting.estimates import Estimates
+from .counting.mechanism import Mechanism
+from .counting.tally import Tally
+from .counting.windows import Windows
 from .evolving.bulletin import Bulletin
 from .evolving.client import EvolvingClient
 from .evolving.spec import EvolvingSpec
@@ -128,12 +128,12 @@ if TYPE_CHECKING:
         WriteReports,
     )
     from .blender.query import HeadListQuery
-    from .core.ledger import Ledger
     from .federated.client import FederatedClient
     from .federated.spec import FederatedSpec
     from .hierarchies.hierarchy import Hierarchy
     from .hierarchies.query import HierarchyQuery
     from .hierarchies.result import HeavyNodes
+    from .storage.ledger import Ledger
 else:
     # Any other name that has not been imported is a transform.
     _LAZY = {
@@ -143,7 +143,7 @@ else:
         "HeavyNodes": ".hierarchies.result",
         "Hierarchy": ".hierarchies.hierarchy",
         "HierarchyQuery": ".hierarchies.query",
-        "Ledger": ".core.ledger",
+        "Ledger": ".storage.ledger",
         "audit": ".analysis.auditing.audit",
         "plan": ".analysis.planning.plan",
     }

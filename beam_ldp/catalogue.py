@@ -5,10 +5,8 @@ from typing import Any
 
 from .blender.head_list import HeadList
 from .core.building import Builders
-from .core.documents import MALFORMED, parse_object, read_bytes
 from .core.errors import InputError
-from .core.files import PathLike
-from .core.spec import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism, require_pinned
+from .counting.mechanism import SPEC_FORMAT, SPEC_FORMAT_VERSION, Mechanism, require_pinned
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
@@ -16,6 +14,8 @@ from .oracles.by_name import KINDS
 from .oracles.choose import choose
 from .sketches.by_name import SKETCHES
 from .sketches.rappor import Rappor
+from .storage.documents import MALFORMED, parse_object, read_bytes
+from .storage.files import PathLike
 
 _ALL: tuple[type[Mechanism], ...] = (
     *KINDS,

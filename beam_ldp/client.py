@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .core import wire
 from .core.arrays import Ints
-from .core.documents import require_path
 from .core.entropy import Entropy
 from .core.errors import InputError
-from .core.files import PathLike, anchored
-from .core.spec import Draw, Mechanism
 from .core.times import as_seconds, floor_to
+from .counting import wire
+from .counting.mechanism import Draw, Mechanism
+from .storage.documents import require_path
+from .storage.files import PathLike, anchored
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Client:
             raise InputError("Client takes a spec. Read a spec file with load_spec first.")
         if self.state is not None:
             object.__setattr__(self, "state", str(anchored(require_path("state", self.state))))
-        self.spec._remembering(self.state)
+        self.spec.device_drawer(self.state)
 
     def report(
         self, value: Any, *, at: date | str | float | None = None, seed: int | None = None
@@ -60,10 +60,10 @@ class Client:
         """
         entropy = Entropy(seed)
         item, draw = self._prepared(value)
-        report = self.spec._report(item, entropy, draw)
+        report = self.spec.report_items(item, entropy, draw)
         if at is not None:
             report = replace(
-                report, _times=np.array([floor_to(self.spec.time_resolution, as_seconds(at))])
+                report, times=np.array([floor_to(self.spec.time_resolution, as_seconds(at))])
             )
         return wire.encode_message(self.spec, report, entropy)
 
@@ -71,8 +71,8 @@ class Client:
         """All that looks at the value. The stand-in is a value too, so the guarantee covers it."""
         spec = self.spec
         try:
-            return spec._encode([value]), spec._remembering(self.state, value)
+            return spec.to_items([value]), spec.device_drawer(self.state, value)
         except Exception:  # A value's own code may raise anything.
             if self.strict:
                 raise
-        return spec._encode([spec._stand_in]), spec._remembering(self.state, spec._stand_in)
+        return spec.to_items([spec.stand_in]), spec.device_drawer(self.state, spec.stand_in)

@@ -50,7 +50,8 @@ def _count_plainly(path: str) -> None:
 
 
 def _blend(path: str, out: str, *flags: str) -> None:
-    from beam_ldp_pipelines import blend, blend_output, cli  # noqa: F401 - not to be timed
+    from beam_ldp_pipelines import cli
+    from beam_ldp_pipelines.jobs.central import blend, blend_output  # noqa: F401 - not to be timed
 
     start = time.process_time()
     with suppress(SystemExit):

@@ -13,7 +13,7 @@ from beam_ldp.blender.records import as_block, cells_of, histogram
 from beam_ldp.blender.result import Blended
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.core.tally import Tally
+from beam_ldp.counting.tally import Tally
 
 QUERIES, ITEMS = 4_800_000, 10
 
@@ -69,15 +69,15 @@ def run(log: Log, opt_in: float, seed: int, **parameters: Any) -> tuple[Blended,
     opted = np.random.default_rng(seed).binomial(counts, opt_in)
     volunteers = log.table.set_column(2, "count", [opted]).filter(opted > 0)
     head_list = HeadListQuery(**parameters).release(volunteers, seed=seed)
-    cells = cells_of(head_list._listing, log.table)
-    clients = head_list._narrowed(cells).repeat(counts - opted)
-    result = head_list.blend(head_list.aggregate(head_list._report(clients, Entropy(seed))))
-    return result, histogram(cells, counts, len(head_list._listing))[result._cells]
+    cells = cells_of(head_list.listing, log.table)
+    clients = head_list.narrowed(cells).repeat(counts - opted)
+    result = head_list.blend(head_list.aggregate(head_list.report_items(clients, Entropy(seed))))
+    return result, histogram(cells, counts, len(head_list.listing))[result._cells]
 
 
 def clients_alone(result: Blended) -> dict[str, list[str]]:
     """The opt-in users' list, ranked by the clients' estimates and nothing else."""
-    estimates, listing = result.tally.estimate(), result.head_list._listing
+    estimates, listing = result.tally.estimate(), result.head_list.listing
     totals = listing.by_query(estimates.estimate)[:-1]
     head: dict[str, list[str]] = {listing.queries[query]: [] for query in np.argsort(-totals)}
     for query, item in estimates.value[np.argsort(-estimates.estimate)]:

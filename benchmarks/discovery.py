@@ -38,8 +38,8 @@ def read_counts(path: Path, characters: int | None) -> Counter[str]:
 
 def discover(counts: Counter[str], seed: int, top: int = TOP, **parameters: Any) -> list[str]:
     spec = ldp.PrefixExtending(epsilon=EPSILON, hash_seed=seed, **parameters)
-    items = spec._encode(list(counts)).repeat(list(counts.values()), axis=0)
-    return spec.aggregate(spec._report(items, Entropy(seed))).discover(top).value.tolist()
+    items = spec.to_items(list(counts)).repeat(list(counts.values()), axis=0)
+    return spec.aggregate(spec.report_items(items, Entropy(seed))).discover(top).value.tolist()
 
 
 def true_top(counts: Counter[str]) -> list[str]:
@@ -85,10 +85,10 @@ def _score_null() -> None:
     strings = letters.view("S12").ravel().tolist()
     if len(set(strings)) != PEM_USERS:
         raise SystemExit("Two users hold the same string.")
-    items, silent = ldp.PrefixExtending(epsilon=EPSILON)._encode(strings), 0
+    items, silent = ldp.PrefixExtending(epsilon=EPSILON).to_items(strings), 0
     for seed in range(_NULL_RUNS):
         spec = ldp.PrefixExtending(epsilon=EPSILON, hash_seed=seed)
-        silent += not len(spec.aggregate(spec._report(items, Entropy(seed))).discover())
+        silent += not len(spec.aggregate(spec.report_items(items, Entropy(seed))).discover())
     outcome = f"When all strings differ, {silent} of {_NULL_RUNS} runs return nothing, against 95"
     print("-", verdict(outcome, silent >= 95))
 

@@ -19,16 +19,16 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
-from beam_ldp_pipelines.estimate import tally_places
-from beam_ldp_pipelines.grouping import Grouping
-from beam_ldp_pipelines.runner import Engine
-from beam_ldp_pipelines.sections import all_sections
+from beam_ldp_pipelines.engines.runner import Engine
+from beam_ldp_pipelines.jobs.local.estimate import tally_places
+from beam_ldp_pipelines.jobs.local.grouping import Grouping
+from beam_ldp_pipelines.jobs.local.sections import all_sections
 
 import beam_ldp as ldp
-from beam_ldp.beam.storage import Draft
+from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.arrays import Ints
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.core.report_files import ReportWriter
+from beam_ldp.counting.report_files import ReportWriter
 from runners import servers
 
 from .table import Table, rate, verdict
@@ -49,7 +49,7 @@ def _write(path: str, count: int, minute_of: Callable[[Ints], Ints] | None) -> N
         for start in range(0, count, len(values)):
             numbers = start + np.arange(len(values))
             times = _START + 60 * minute_of(numbers) if minute_of else None
-            writer.write(replace(_SPEC.randomise(values), _times=times))
+            writer.write(replace(_SPEC.randomise(values), times=times))
 
 
 def _seconds(command: str, expected: int | None = None) -> float:

@@ -33,7 +33,7 @@ def our_rates(name: str, d: int) -> dict[str, float]:
     parts = next(
         parts
         for parts in (1, 2, 5, 10, 100, 200)
-        if COLLECTION // parts * spec._dtype.itemsize <= _MOST_BYTES
+        if COLLECTION // parts * spec.payload_dtype.itemsize <= _MOST_BYTES
     )
     values = zipf_values(d, COLLECTION // parts)
     reports = spec.randomise(values)

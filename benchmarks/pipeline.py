@@ -18,9 +18,9 @@ import apache_beam as beam
 import fastavro
 
 import beam_ldp as ldp
-from beam_ldp.core.avro import BlockReader
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.core.report_files import ReportWriter
+from beam_ldp.counting.report_files import ReportWriter
+from beam_ldp.storage.avro import BlockReader
 
 from .table import Table, rate, verdict
 from .workload import DOMAIN_SIZES, EPSILON, zipf_values

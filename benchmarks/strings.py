@@ -78,7 +78,7 @@ def _decoding_and_adding(
 ) -> tuple[float, float]:
     reports = spec.randomise(values)
     tally, repeats = spec.aggregate(reports), _ADDED_FOR_REAL // len(values)
-    decode = tally.discover if spec._finds_strings else lambda: tally.estimate(candidates=names)
+    decode = tally.discover if spec.finds_strings else lambda: tally.estimate(candidates=names)
     decoding = work.cpu_seconds(decode, 2)
     adding = work.cpu_seconds(lambda: tally.add(reports), repeats)
     return decoding, adding * _ADDED / len(values)

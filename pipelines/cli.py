@@ -46,7 +46,7 @@ class _Command(TyperCommand):
 
     def invoke(self, context: Any) -> Any:
         if output := context.params.get("output"):
-            from beam_ldp.core.globs import skipping
+            from beam_ldp.storage.globs import skipping
 
             # A command may match one glob several times, and its note is wanted once.
             context.with_resource(skipping(output, cache(note)))

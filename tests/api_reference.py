@@ -1,6 +1,5 @@
 """Writes docs/api.md from the exported names' docstrings: `python -m tests.api_reference`."""
 
-import dataclasses
 import inspect
 import re
 from functools import cached_property
@@ -22,16 +21,53 @@ change. `help()` adds each mechanism's privacy argument. `python -m tests.api_re
 page from the docstrings.
 """
 RETURNED = (Audit, Blended, Choice, FederatedEstimates, Plan, RoundSum)
+# The public methods and properties of each class. Like `__all__`, this is a promise: only add.
+MEMBERS = {
+    "Aggregator": "create role store receive answer",
+    "Audit": "lower_bound passed",
+    "Blended": """
+        head groups_differ n rejected opt_in_users simulated caveats privacy_statement to_pandas
+        plot
+    """,
+    "Bulletin": "to_bytes from_bytes",
+    "Client": "report",
+    "Estimates": """
+        raw n rejected late duplicate simulated privacy_statement to_pandas plot
+    """,
+    "EvolvingClient": "enrol observe respond",
+    "EvolvingSpec": "first_bulletin advance values privacy_statement",
+    "FederatedClient": "report",
+    "FederatedEstimates": "n left_out simulated sigma privacy_statement sized raw to_pandas plot",
+    "FederatedSpec": """
+        load save estimate sha256 fingerprint sigma bytes_per_client privacy_statement
+    """,
+    "HadamardMechanism": "g",
+    "HeadList": "blend",
+    "HeadListQuery": "release",
+    "HeavyNodes": "load to_pandas plot",
+    "Hierarchy": "path label",
+    "HierarchyQuery": "release exact",
+    "Ledger": "budget spent",
+    "Mechanism": "randomise aggregate save fingerprint sha256 privacy_statement",
+    "Plan": "spec to_pandas",
+    "Rappor": "lifetime_epsilon",
+    "RoundSum": "save",
+    "Tally": """
+        empty n rejected late duplicate add merge copy estimate discover to_bytes from_bytes
+        save load
+    """,
+    "WalshLocalHashing": "g",
+}
 # A name goes under the first heading whose pattern its module matches.
 GROUPS = {
-    "Specs, devices and results": r"core\.(?!ledger)|client|catalogue",
+    "Specs, devices and results": r"core|counting|results|client|catalogue",
     "Oracles": "oracles",
     "Sketches": "sketches",
     "Heavy hitters": "heavy_hitters",
-    "Evolving data": r"(beam\.)?evolving",
-    "Hierarchies and budgets": r"(beam\.)?hierarchies|core\.ledger",
-    "Federated sketches": r"(beam\.)?(federated|aggregator)",
-    "BLENDER": r"(beam\.)?blender",
+    "Evolving data": r"(beam\.counting\.)?evolving",
+    "Hierarchies and budgets": r"(beam\.central\.)?hierarchies|storage",
+    "Federated sketches": r"(beam\.central\.)?(federated|aggregator)",
+    "BLENDER": r"(beam\.central\.)?blender",
     "Beam": r"beam\.",
     "Analysis": "analysis",
 }
@@ -66,28 +102,14 @@ def _entry(thing):
 
 
 def _members(kind):
-    """Its own, and those of bases that are ours and have no entry."""
-    lines, inherited = [], ("expand", *dir(ldp.TallyFn.__base__))
-    for base in kind.__mro__:
-        if base is not kind and (base.__name__ in ldp.__all__ or "beam_ldp" not in base.__module__):
-            break
-        for name, member in vars(base).items():
-            is_property = isinstance(member, property | cached_property)
-            if name.startswith("_") or name in inherited or name in _field_names(kind):
-                continue
-            if is_property or inspect.isroutine(member):
-                inherited += (name,)
-                call = "" if is_property else _signature(getattr(kind, name))
-                paragraphs = _paragraphs(getattr(kind, name))
-                lines.append(f"- `.{name}{call}` {_joined(paragraphs[0])}".strip())
-                lines += [f"  {line}" for line in _fields(paragraphs)]
+    lines = []
+    for name in MEMBERS.get(kind.__name__, "").split():
+        member = getattr(kind, name)
+        call = "" if isinstance(member, property | cached_property) else _signature(member)
+        paragraphs = _paragraphs(member)
+        lines.append(f"- `.{name}{call}` {_joined(paragraphs[0])}".strip())
+        lines += [f"  {line}" for line in _fields(paragraphs)]
     return lines
-
-
-def _field_names(kind):
-    return (
-        [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    )
 
 
 def _fields(paragraphs):

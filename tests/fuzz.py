@@ -23,7 +23,7 @@ _LIMITS = ["-timeout=5", "-rss_limit_mb=1024", "-max_len=16384"]
 
 def as_case(target, data):
     """The seed and the content that an input stands for. The content may be None."""
-    from . import fuzz_forms as forms
+    from tests.fuzzing import fuzz_forms as forms
 
     seeds, data = target.seeds(), data.ljust(2, b"\0")
     seed = seeds[data[0] % len(seeds)]
@@ -50,7 +50,7 @@ def _instrument():
         package = importlib.import_module("beam_ldp")
         for module in pkgutil.walk_packages(package.__path__, "beam_ldp."):
             importlib.import_module(module.name)
-        importlib.import_module("beam_ldp_pipelines.streaming.open_windows")
+        importlib.import_module("beam_ldp_pipelines.engines.streaming.open_windows")
 
 
 def _mutate(data, size, seed):
@@ -67,7 +67,7 @@ def _mutate(data, size, seed):
 def _fuzz(target, corpus, seconds):
     import atheris
 
-    from .parsers import attempt
+    from tests.fuzzing.parsers import attempt
 
     def one_input(data):
         seed, content = as_case(target, data)
@@ -91,7 +91,7 @@ def main():
     if not importlib.util.find_spec("atheris"):
         parser.error("the fuzzer needs atheris. Run: pip install -e '.[dev,fuzz]'")
     _instrument()
-    from .parsers import TARGETS, attempt
+    from tests.fuzzing.parsers import TARGETS, attempt
 
     if options.seconds < 1 or not set(options.targets) <= set(TARGETS):
         parser.error(f"give at least 1 second, and targets among: {', '.join(TARGETS)}")

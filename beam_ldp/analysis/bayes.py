@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.arrays import Floats, Ints
-from ..core.estimates import Debiased
+from ..counting.estimates import Debiased
 
 _GRID_POINTS = 1000
 _POINTS_PER_SD = 3

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Floats, onto_simplex
 from ..core.errors import InputError
-from ..core.estimates import Debiased, Estimates
+from ..counting.estimates import Debiased, Estimates
 from .bayes import empirical_bayes, power_law
 
 # How many values that nobody holds are expected to pass base-cut.
@@ -24,7 +24,7 @@ def postprocess(result: Estimates, rule: str) -> Estimates:
     """
     name = require_rule(rule)
     empty = not (result.n and len(result))
-    estimate = np.zeros(len(result)) if empty else RULES[name](result._debiased, result.n)
+    estimate = np.zeros(len(result)) if empty else RULES[name](result.debiased, result.n)
     return replace(result, estimate=estimate, postprocessed=name)
 
 

@@ -1,18 +1,18 @@
 """CombineFns, transforms, sources and sinks: the library's only Beam imports."""
 
-from .aggregator import Aggregator
-from .blender import Blend, PublishHeadList
-from .combine import EstimateFrequencies, TallyFn
-from .decode import DecodeReports
-from .discover import FindHeavyHitters
-from .evolving import TrackStatistic
-from .federated import SumRounds
-from .hierarchies import HierarchicalHeavyHitters
-from .randomise import Randomise
-from .read import ReadReports
-from .read_table import ReadTable
-from .write_estimates import WriteEstimates
-from .write_reports import WriteReports
+from .central.aggregator import Aggregator
+from .central.blender import Blend, PublishHeadList
+from .central.federated import SumRounds
+from .central.hierarchies import HierarchicalHeavyHitters
+from .counting.combine import EstimateFrequencies, TallyFn
+from .counting.decode import DecodeReports
+from .counting.discover import FindHeavyHitters
+from .counting.evolving import TrackStatistic
+from .counting.randomise import Randomise
+from .io.read_reports import ReadReports
+from .io.read_table import ReadTable
+from .io.write_estimates import WriteEstimates
+from .io.write_reports import WriteReports
 
 __all__ = [
     "Aggregator",

@@ -12,9 +12,9 @@ from apache_beam.transforms.window import IntervalWindow, TimestampedValue
 from ..core.arrays import group_positions
 from ..core.errors import InputError
 from ..core.reports import Reports
-from ..core.spec import Mechanism
-from ..core.tally_format import Window
 from ..core.times import ABSENT, EARLIEST, LATEST, as_datetime
+from ..counting.mechanism import Mechanism
+from ..counting.tally_format import Window
 
 REJECTED = "rejected"
 
@@ -68,7 +68,7 @@ def window_bounds(window: Any) -> Window | None:
 
 def stamp_with_report_times(key: Any, reports: Reports, per_key: bool) -> Iterator[Any]:
     """Splits a decoded block by event time, and gives each part that time as its timestamp."""
-    times = reports._times
+    times = reports.times
     if times is None or not len(times):
         yield with_key(key, reports, per_key)
         return
@@ -83,7 +83,7 @@ def stamp_with_report_times(key: Any, reports: Reports, per_key: bool) -> Iterat
             yield with_key(key, part, per_key)
         else:
             yield TimestampedValue(
-                with_key(key, replace(part, _coarse_timestamp=True), per_key), time
+                with_key(key, replace(part, coarse_timestamp=True), per_key), time
             )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Floats, onto_simplex
-from ..core.tally import Tally
+from ..counting.tally import Tally
 from .groups import Groups, mixed
 from .listing import Listing
 from .two_stage import Shares, TwoStage
@@ -56,7 +56,7 @@ def paper(listing: Listing, groups: Groups, channel: TwoStage, tally: Tally) -> 
         weight = theirs.variance / (own + theirs.variance) if clients.users else 1.0
         return Shares(mixed(weight, share, theirs.value), _squared(weight, own, theirs.variance))
 
-    cells, queries = channel.denoise(tally._dense(), tally.n)
+    cells, queries = channel.denoise(tally.dense_cells(), tally.n)
     estimate = blended(estimation.share, 1, cells)
     scores = blended(listing.by_query(estimation.share), listing.sizes.astype(float), queries).value
     return Blending(estimate, onto_simplex(estimate.value, 1), scores)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrays import Cells, Ints
-from ..core.budget import Loss, exp
+from ..core.central.budget import Loss, exp
+from ..core.central.noise import Noise
 from ..core.entropy import CERTAIN, Entropy
-from ..core.noise import Noise
 from .listing import Listing
 from .opt_in import noise_scale, threshold
 from .records import has_click

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from ..core.arrays import Floats
-from ..core.noise import laplace_deviation
-from ..core.tally import Tally
+from ..core.central.noise import laplace_deviation
+from ..counting.tally import Tally
 from .head_list import HeadList
 from .opt_in import noise_scale, threshold
 
@@ -35,12 +35,17 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, head_list: HeadList, tally: Tally) -> "Groups":
-        deviation, opt_in = laplace_deviation(noise_scale(head_list._loss)), head_list._opt_in
+        deviation, opt_in = (
+            laplace_deviation(noise_scale(head_list.privacy_loss)),
+            head_list.opt_in_group,
+        )
 
         def central(users: int, counts: tuple[int, ...]) -> Group:
             return Group(users, np.divide(counts, max(users, 1)), (deviation / max(users, 1)) ** 2)
 
-        estimate, noise, slope = head_list._count(tally._possible(), tally.n, []).debiased
+        estimate, noise, slope = head_list.estimate_counts(
+            tally.checked_cells(), tally.n, []
+        ).debiased
         n = max(tally.n, 1)
         return cls(
             central(opt_in.discovery_users, opt_in.discovery_counts),
@@ -64,13 +69,13 @@ def resemblance(head_list: HeadList, groups: Groups) -> float | None:
     take for a difference. So each count is judged by its law given the pooled estimate, which is
     independent of the gap between the groups, and given that it passed the cut.
     """
-    listing, (discovery, _, clients) = head_list._listing, groups
+    listing, (discovery, _, clients) = head_list.listing, groups
     if not (clients.users and len(head_list)):
         return None
     siblings = listing.by_query(discovery.share)[listing.owners] - discovery.share
     cut = np.maximum(
-        threshold(head_list._loss) / discovery.users,
-        head_list._opt_in.least_total / discovery.users - siblings,
+        threshold(head_list.privacy_loss) / discovery.users,
+        head_list.opt_in_group.least_total / discovery.users - siblings,
     )
     pooled = discovery.share
     for _ in range(2):

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
-from ..core.budget import Loss
+from ..core.central.budget import Loss
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_one_of
-from ..core.estimates import Counts, Debiased
 from ..core.payload import Field
-from ..core.spec import BEST, Mechanism, decoding
-from ..core.tally import Tally
+from ..counting.estimates import Counts, Debiased
+from ..counting.mechanism import BEST, Mechanism, decoding
+from ..counting.tally import Tally
 from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
 from ..sketches.sketch import OracleChoice
@@ -96,81 +96,85 @@ class HeadList(Mechanism):
         if self.method == "paper":
             share = _PAPERS_QUERY_SHARE if self.query_share is BEST else self.query_share
             self._set("query_share", require_between("query_share", share, 0.01, 0.99))
-        elif isinstance(oracle := self._channel, Oracle):
-            own = {key: value for key, value in oracle._parameters().items() if key not in _SHARED}
+        elif isinstance(oracle := self.channel, Oracle):
+            own = {
+                key: value
+                for key, value in oracle.stored_parameters().items()
+                if key not in _SHARED
+            }
             self._set("oracle", OracleChoice(name=oracle.name, **own))
         if self.release is not None:
-            self._set("release", vars(self._opt_in))
+            self._set("release", vars(self.opt_in_group))
 
-    def _to_json(self) -> bytes:
+    def to_json(self) -> bytes:
         """The noise has a key of its own, since older devices refuse a new one in `release`."""
-        document = json.loads(super()._to_json())
+        document = json.loads(super().to_json())
         if self.release is not None:
-            scale = float(noise_scale(self._loss))
-            document["noise"] = {"scale": scale, "threshold": threshold(self._loss)}
+            scale = float(noise_scale(self.privacy_loss))
+            document["noise"] = {"scale": scale, "threshold": threshold(self.privacy_loss)}
         return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"
 
     @cached_property
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
         return Listing(self.queries, self.items)
 
     @cached_property
-    def _channel(self) -> Oracle | TwoStage:
+    def channel(self) -> Oracle | TwoStage:
         if self.method == "paper":
-            return TwoStage(self._listing, self.epsilon, self.query_share)
+            return TwoStage(self.listing, self.epsilon, self.query_share)
         given = self.oracle or {}
         own = {"name": given} if isinstance(given, str) else dict(given)
-        shared = {"epsilon": self.epsilon, "domain": max(2, len(self._listing))}
+        shared = {"epsilon": self.epsilon, "domain": max(2, len(self.listing))}
         return ORACLES.build(own.pop("name", "auto"), own | shared)
 
     @cached_property
-    def _opt_in(self) -> OptIn:
+    def opt_in_group(self) -> OptIn:
         if self.release is None:
             raise InputError(
                 "This head list lacks the opt-in users' counts. Use the one that was published."
             )
-        return OptIn.checked(self.release, len(self._listing))
+        return OptIn.checked(self.release, len(self.listing))
 
     @property
-    def _loss(self) -> Loss:
-        return Loss.checked(self.epsilon, self._opt_in.delta)
+    def privacy_loss(self) -> Loss:
+        return Loss.checked(self.epsilon, self.opt_in_group.delta)
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return self._channel._fields
+    def payload_fields(self) -> tuple[Field, ...]:
+        return self.channel.payload_fields
 
     @property
-    def _cell_count(self) -> int:
-        return self._channel._cell_count
+    def cell_count(self) -> int:
+        return self.channel.cell_count
 
-    def _encode(self, values: Iterable[Any]) -> Ints:
-        return self._narrowed(self._listing.encode(values))
+    def to_items(self, values: Iterable[Any]) -> Ints:
+        return self.narrowed(self.listing.encode(values))
 
     @property
-    def _stand_in(self) -> Any:
+    def stand_in(self) -> Any:
         return None, None
 
-    def _narrowed(self, cells: Ints) -> Ints:
+    def narrowed(self, cells: Ints) -> Ints:
         """As the oracles take them."""
-        return cells.astype(unsigned_for(max(2, len(self._listing))))
+        return cells.astype(unsigned_for(max(2, len(self.listing))))
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
-        return self._channel._randomise(items, entropy)
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
+        return self.channel.draw_payloads(items, entropy)
 
-    def _malformed(self, rows: Rows) -> Bools:
-        return self._channel._malformed(rows)
+    def malformed(self, rows: Rows) -> Bools:
+        return self.channel.malformed(rows)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
-        self._channel._add(cells, rows)
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
+        self.channel.add_payloads(cells, rows)
 
-    def _require_countable(self, has_candidates: bool) -> None:
+    def require_countable(self, has_candidates: bool) -> None:
         if has_candidates:
             raise InputError("A head list counts its own records. Remove the candidates.")
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         """The clients alone. A value is (query, item), with None for a wildcard."""
-        size = len(self._listing)
-        estimate, noise, slope = self._channel._debias(cells, n)
+        size = len(self.listing)
+        estimate, noise, slope = self.channel.debias(cells, n)
         noise = np.broadcast_to(noise, estimate.shape)
-        labels = np.fromiter(self._listing.labels(), object, size)
+        labels = np.fromiter(self.listing.labels(), object, size)
         return Counts(labels, Debiased(estimate[:size], noise[:size], slope))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from ..core.budget import Loss
-from ..core.documents import MALFORMED, call_typed
+from ..core.central.budget import Loss
+from ..core.central.noise import laplace_reach
 from ..core.errors import InputError
 from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
-from ..core.noise import laplace_reach
+from ..storage.documents import MALFORMED, call_typed
 
 
 def noise_scale(loss: Loss) -> Fraction:

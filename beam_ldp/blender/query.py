@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.budget import Loss, as_written
+from ..core.central.budget import Loss, as_written
+from ..core.central.noise import Noise
 from ..core.entropy import optional_seed
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
-from ..core.noise import Noise
+from ..storage.ledger import Ledger, spending
 from .discovery import discover, sample_users
 from .head_list import METHODS, HeadList
 from .opt_in import OptIn, noise_scale
@@ -74,15 +74,15 @@ class HeadListQuery:
             seed: makes the noise repeatable, and marks the list as a simulation.
         """
         seed = optional_seed(seed)
-        with spending(ledger, self._loss, self._purpose) as accounting:
+        with spending(ledger, self.privacy_loss, self.purpose) as accounting:
             return self._draw([as_block(records)], seed, accounting)
 
     @cached_property
-    def _loss(self) -> Loss:
+    def privacy_loss(self) -> Loss:
         return Loss.checked(self.epsilon, self.delta)
 
     @property
-    def _purpose(self) -> str:
+    def purpose(self) -> str:
         return f"head list by the {self.method} method, for each user"
 
     def _draw(self, blocks: Sequence[Any], seed: int | None, accounting: str) -> HeadList:
@@ -97,9 +97,9 @@ class HeadListQuery:
         estimating = math.ceil(users * (1 - as_written(self.discovery_share)))
         held_back = sample_users(counts, estimating, noise.entropy)
 
-        listing, discovered = discover(block, counts - held_back, self._loss, noise)
+        listing, discovered = discover(block, counts - held_back, self.privacy_loss, noise)
         estimated = histogram(cells_of(listing, block), held_back, len(listing))
-        estimated += noise.laplace(noise_scale(self._loss), len(listing))
+        estimated += noise.laplace(noise_scale(self.privacy_loss), len(listing))
 
         is_paper = self.method == "paper"
         totals = listing.by_query(estimated if is_paper else discovered)[:-1]

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.count_table import aligned, label, whole
 from ..core.errors import InputError
-from ..core.estimates import SIMULATION_NOTICE, require_confidence
-from ..core.tally import Tally
-from ..core.wire import require_same_spec
+from ..counting.estimates import SIMULATION_NOTICE, require_confidence
+from ..counting.tally import Tally
+from ..counting.wire import require_same_spec
+from ..results.count_table import aligned, label, whole
 from . import blending
 from .groups import Groups, resemblance
 from .head_list import HeadList
@@ -114,24 +114,24 @@ class Blended:
 
     @property
     def opt_in_users(self) -> int:
-        return self.head_list._opt_in.users
+        return self.head_list.opt_in_group.users
 
     @property
     def simulated(self) -> bool:
-        return self.tally.simulated or self.head_list._opt_in.simulated
+        return self.tally.simulated or self.head_list.opt_in_group.simulated
 
     @property
     def caveats(self) -> list[str]:
         """What a reader must know besides the numbers."""
-        found, wanted = len(self.head_list), self.head_list._opt_in.head
+        found, wanted = len(self.head_list), self.head_list.opt_in_group.head
         is_paper, caveats = self.head_list.method == "paper", []
         if found < wanted:
             what = f"Only {found:,} of {wanted:,} queries were" if found else "No query was"
             caveats.append(
-                f"{what} found: a record needs about {threshold(self.head_list._loss):,} opt-in "
-                "users. More of them, or a higher epsilon, would find more."
+                f"{what} found: a record needs about {threshold(self.head_list.privacy_loss):,} "
+                "opt-in users. More of them, or a higher epsilon, would find more."
             )
-        opt_in = self.head_list._opt_in
+        opt_in = self.head_list.opt_in_group
         if found and (exposed := opt_in.delta * opt_in.discovery_users) > _FEW_EXPOSED:
             caveats.append(
                 f"At this delta, the list may hold about {float(f'{exposed:.2g}'):,g} records that "
@@ -156,7 +156,7 @@ class Blended:
 
     @property
     def privacy_statement(self) -> str:
-        loss, opt_in = self.head_list._loss, self.head_list._opt_in
+        loss, opt_in = self.head_list.privacy_loss, self.head_list.opt_in_group
         statement = (
             f"Each user holds one record, and is in one group. The {opt_in.users:,} opt-in users "
             f"have differential privacy with {loss}: replacing one's record multiplies the chance "
@@ -185,16 +185,16 @@ class Blended:
         return len(self.query)
 
     def __repr__(self) -> str:
-        return self._table()
+        return self.format_table()
 
     @property
     def _cells(self) -> Ints:
         """Each row's cell in the head list."""
-        cells = {record: cell for cell, record in enumerate(self.head_list._listing.labels())}
+        cells = {record: cell for cell, record in enumerate(self.head_list.listing.labels())}
         return np.array([cells[record] for record in map(Record, self.query, self.item)], int)
 
-    def _table(self, **more: Ints) -> str:
-        shown = self._outline(_PRINTED_ROWS)
+    def format_table(self, **more: Ints) -> str:
+        shown = self.outline(_PRINTED_ROWS)
         names = [*COLUMNS[2:7], *("opt_in", "clients") * self.groups_differ]
         texts = {"query": map(label, self.query[shown]), "item": map(item_label, self.item[shown])}
         numbers = {name: getattr(self, name) for name in names} | more
@@ -210,7 +210,7 @@ class Blended:
         )
         return "\n".join([*lines, facts, *self.caveats])
 
-    def _outline(self, rows: int) -> Ints:
+    def outline(self, rows: int) -> Ints:
         """The first rows, but only three of any query if there are more than fit."""
         places = np.arange(len(self)) - self.query_rank.searchsorted(self.query_rank)
         return np.flatnonzero((places < 3) | (len(self) <= rows))[:rows]
@@ -229,7 +229,7 @@ def _is_alarming(chance: float | None) -> bool:
 def _columns(
     head_list: HeadList, tally: Tally, groups: Groups, alike: bool, confidence: float
 ) -> dict[str, Any]:
-    listing, channel, opt_in = head_list._listing, head_list._channel, head_list._opt_in
+    listing, channel, opt_in = head_list.listing, head_list.channel, head_list.opt_in_group
     (share, variance), ranking, scores = (
         blending.paper(listing, groups, channel, tally)
         if isinstance(channel, TwoStage)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import Bools, Cells, Floats, Ints, Rows, group_positions
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
-from ..core.estimates import Debiased
 from ..core.payload import Field, out_of_range, pack, payload_dtype
+from ..counting.estimates import Debiased
 from .listing import Listing
 
 
@@ -34,9 +34,9 @@ class TwoStage:
     """
 
     def __init__(self, listing: Listing, epsilon: float, query_share: float) -> None:
-        self._listing = listing
-        self._fields = (Field("cell", max(2, len(listing))),)
-        self._cell_count = len(listing)
+        self.listing = listing
+        self.payload_fields = (Field("cell", max(2, len(listing))),)
+        self.cell_count = len(listing)
         for_queries = exp_lower_bound(epsilon * query_share)
         for_items = exp_lower_bound(epsilon) / for_queries
         self._query_threshold = _threshold(for_queries, len(listing.sizes))
@@ -44,8 +44,8 @@ class TwoStage:
             size: _threshold(for_items, size) for size in set(listing.sizes.tolist())
         }
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
-        listing, count = self._listing, len(items)
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
+        listing, count = self.listing, len(items)
         own = listing.owners[items]
         kept = entropy.coins(self._query_threshold, count)
         queries = np.where(kept, own, entropy.below(len(listing.sizes), count))
@@ -53,22 +53,22 @@ class TwoStage:
         for size, positions in group_positions(listing.sizes[queries]):
             cells[positions] += entropy.below(size, len(positions))
             truthful[positions] &= entropy.coins(self._item_thresholds[size], len(positions))
-        return pack(payload_dtype(self._fields), cell=np.where(truthful, items, cells))
+        return pack(payload_dtype(self.payload_fields), cell=np.where(truthful, items, cells))
 
-    def _malformed(self, rows: Rows) -> Bools:
-        return out_of_range([Field("cell", self._cell_count)], rows)
+    def malformed(self, rows: Rows) -> Bools:
+        return out_of_range([Field("cell", self.cell_count)], rows)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         np.add.at(cells, rows["cell"], 1)
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
+    def debias(self, cells: Cells, n: int) -> Debiased:
         share, variance = self.denoise(cells, n)[0]
         held = share.clip(0, 1)
         return Debiased(n * share, np.maximum(n * n * variance - n * held * (1 - held), 0), 0.0)
 
     def denoise(self, cells: Cells, n: int) -> tuple[Shares, Shares]:
         """Unbiased shares of the cells and of the queries, from n reports."""
-        listing, owners = self._listing, self._listing.owners
+        listing, owners = self.listing, self.listing.owners
         first = self._query_threshold / CERTAIN
         stray = (1 - first) / len(listing.sizes)
         kept, sizes = first + stray, listing.sizes[owners]

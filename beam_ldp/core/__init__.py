@@ -1,1 +1,1 @@
-"""What every mechanism shares: specs, entropy, tallies, estimates and stored formats."""
+"""What every family shares: the roles of a spec, domains, entropy, hashing and reports."""

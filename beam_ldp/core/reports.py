@@ -25,11 +25,11 @@ class Reports:
     simulated: bool = False
     rejected: int = 0
     # Seconds since 1970, floored to the spec's resolution, for reports that have a time.
-    _times: Ints | None = None
+    times: Ints | None = None
     # The wire records of decoded reports, so that writing them again keeps ids, times and flags.
     _records: Rows | None = None
     # Whether the block's timestamp in a pipeline is a floored time and not an exact one.
-    _coarse_timestamp: bool = False
+    coarse_timestamp: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,7 +43,7 @@ class Reports:
             self,
             rows=rows,
             rejected=0,
-            _times=None if self._times is None else self._times[which],
+            times=None if self.times is None else self.times[which],
             _records=None if self._records is None else _pick(self._records, which),
         )
 
@@ -67,7 +67,7 @@ def joined(blocks: Sequence[Reports]) -> Reports:
         column("rows"),
         any(block.simulated for block in blocks),
         sum(block.rejected for block in blocks),
-        column("_times"),
+        column("times"),
         column("_records"),
     )
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..core.documents import MALFORMED, call_typed, parse_object, typed, without_header
 from ..core.errors import InputError
+from ..storage.documents import MALFORMED, call_typed, parse_object, typed, without_header
 
 _FORMAT = {"format": "beam-ldp bulletin", "format_version": 1}
 _MEMORY = {"estimate": list[float], "trail": list[list[float]]}

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core import wire
 from ..core.arrays import Ints
-from ..core.documents import require_path
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
-from ..core.files import PathLike, anchored
 from ..core.reports import Reports
 from ..core.times import as_seconds
 from ..core.values import is_many
+from ..counting import wire
+from ..storage.documents import require_path
+from ..storage.files import PathLike, anchored
 from .bulletin import Bulletin
 from .by_name import DEVICES
 from .devices import Devices, State
@@ -70,7 +70,7 @@ class EvolvingClient:
         spec = self._spec
         epoch = require_integer("epoch", epoch, 1, spec.epochs)
         cells = _cells(spec, values) if self._strict else _cells_of_anything(spec, values)
-        counts = np.bincount(cells, minlength=spec._size)
+        counts = np.bincount(cells, minlength=spec.item_count)
         with self._changing() as (document, devices):
             observed = document["observed"]
             if devices.is_open(epoch):
@@ -92,10 +92,10 @@ class EvolvingClient:
                 epoch that has not ended by then gives None and changes nothing.
         """
         spec = self._spec
-        spec._require_own(bulletin)
+        spec.require_own(bulletin)
         for name in "epoch", "slot", "since":
             require_integer(f"The bulletin's {name}", getattr(bulletin, name), 0, 2**16)
-        is_due = now is None or spec._is_due(bulletin.epoch, as_seconds(now))
+        is_due = now is None or spec.is_due(bulletin.epoch, as_seconds(now))
         with self._changing() as (document, devices):
             if is_due and devices.is_open(bulletin.epoch):
                 self._answer(bulletin, document, devices)
@@ -107,7 +107,7 @@ class EvolvingClient:
         entropy = Entropy(document["seed"], f"epoch {bulletin.epoch}")
         counts = np.array([observed.get(str(bulletin.epoch), [])])
         if counts.any():
-            rows = devices.respond(bulletin, spec._shares(counts), entropy)
+            rows = devices.respond(bulletin, spec.shares_of(counts), entropy)
         else:
             rows = devices.respond_idle(bulletin, entropy)
         report = Reports(spec.fingerprint, rows, entropy.seeded)
@@ -136,7 +136,7 @@ class EvolvingClient:
         wire.require_same_spec(spec, fingerprint, str(self._path))
         bytes.fromhex(pending or "")
         for epoch, counts in observed.items():
-            fits = len(counts) == spec._size and 0 <= min(counts) <= max(counts) < 2**53
+            fits = len(counts) == spec.item_count and 0 <= min(counts) <= max(counts) < 2**53
             if not fits or int(epoch) < 1:
                 raise ValueError
         fresh = DEVICES[spec.method].enrolled(spec, 1, Entropy()).state
@@ -156,7 +156,7 @@ def _require_evolving(spec: Any) -> EvolvingSpec:
 def _cells(spec: EvolvingSpec, values: Iterable[Any]) -> Ints:
     if isinstance(values, Mapping):
         raise InputError("observe takes a list of values, with repeats, and not their counts.")
-    return spec._encode(values)
+    return spec.to_items(values)
 
 
 def _cells_of_anything(spec: EvolvingSpec, values: Any) -> Ints:
@@ -168,10 +168,10 @@ def _cells_of_anything(spec: EvolvingSpec, values: Any) -> Ints:
         listed = [values] if isinstance(values, str | bytes | Mapping) else list(values)
     except Exception:
         listed = [values]
-    cells = np.full(len(listed), spec._absent)
+    cells = np.full(len(listed), spec.absent_item)
     for place, value in enumerate(listed):
         with suppress(Exception):
-            (cells[place],) = spec._encode([value])
+            (cells[place],) = spec.to_items([value])
     return cells
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.duplicates import DistinctTally
 from ..core.entropy import CERTAIN
-from ..core.epochs import count_only
 from ..core.errors import InputError
 from ..core.reports import Reports
-from ..core.tally import Tally
+from ..counting.duplicates import DistinctTally
+from ..counting.epochs import count_only
+from ..counting.tally import Tally
 from . import ladder
 from .bulletin import Bulletin, Reading
 from .devices import idle_threshold
@@ -33,13 +33,13 @@ def tally_round(spec: EvolvingSpec, reports: Reports, epoch: int) -> Tally:
 
 
 def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
-    spec._require_own(bulletin)
+    spec.require_own(bulletin)
     _require_sound(spec, bulletin)
     if bulletin.epoch > spec.epochs + 1:
         raise InputError(f"All {spec.epochs:,} epochs are over. A new horizon needs a new spec.")
-    kinds, cells = np.split(tally._dense(), [4])
+    kinds, cells = np.split(tally.dense_cells(), [4])
     sample, estimates = (
-        sample_of(spec._oracle, own, int(kinds[kind]))
+        sample_of(spec.inner_oracle, own, int(kinds[kind]))
         for kind, own in zip((SAMPLE, ESTIMATE), cells.reshape(2, -1), strict=True)
     )
     changes: dict[str, Any] = {"readings": ()}
@@ -67,7 +67,7 @@ def _require_sound(spec: EvolvingSpec, bulletin: Bulletin) -> None:
     if "estimate" in memory:
         samples = [memory["estimate"], *memory.get("trail", [[]])]
     if min(bulletin.epoch - 1, bulletin.since - 1, bulletin.slot) < 0 or not all(
-        len(sample) == REPORTS + 1 + spec._size
+        len(sample) == REPORTS + 1 + spec.item_count
         and 1 <= sample[EPOCHS] <= spec.epochs
         and sample[REPORTS] >= 0
         for sample in samples
@@ -84,12 +84,16 @@ class _Thresh:
     def advance(self, estimates: Floats, ones: int, zeros: int) -> dict[str, Any]:
         spec, epoch, since = self._spec, self._bulletin.epoch, self._bulletin.since
         memory, readings = self._bulletin._memory, []
-        if "estimate" not in memory and estimates[REPORTS] and self._bulletin.slot < spec._slots:
+        if (
+            "estimate" not in memory
+            and estimates[REPORTS]
+            and self._bulletin.slot < spec.update_slots
+        ):
             memory = {"estimate": estimates.tolist(), "trail": []}
             readings.append(_measured(spec, since, estimates, "updated"))
         if epoch > spec.epochs:
             return {"readings": tuple(readings)}
-        if self._bulletin.slot >= spec._slots:
+        if self._bulletin.slot >= spec.update_slots:
             return {"readings": (_measured(spec, epoch, self._audit, "exhausted"),)}
         if "estimate" not in memory:
             # No estimator was heard. If voters were, the estimates are lost for good.
@@ -105,15 +109,15 @@ class _Thresh:
         if 2 * votes < estimate[REPORTS] or not ladder.is_audible(votes, self._most_ones(votes)):
             readings.append(_measured(spec, epoch, self._audit, "unknown"))
         else:
-            drift = spec._threshold(epoch) + spec.subpopulations * self._unheard_share(votes)
-            shares = shares_of(spec._oracle, estimate + trail.sum(axis=0))
+            drift = spec.vote_threshold(epoch) + spec.subpopulations * self._unheard_share(votes)
+            shares = shares_of(spec.inner_oracle, estimate + trail.sum(axis=0))
             readings.append(_reading(epoch, "steady", since, shares, drift))
         return {"readings": tuple(readings), "_memory": memory | {"trail": trail.tolist()}}
 
     def _ask_again(self, slot: int, readings: list[Reading]) -> dict[str, Any]:
         """Drops the estimate, and asks a slot's estimators for this epoch."""
         spec, epoch = self._spec, self._bulletin.epoch
-        status = "pending" if slot < spec._slots else "exhausted"
+        status = "pending" if slot < spec.update_slots else "exhausted"
         readings = [*readings, _measured(spec, epoch, self._audit, status)]
         return {"readings": tuple(readings), "slot": slot, "since": epoch, "_memory": {}}
 
@@ -124,7 +128,7 @@ class _Thresh:
         spec = self._spec
         q = idle_threshold(spec.epsilon) / CERTAIN
         idle = ladder.idle_votes(
-            ladder.rung(self._bulletin.epoch, spec.epochs, spec._size), spec._size
+            ladder.rung(self._bulletin.epoch, spec.epochs, spec.item_count), spec.item_count
         )
         return _binomial_bound(votes, q + (1 / 2 - q) * idle, ladder.FAILURE / spec.epochs)
 
@@ -136,8 +140,13 @@ class _Thresh:
     def _fails_audit(self, estimate: Floats, trail: Floats) -> bool:
         """Voters who have spent their yes look content, so auditors check every recent span."""
         spec = self._spec
-        tests = 2 * spec.epochs * spec.epochs.bit_length() * (1 if spec._size == 2 else spec._size)
-        gaps = differ(spec._oracle, trail.cumsum(axis=0), estimate)
+        tests = (
+            2
+            * spec.epochs
+            * spec.epochs.bit_length()
+            * (1 if spec.item_count == 2 else spec.item_count)
+        )
+        gaps = differ(spec.inner_oracle, trail.cumsum(axis=0), estimate)
         return bool(gaps.max() > ladder.upper_quantile(ladder.FAILURE / tests))
 
 
@@ -145,8 +154,8 @@ def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, A
     """The mean since the last change that the reports themselves show."""
     trail = extended(bulletin._memory.get("trail", []), sample)
     recent = trail.cumsum(axis=0)
-    gaps = differ(spec._oracle, recent[:-1], recent[-1] - recent[:-1])
-    if gaps.max(initial=0) > _POOL_BREAK + math.log(spec._size / 2) / _POOL_BREAK:
+    gaps = differ(spec.inner_oracle, recent[:-1], recent[-1] - recent[:-1])
+    if gaps.max(initial=0) > _POOL_BREAK + math.log(spec.item_count / 2) / _POOL_BREAK:
         trail = trail[: gaps.argmax() + 1]
     pooled, reading = trail.sum(axis=0), _measured(spec, bulletin.epoch, sample, "current")
     if pooled[EPOCHS] > 1 and sample[REPORTS]:
@@ -154,7 +163,7 @@ def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, A
             bulletin.epoch,
             "pooled",
             bulletin.epoch + 1 - int(pooled[EPOCHS]),
-            shares_of(spec._oracle, pooled),
+            shares_of(spec.inner_oracle, pooled),
         )
         # A change may not have shown yet, so the interval also covers this epoch's own.
         low, high = tuple(map(min, wide.low, reading.low)), tuple(map(max, wide.high, reading.high))
@@ -165,9 +174,9 @@ def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, A
 def _measured(spec: EvolvingSpec, epoch: int, sample: Floats, status: str) -> Reading:
     """From one epoch's own reports. Without any, the interval is 0 to 1."""
     if not sample[REPORTS]:
-        nothing = Shares(np.full(spec._size, 1 / spec._size), np.ones(spec._size))
+        nothing = Shares(np.full(spec.item_count, 1 / spec.item_count), np.ones(spec.item_count))
         return _reading(epoch, "unknown" if status == "current" else status, epoch, nothing)
-    return _reading(epoch, status, epoch, shares_of(spec._oracle, sample))
+    return _reading(epoch, status, epoch, shares_of(spec.inner_oracle, sample))
 
 
 def _reading(epoch: int, status: str, since: int, shares: Shares, drift: float = 0.0) -> Reading:

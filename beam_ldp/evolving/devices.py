@@ -46,7 +46,7 @@ class Devices(ABC):
         """
         epoch = bulletin.epoch
         if not self.is_open(epoch):
-            return np.empty(0, self.spec._dtype)
+            return np.empty(0, self.spec.payload_dtype)
         rows = self._respond(bulletin, shares, entropy)
         self.state["answered"][0] = epoch
         self.state["closed"][epoch - 1] = True
@@ -56,7 +56,9 @@ class Devices(ABC):
 
     def respond_idle(self, bulletin: Bulletin, entropy: Entropy) -> Rows:
         """For one device that observed nothing in the bulletin's epoch."""
-        return self.respond(bulletin, self.spec._shares(np.zeros((1, self.spec._size))), entropy)
+        return self.respond(
+            bulletin, self.spec.shares_of(np.zeros((1, self.spec.item_count))), entropy
+        )
 
     @classmethod
     def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
@@ -68,7 +70,7 @@ class Devices(ABC):
     def _sample(self, shares: Floats, entropy: Entropy) -> Ints:
         """One value for each device, in proportion to its shares. Privacy holds for any choice."""
         points = entropy.uniform("<u4", len(shares)) / 2**32
-        items = np.zeros(len(shares), unsigned_for(self.spec._size))
+        items = np.zeros(len(shares), unsigned_for(self.spec.item_count))
         for share in shares.T[:-1]:
             points -= share
             items += points >= 0
@@ -77,12 +79,14 @@ class Devices(ABC):
     def _message(self, epoch: int, kind: Any, sent: Rows) -> Rows:
         head = np.empty(len(sent), payload_dtype(self.spec._head))
         head["epoch"], head["kind"] = epoch, kind
-        return joined(self.spec._dtype, head, sent)
+        return joined(self.spec.payload_dtype, head, sent)
 
-    def _report(self, epoch: int, kind: int, shares: Floats, entropy: Entropy) -> Rows:
+    def report_items(self, epoch: int, kind: int, shares: Floats, entropy: Entropy) -> Rows:
         """Spends the oracle's epsilon."""
         return self._message(
-            epoch, kind, self.spec._oracle._report(self._sample(shares, entropy), entropy).rows
+            epoch,
+            kind,
+            self.spec.inner_oracle.report_items(self._sample(shares, entropy), entropy).rows,
         )
 
 
@@ -91,7 +95,7 @@ class EveryEpoch(Devices):
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         sending = shares if bulletin.epoch <= self.spec.epochs else shares[:0]
-        return self._report(bulletin.epoch, SAMPLE, sending, entropy)
+        return self.report_items(bulletin.epoch, SAMPLE, sending, entropy)
 
 
 class OneEpoch(Devices):
@@ -103,7 +107,7 @@ class OneEpoch(Devices):
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         sending = np.flatnonzero(self.state["turn"] == bulletin.epoch)
-        return self._report(bulletin.epoch, SAMPLE, shares[sending], entropy)
+        return self.report_items(bulletin.epoch, SAMPLE, shares[sending], entropy)
 
 
 class Thresh(Devices):
@@ -129,11 +133,11 @@ class Thresh(Devices):
         return {
             "role": role,
             # A slot, or for an auditor an epoch.
-            "turn": np.where(role == AUDITOR, epochs, entropy.below(spec._slots, count)),
+            "turn": np.where(role == AUDITOR, epochs, entropy.below(spec.update_slots, count)),
             "spent": np.zeros(count, bool),
-            "reference": np.zeros((count, spec._size)),
+            "reference": np.zeros((count, spec.item_count)),
             "reference_epoch": np.zeros(count, np.uint16),
-            "last": np.zeros((count, spec._size)),
+            "last": np.zeros((count, spec.item_count)),
         }
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
@@ -145,18 +149,18 @@ class Thresh(Devices):
         elif 1 <= since == epoch - 1 == state["answered"][0]:
             held = state["last"]
         voters, estimators = (self._serving(role, bulletin.slot) for role in (VOTER, ESTIMATOR))
-        parts = [self._report(epoch, SAMPLE, shares[self._serving(AUDITOR, epoch)], entropy)]
+        parts = [self.report_items(epoch, SAMPLE, shares[self._serving(AUDITOR, epoch)], entropy)]
         if held is not None:
             state["reference"][voters], state["reference_epoch"][voters] = held[voters], since
             estimators = estimators[~state["spent"][estimators]]
             state["spent"][estimators] = True
-            parts.append(self._report(epoch, ESTIMATE, held[estimators], entropy))
+            parts.append(self.report_items(epoch, ESTIMATE, held[estimators], entropy))
         if 1 <= since < epoch <= self.spec.epochs:
             voters = voters[state["reference_epoch"][voters] == since]
             parts.append(self._vote(epoch, voters, shares, entropy))
         state["last"] = shares
         return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(
-            self.spec._dtype
+            self.spec.payload_dtype
         )
 
     def _serving(self, role: int, turn: int) -> Ints:
@@ -173,14 +177,16 @@ class Thresh(Devices):
         moves = np.abs(shares.take(voters, axis=0) - self.state["reference"].take(voters, axis=0))
         yes = np.zeros(len(voters), bool)
         for move in moves.T:
-            yes |= move > self.spec._threshold(epoch)
+            yes |= move > self.spec.vote_threshold(epoch)
         yes &= ~self.state["spent"][voters]
         self.state["spent"][voters[yes]] = True
         thresholds = np.where(
             yes, np.uint64(CERTAIN // 2), np.uint64(idle_threshold(self.spec.epsilon))
         )
         ones = entropy.uniform("<u8", len(voters)) < thresholds
-        return self._message(epoch, VOTE_NO + ones, np.zeros(len(voters), self.spec._oracle._dtype))
+        return self._message(
+            epoch, VOTE_NO + ones, np.zeros(len(voters), self.spec.inner_oracle.payload_dtype)
+        )
 
 
 @cache

@@ -43,26 +43,26 @@ class Memoised(Devices):
 
     @cached_property
     def _permanent(self) -> Any:
-        return self.spec._oracle_at(self.spec.epsilon)
+        return self.spec.oracle_at(self.spec.epsilon)
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         if bulletin.epoch > self.spec.epochs:
-            return np.empty(0, self.spec._dtype)
+            return np.empty(0, self.spec.payload_dtype)
         return self._message(
             bulletin.epoch, SAMPLE, self._both_stages(self._sample(shares, entropy), entropy)
         )
 
     def _both_stages(self, items: Ints, entropy: Entropy) -> Rows:
         """RAPPOR (Erlingsson et al. 2014) has SUE's chances; L-OSUE (Arcolezi et al.) OUE's."""
-        (p, q), target = self._permanent._support, self.spec._oracle._support.q
-        words, devices = self._coins(items, self.spec._size), np.arange(len(items))
+        (p, q), target = self._permanent.support, self.spec.inner_oracle.support.q
+        words, devices = self._coins(items, self.spec.item_count), np.arange(len(items))
         bits = words < int(q * CERTAIN)
         bits[devices, items] = words[devices, items] < int(p * CERTAIN)
         flip = math.ceil((target - q) / (1 - 2 * q) * CERTAIN)
         bits ^= entropy.coins(flip, bits.size).reshape(bits.shape)
-        padded = np.zeros((len(items), self.spec._oracle._dtype.itemsize * 8), bool)
-        padded[:, : self.spec._size] = bits
-        return np.packbits(padded, bitorder="little").view(self.spec._oracle._dtype)
+        padded = np.zeros((len(items), self.spec.inner_oracle.payload_dtype.itemsize * 8), bool)
+        padded[:, : self.spec.item_count] = bits
+        return np.packbits(padded, bitorder="little").view(self.spec.inner_oracle.payload_dtype)
 
     def _coins(self, stored: Ints, count: int) -> Words:
         """Words that are fixed for each device and stored value. Changing this redraws them all."""
@@ -80,16 +80,20 @@ class Loloha(Memoised):
 
     @classmethod
     def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
-        hashes = entropy.below(spec.buckets, spec._oracle._item_bits * count).reshape(-1, count)
+        hashes = entropy.below(spec.buckets, spec.inner_oracle.item_bits * count).reshape(-1, count)
         return super()._draw_state(spec, count, entropy) | {"hash": hashes}
 
     def _both_stages(self, items: Ints, entropy: Entropy) -> Rows:
-        oracle: Any = self.spec._oracle
+        oracle: Any = self.spec.inner_oracle
         buckets = hash_items(self.state["hash"], items, oracle.g)
         coin, uniform = self._coins(buckets, 2).T
         stored = select(
-            coin < self._permanent._threshold, buckets, (uniform & oracle.g - 1).astype(np.uint8)
+            coin < self._permanent.truthful_tickets,
+            buckets,
+            (uniform & oracle.g - 1).astype(np.uint8),
         )
-        kept = min(CERTAIN * oracle._threshold // self._permanent._threshold, CERTAIN - 1)
+        kept = min(
+            CERTAIN * oracle.truthful_tickets // self._permanent.truthful_tickets, CERTAIN - 1
+        )
         sent = select(entropy.coins(kept, len(items)), stored, entropy.below(oracle.g, len(items)))
-        return pack(oracle._dtype, coefficients=self.state["hash"].T, bucket=sent)
+        return pack(oracle.payload_dtype, coefficients=self.state["hash"].T, bucket=sent)

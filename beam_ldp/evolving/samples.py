@@ -19,7 +19,7 @@ class Shares(NamedTuple):
 
 
 def sample_of(oracle: Oracle, cells: Any, reports: int) -> Floats:
-    return np.concatenate([[1, reports], oracle._debias(cells, reports).estimate])
+    return np.concatenate([[1, reports], oracle.debias(cells, reports).estimate])
 
 
 def shares_of(oracle: Oracle, samples: Floats) -> Shares:
@@ -30,7 +30,7 @@ def shares_of(oracle: Oracle, samples: Floats) -> Shares:
     )
     # Pulled towards a half, so that a few reports that all agree do not claim certainty.
     held = (counts.clip(0, reports) + 2) / (reports + 4)
-    variance = oracle._support.noise + oracle._support.slope * held + held * (1 - held)
+    variance = oracle.support.noise + oracle.support.slope * held + held * (1 - held)
     return Shares(counts / reports, np.sqrt(variance / reports))
 
 

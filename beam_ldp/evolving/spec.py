@@ -13,16 +13,16 @@ from ..core.arrays import Bools, Cells, Ints, Rows
 from ..core.domain import Domain
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.estimates import Counts
-from ..core.files import PathLike
 from ..core.limits import MAX_USERS_PER_TABLE, MIN_EPSILON
 from ..core.payload import Field, out_of_range, payload_dtype, separated
-from ..core.spec import BEST, Mechanism, decoding, sizing
 from ..core.times import EARLIEST, as_seconds
 from ..core.values import distinct_texts
-from ..core.wire import decode_messages, require_same_spec
+from ..counting.estimates import Counts
+from ..counting.mechanism import BEST, Mechanism, decoding, sizing
+from ..counting.wire import decode_messages, require_same_spec
 from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
+from ..storage.files import PathLike
 from . import ladder
 from .bulletin import Bulletin
 from .choosing import choose_method
@@ -138,16 +138,16 @@ class EvolvingSpec(Mechanism):
             raise InputError(f"subpopulations must be True or False, not {self.subpopulations!r}.")
         self._set("reason", str(self.reason))
         self._set("domain", None if self.domain is None else Domain(self.domain))
-        if self._size > MAX_VALUES:
+        if self.item_count > MAX_VALUES:
             raise InputError(f"An evolving domain may list {MAX_VALUES - 1} values. Use fewer.")
         self._settle_memoised()
         if self.method == "auto":
             if self.users is None:
                 raise InputError("auto needs the number of users. Give users, or name a method.")
             users = require_integer("users", self.users, 1, MAX_USERS_PER_TABLE)
-            variance = self._oracle._support.noise + self._oracle._support.slope / 2 + 1 / 4
+            variance = self.inner_oracle.support.noise + self.inner_oracle.support.slope / 2 + 1 / 4
             method, reason = choose_method(
-                self.epsilon, variance, users, self.epochs, self._slots, self._threshold
+                self.epsilon, variance, users, self.epochs, self.update_slots, self.vote_threshold
             )
             self._set("method", method)
             self._set("reason", reason)
@@ -167,25 +167,27 @@ class EvolvingSpec(Mechanism):
             if self.buckets.bit_count() != 1:
                 raise InputError(f"buckets must be a power of two, not {self.buckets}.")
         epsilon = self.epsilon / self.epochs if self.method == "per-epoch" else self.epsilon
-        best = "de" if self._size < 3 * math.exp(epsilon) + 2 else "oue"
+        best = "de" if self.item_count < 3 * math.exp(epsilon) + 2 else "oue"
         options = [MEMOISED[self.method]] if self.method in MEMOISED else [best, "de", "oue"]
         self._set("oracle", require_one_of("oracle", self.oracle or options[0], options))
 
     @property
-    def _size(self) -> int:
+    def item_count(self) -> int:
         return 2 if self.domain is None else self.domain.size
 
     @property
-    def _slots(self) -> int:
+    def update_slots(self) -> int:
         """The first estimate, each change, and one spare."""
         return self.changes + 2
 
-    def _threshold(self, epoch: int) -> float:
-        return ladder.rung(epoch, self.epochs, self._size) * ladder.deviation(self.observations)
+    def vote_threshold(self, epoch: int) -> float:
+        return ladder.rung(epoch, self.epochs, self.item_count) * ladder.deviation(
+            self.observations
+        )
 
-    def _oracle_at(self, epsilon: float) -> Oracle:
+    def oracle_at(self, epsilon: float) -> Oracle:
         buckets = {"g": self.buckets} if self.buckets else {}
-        usual = ORACLES.build(self.oracle, {"epsilon": 1, "domain": self._size} | buckets)
+        usual = ORACLES.build(self.oracle, {"epsilon": 1, "domain": self.item_count} | buckets)
         oracle = copy.copy(usual)
         oracle._set(
             "epsilon", epsilon
@@ -193,45 +195,45 @@ class EvolvingSpec(Mechanism):
         return oracle
 
     @cached_property
-    def _oracle(self) -> Oracle:
+    def inner_oracle(self) -> Oracle:
         """The law of one report."""
         if self.method == "per-epoch":
-            return self._oracle_at(math.nextafter(self.epsilon / self.epochs, 0))
-        return self._oracle_at(self.report_epsilon or self.epsilon)
+            return self.oracle_at(math.nextafter(self.epsilon / self.epochs, 0))
+        return self.oracle_at(self.report_epsilon or self.epsilon)
 
     @cached_property
     def _head(self) -> tuple[Field, ...]:
         return Field("epoch", 2**16), Field("kind", 4)
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return *self._head, *self._oracle._fields
+    def payload_fields(self) -> tuple[Field, ...]:
+        return *self._head, *self.inner_oracle.payload_fields
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         """The messages of each kind, then the oracle's cells for samples and for estimates."""
-        return 4 + 2 * self._oracle._cell_count
+        return 4 + 2 * self.inner_oracle.cell_count
 
     def _split(self, rows: Rows) -> list[Any]:
-        return separated(rows, payload_dtype(self._head), self._oracle._dtype)
+        return separated(rows, payload_dtype(self._head), self.inner_oracle.payload_dtype)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         head, sent = self._split(rows)
         is_blank = sent.view(f"V{sent.itemsize}") == np.void(bytes(sent.itemsize))
         # One more round, after the horizon, can still revise its last epoch.
         wrong_epoch = (head["epoch"] < 1) | (head["epoch"] > self.epochs + 1)
         wrong_kind = (head["kind"] != SAMPLE) & (self.method != "thresh")
-        wrong_body = np.where(head["kind"] >= VOTE_NO, ~is_blank, self._oracle._malformed(sent))
+        wrong_body = np.where(head["kind"] >= VOTE_NO, ~is_blank, self.inner_oracle.malformed(sent))
         return out_of_range(self._head, head) | wrong_epoch | wrong_kind | wrong_body
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         head, sent = self._split(rows)
         cells[:4] += np.bincount(head["kind"], minlength=4)
         for kind, own in zip((SAMPLE, ESTIMATE), cells[4:].reshape(2, -1), strict=True):
             if len(places := np.flatnonzero(head["kind"] == kind)):
-                self._oracle._add(own, sent.take(places))
+                self.inner_oracle.add_payloads(own, sent.take(places))
 
-    def _encode(self, values: Iterable[Any]) -> Ints:
+    def to_items(self, values: Iterable[Any]) -> Ints:
         if self.domain is not None:
             return self.domain.encode(values)
         texts, codes = distinct_texts(values)
@@ -241,36 +243,38 @@ class EvolvingSpec(Mechanism):
         return bits
 
     @property
-    def _absent(self) -> int:
+    def absent_item(self) -> int:
         """What a device without observations holds: (other) if the values are listed, else 0."""
-        return self._size - 1 if self.domain and isinstance(self.domain.definition, tuple) else 0
+        return (
+            self.item_count - 1 if self.domain and isinstance(self.domain.definition, tuple) else 0
+        )
 
-    def _is_due(self, epoch: int, now: float) -> bool:
+    def is_due(self, epoch: int, now: float) -> bool:
         """Whether all that this round asks about is past. Without a start, nobody can tell."""
         return not self.start or self.start + min(epoch, self.epochs) * self.epoch_seconds <= now
 
-    def _shares(self, counts: Any) -> Any:
+    def shares_of(self, counts: Any) -> Any:
         """From each device's counts of each value."""
         totals = counts.sum(axis=1, keepdims=True)
         shares = counts / np.maximum(totals, 1)
-        shares[totals[:, 0] == 0, self._absent] = 1
+        shares[totals[:, 0] == 0, self.absent_item] = 1
         return shares
 
-    def _require_own(self, bulletin: Bulletin) -> None:
+    def require_own(self, bulletin: Bulletin) -> None:
         if not isinstance(bulletin, Bulletin):
             raise InputError("Expected a Bulletin. Read one with Bulletin.from_bytes.")
         require_same_spec(self, bulletin.fingerprint, "This bulletin")
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         self._refuse()
 
-    def _remembering(self, state: PathLike | None, value: Any = None) -> NoReturn:
+    def device_drawer(self, state: PathLike | None, value: Any = None) -> NoReturn:
         self._refuse()
 
-    def _require_countable(self, has_candidates: bool) -> None:
+    def require_countable(self, has_candidates: bool) -> None:
         self._refuse()
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         self._refuse()
 
     def _refuse(self) -> NoReturn:

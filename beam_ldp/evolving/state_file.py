@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.databases import create_tables, require_tables
-from ..core.documents import MALFORMED, call_typed, parse_object, without_header
 from ..core.errors import InputError
-from ..core.files import create_once
+from ..storage.databases import create_tables, require_tables
+from ..storage.documents import MALFORMED, call_typed, parse_object, without_header
+from ..storage.files import create_once
 
 _FORMAT = {"format": "beam-ldp evolving client state", "format_version": 2}
 _TABLES = {"state": "document TEXT, checksum TEXT"}

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..core.entropy import Entropy
 from ..core.errors import InputError, counted
-from ..core.files import PathLike, anchored, create_once
 from ..core.hashing import Words
 from ..core.values import is_array
+from ..storage.files import PathLike, anchored, create_once
 from . import documents
 from .count_sketch import keys_of, require_round
 from .shares import ROLES, Clients, message_header, split
@@ -38,8 +38,8 @@ class FederatedClient:
         strict: bool = True,
         require_binding: bool = False,
     ) -> None:
-        require_spec(spec)._require_secure()
-        if require_binding and not spec._is_bound:
+        require_spec(spec).require_secure()
+        if require_binding and not spec.is_bound:
             raise InputError(
                 f"Spec {spec.fingerprint} binds shares only to its fingerprint, which another "
                 'spec can have. Ask its publisher for one with binding="sha256".'

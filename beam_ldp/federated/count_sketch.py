@@ -34,7 +34,7 @@ class Table:
 
     @classmethod
     def empty(cls, spec: "FederatedSpec", round: int) -> "Table":
-        return cls(spec.fingerprint, round, np.zeros(spec._cell_count, np.uint32))
+        return cls(spec.fingerprint, round, np.zeros(spec.cell_count, np.uint32))
 
     def merge(self, other: "Table") -> None:
         """The spec and the round fix the hashes, and a sum under two sets of them is garbage."""
@@ -69,7 +69,7 @@ def signs(spec: "FederatedSpec", keys: Words, round: int) -> Cells:
 
 def sketch(spec: "FederatedSpec", keys: Words, counts: Ints, round: int, clients: int) -> Table:
     """The table of a round in which counts[i] items have keys[i]."""
-    total = np.zeros(spec._cell_count, np.int64)
+    total = np.zeros(spec.cell_count, np.int64)
     for part in _parts(len(keys)):
         signed = signs(spec, keys[part], round) * counts[part, None]
         np.add.at(total, places(spec, keys[part], round).ravel(), signed.ravel())

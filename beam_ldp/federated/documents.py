@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..core.count_table import label
-from ..core.documents import MALFORMED, call_typed, parse_object, read_bytes
 from ..core.errors import InputError
-from ..core.files import PathLike
-from ..core.spec import fingerprint_of
+from ..counting.mechanism import fingerprint_of
+from ..results.count_table import label
+from ..storage.documents import MALFORMED, call_typed, parse_object, read_bytes
+from ..storage.files import PathLike
 
 Parsed = TypeVar("Parsed")
 

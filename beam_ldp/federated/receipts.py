@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..core import wire
 from ..core.arrays import Rows
-from ..core.documents import path_as_text, path_from_text, read_bytes
 from ..core.errors import InputError, counted, require_one_of
-from ..core.files import PathLike
+from ..counting import wire
+from ..storage.documents import path_as_text, path_from_text, read_bytes
+from ..storage.files import PathLike
 from . import documents
 from .count_sketch import require_round
 from .share_files import Share
@@ -145,7 +145,7 @@ def agree(spec: FederatedSpec, lists: dict[str, IdList]) -> Any:
     batch = np.intersect1d(lists[LEADER].ids, lists[HELPER].ids, assume_unique=True)
     where = f"Round {lists[LEADER].round}"
     require_batch(spec, len(batch), where)
-    spec._require_room(len(batch), where)
+    spec.require_room(len(batch), where)
     return batch
 
 

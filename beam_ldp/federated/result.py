@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Cells, Floats
-from ..core.calibration import SLACK
-from ..core.count_table import CountTable
+from ..core.central.calibration import SLACK
 from ..core.errors import counted
-from ..core.estimates import SIMULATION_NOTICE, require_confidence
-from ..core.files import PathLike
 from ..core.hashing import splitmix64
 from ..core.values import listed_candidates
+from ..counting.estimates import SIMULATION_NOTICE, require_confidence
+from ..results.count_table import CountTable
+from ..storage.files import PathLike
 from . import sizing
 from .count_sketch import decode, keys_of
 from .round_sum import CURATOR, RoundSum, gather, opened
@@ -46,7 +46,7 @@ class FederatedEstimates(CountTable):
     _spec: FederatedSpec
     _rounds: list[list[RoundSum]]
     # That of as many decoys as there are candidates.
-    _largest_error: int
+    largest_error: int
     _notes: tuple[str, ...] = ()
 
     @classmethod
@@ -120,7 +120,7 @@ class FederatedEstimates(CountTable):
         target = sizing.Target(like, target_error, clients, rounds, len(self))
         width = target.width(self)
         # One round may have all the clients, unless no modulus would hold them.
-        return target.spec(width, max_clients=min(clients, like._capacity(BITS[-1]) // 2))
+        return target.spec(width, max_clients=min(clients, like.capacity(BITS[-1]) // 2))
 
     @property
     def _parts(self) -> list[RoundSum]:
@@ -136,7 +136,7 @@ class FederatedEstimates(CountTable):
         )
 
     @property
-    def _unit(self) -> str:
+    def unit(self) -> str:
         return (
             "items" if self._spec.items_per_client * self._spec.rounds_per_client > 1 else "clients"
         )
@@ -147,7 +147,7 @@ class FederatedEstimates(CountTable):
             f"{self._spec.sketch} sketch of {self._spec.rows} x {self._spec.width:,}",
         ]
 
-    def _caveats(self) -> list[str]:
+    def caveats(self) -> list[str]:
         return [*filter(None, [described(self.left_out)]), *self._notes]
 
 

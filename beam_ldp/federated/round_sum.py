@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import Cells
+from ..core.central.noise import Noise
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.files import PathLike, write_atomically
 from ..core.limits import MAX_USERS_PER_TABLE
-from ..core.noise import Noise
-from ..core.wire import require_same_spec
+from ..counting.wire import require_same_spec
+from ..storage.files import PathLike, write_atomically
 from . import documents
 from .count_sketch import Residues, Table, as_signed, require_round
 from .shares import ROLES
@@ -56,7 +56,7 @@ class RoundSum:
     _draws: int = 1
 
     @classmethod
-    def _drawn(
+    def with_noise(
         cls,
         spec: "FederatedSpec",
         table: Table,
@@ -66,7 +66,7 @@ class RoundSum:
         **facts: Any,
     ) -> "RoundSum":
         """Only the release step may call this: every call spends privacy."""
-        spec._require_room(table.clients, f"Round {table.round}")
+        spec.require_room(table.clients, f"Round {table.round}")
         noise = Noise(seed, f"{source} {spec.hash_seed} {table.round}")
         cells = table.cells + noise.gaussian(spec.sigma, len(table.cells)).astype(np.uint32)
         # The bits above the modulus have no noise or mask that hides them.
@@ -78,7 +78,7 @@ class RoundSum:
     def save(self, path: PathLike) -> None:
         """Writes a file that `FederatedSpec.estimate` and `beam-ldp secure-sum collect` read."""
         with write_atomically(path) as file:
-            file.write(self._to_json())
+            file.write(self.to_json())
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -86,7 +86,7 @@ class RoundSum:
     def __repr__(self) -> str:
         return f"<The {self.source}'s noisy sum of round {self.round}: {self.clients:,} clients>"
 
-    def _to_json(self) -> bytes:
+    def to_json(self) -> bytes:
         return dump_sums([self])
 
 
@@ -127,7 +127,7 @@ def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[
         name = "A sum" if isinstance(entry, RoundSum) else os.fspath(entry)
         for one in [entry] if isinstance(entry, RoundSum) else load_sums(entry):
             require_same_spec(spec, one._fingerprint, name)
-            if len(one) != spec._cell_count:
+            if len(one) != spec.cell_count:
                 raise InputError(f"{name} lacks the spec's shape. Ask for it again.")
             if not np.array_equal(rounds[one.round].setdefault(one.source, one)._cells, one._cells):
                 raise InputError(
@@ -146,7 +146,7 @@ def opened(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> Cells:
 def noise_variance(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> float:
     """Of a cell of a round's sum. Where no scale is stored, the spec's stands in."""
     return math.fsum(
-        part._draws * part.sigma**2 if part.sigma else spec._deviation**2 / len(parts)
+        part._draws * part.sigma**2 if part.sigma else spec.noise_deviation**2 / len(parts)
         for part in parts
     )
 

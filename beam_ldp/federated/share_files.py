@@ -6,11 +6,11 @@ from typing import IO
 
 import numpy as np
 
-from ..core import wire
-from ..core.avro import BlockReader, BlockWriter
 from ..core.entropy import Entropy
 from ..core.errors import InputError
-from ..core.report_files import whole_records
+from ..counting import wire
+from ..counting.report_files import whole_records
+from ..storage.avro import BlockReader, BlockWriter
 from .shares import ROLES, Clients, message_header, payload_bytes, record_bytes, split
 from .spec import FederatedSpec
 

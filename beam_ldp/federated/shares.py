@@ -13,11 +13,11 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from ..core import wire
 from ..core.arrays import Ints
 from ..core.entropy import Entropy
 from ..core.hashing import Words
 from ..core.times import ABSENT
+from ..counting import wire
 from .count_sketch import Residues, places, signs
 from .keys import SEALING_BYTES, SUITE, public_key, unseal
 
@@ -45,7 +45,7 @@ class Clients(NamedTuple):
 
 
 def record_bytes(spec: "FederatedSpec", role: str) -> int:
-    plain = spec._cell_count * spec.bits // 8 if role == LEADER else SEED_BYTES
+    plain = spec.cell_count * spec.bits // 8 if role == LEADER else SEED_BYTES
     return CLEAR_BYTES + plain + SEALING_BYTES
 
 
@@ -65,7 +65,7 @@ def split(
     spec: "FederatedSpec", clients: Clients, round: int, entropy: Entropy
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
     """Blocks of (the leader's records, the helper's), with one of each for every client."""
-    spec._require_secure()
+    spec.require_secure()
     masks = _Masks(spec)
     step = max(1, _BLOCK_BYTES // record_bytes(spec, LEADER))
     for first in range(0, len(clients.starts) - 1, step):
@@ -91,7 +91,7 @@ class Opener:
     def __init__(
         self, spec: "FederatedSpec", role: str, round: int, secret: X25519PrivateKey
     ) -> None:
-        self._cells = np.zeros(spec._cell_count, np.uint32)
+        self._cells = np.zeros(spec.cell_count, np.uint32)
         self._waiting: list[bytes] = []
         self._label, self._secret, self._size = _label(spec, role), secret, spec.bits // 8
         self._first, self._last = bytes.fromhex(spec.fingerprint), round.to_bytes(4, "little")
@@ -127,8 +127,8 @@ class _Masks:
     """Expands seeds into one buffer, so each mask lasts only until the next."""
 
     def __init__(self, spec: "FederatedSpec") -> None:
-        self._zeros = bytes(4 * spec._cell_count)
-        self._mask = np.empty(spec._cell_count, "<u4")
+        self._zeros = bytes(4 * spec.cell_count)
+        self._mask = np.empty(spec.cell_count, "<u4")
         self._room = self._mask.view(np.uint8).data
 
     def expand(self, seed: bytes) -> Residues:
@@ -154,6 +154,6 @@ def _sealed(clear: list[bytes], plain: list[bytes], label: bytes, key: str) -> l
 
 def _label(spec: "FederatedSpec", role: str) -> bytes:
     """HPKE's `info` is this, and then the clear bytes of the record."""
-    if spec._is_bound:
+    if spec.is_bound:
         return f"beam-ldp share 2 {role} {spec.sha256} ".encode()
     return f"beam-ldp share 1 {role} ".encode()

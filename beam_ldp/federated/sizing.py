@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.errors import InputError, require_between, require_integer
 from ..core.limits import MAX_SKETCH_CELLS, MAX_USERS_PER_TABLE
-from ..core.spec import BEST
+from ..counting.mechanism import BEST
 from .count_sketch import MAX_ROUND, keys_of, sketch
 from .round_sum import noise_variance, opened
 from .spec import FederatedSpec
@@ -44,7 +44,7 @@ class Target:
         self.rows = max(PILOT_ROWS, math.ceil(1.5 * math.log(candidates))) | 1
         # A median has about 1.25 times a mean's deviation. Sigma grows with the root of the rows,
         # so their number drops out.
-        deviation = 1.25 * like._deviation * math.sqrt(rounds / like.rows) / clients
+        deviation = 1.25 * like.noise_deviation * math.sqrt(rounds / like.rows) / clients
         floor = deviation * NormalDist().inv_cdf(1 - _NOISE_RISK / (2 * candidates))
         least = 1.1 * floor
         if error < least:
@@ -109,7 +109,7 @@ def _explains(pilot: "FederatedEstimates", tail: float) -> bool:
 
     If heavy values are not among the candidates, they do not. `tail` is a sum of squared shares.
     """
-    spec, fitted = pilot._spec, pilot._ranking()[:_FITTED_RANKS]
+    spec, fitted = pilot._spec, pilot.ranking()[:_FITTED_RANKS]
     keys, found, expected = keys_of(spec, pilot.value[fitted]), 0.0, 0.0
     for parts in pilot._rounds:
         round, clients = parts[0].round, parts[0].clients

@@ -6,9 +6,9 @@ from dataclasses import InitVar, asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..core.budget import Loss
+from ..core.central.budget import Loss
+from ..core.central.noise import gaussian_multiplier
 from ..core.errors import InputError, counted, require_between, require_integer, require_one_of
-from ..core.files import PathLike, write_atomically
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
 from ..core.limits import (
     MAX_CONTRIBUTIONS,
@@ -16,8 +16,8 @@ from ..core.limits import (
     MAX_SKETCH_CELLS,
     MAX_USERS_PER_TABLE,
 )
-from ..core.noise import gaussian_multiplier
-from ..core.spec import BEST, digest_of, require_pinned
+from ..counting.mechanism import BEST, digest_of, require_pinned
+from ..storage.files import PathLike, write_atomically
 from . import documents
 from .count_sketch import MAX_ROWS
 from .keys import require_public_keys
@@ -91,7 +91,7 @@ class FederatedSpec:
 
     def __post_init__(self, max_clients: int | None) -> None:
         settled = vars(self)
-        settled["epsilon"], settled["delta"] = map(float, self._loss)
+        settled["epsilon"], settled["delta"] = map(float, self.privacy_loss)
         settled["budget_share"] = require_between("budget_share", self.budget_share, 0.01, 1)
         settled["sketch"] = require_one_of("sketch", self.sketch, SKETCHES)
         settled["neighbours"] = require_one_of("neighbours", self.neighbours, NEIGHBOURS)
@@ -131,7 +131,7 @@ class FederatedSpec:
     def save(self, path: PathLike) -> None:
         """Writes the JSON file that every role reads."""
         with write_atomically(path) as file:
-            file.write(self._to_json())
+            file.write(self.to_json())
 
     def estimate(
         self,
@@ -153,7 +153,9 @@ class FederatedSpec:
     @cached_property
     def sha256(self) -> str:
         """64 hex digits that no other spec has, for a device to pin."""
-        return digest_of({"mechanism": "federated", "version": 1, "parameters": self._parameters})
+        return digest_of(
+            {"mechanism": "federated", "version": 1, "parameters": self.stored_parameters}
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -165,7 +167,7 @@ class FederatedSpec:
         """The scale of the noise that a curator, or each aggregator, adds to every cell."""
         distance = self.items_per_client * math.sqrt(self.rows * self.rounds_per_client)
         distance *= 2 if self.neighbours == "replace" else 1
-        return gaussian_multiplier(self._loss) * distance / math.sqrt(self.budget_share)
+        return gaussian_multiplier(self.privacy_loss) * distance / math.sqrt(self.budget_share)
 
     @property
     def bytes_per_client(self) -> int:
@@ -187,39 +189,40 @@ class FederatedSpec:
         )
         items = counted(self.items_per_client, "item")
         return (
-            f"All rounds together have central differential privacy with {self._loss}: they would "
-            f"look much the same if any one client had held {instead}. The unit is one client, "
+            f"All rounds together have central differential privacy with {self.privacy_loss}: "
+            f"they would look much the same if any one client had held {instead}. "
+            "The unit is one client, "
             f"with at most {items} in a round and in at most "
             f"{counted(self.rounds_per_client, 'round')}. {trust} The rounds, and who took part in "
             "each, are not hidden."
         )
 
     @property
-    def _loss(self) -> Loss:
+    def privacy_loss(self) -> Loss:
         return Loss.checked(self.epsilon, self.delta)
 
     @property
-    def _parameters(self) -> dict[str, Any]:
+    def stored_parameters(self) -> dict[str, Any]:
         parameters = asdict(self)
-        if not self._is_bound:
+        if not self.is_bound:
             del parameters["binding"]  # Specs that were saved without it keep their fingerprint.
         return parameters
 
     @property
-    def _is_bound(self) -> bool:
+    def is_bound(self) -> bool:
         return self.binding == "sha256"
 
     @property
     def _name(self) -> str:
         """What its journal, its charge and a device's state are kept under."""
-        return self.sha256 if self._is_bound else self.fingerprint
+        return self.sha256 if self.is_bound else self.fingerprint
 
     @property
-    def _purpose(self) -> str:
+    def purpose(self) -> str:
         return f"federated sums under spec {self._name}"
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self.rows * self.width
 
     @property
@@ -227,26 +230,26 @@ class FederatedSpec:
         return self.leader_key is not None
 
     @property
-    def _deviation(self) -> float:
+    def noise_deviation(self) -> float:
         """Of all the noise in a cell."""
         return self.sigma * math.sqrt(1 + self._is_secure)
 
-    def _require_secure(self) -> None:
+    def require_secure(self) -> None:
         if not self._is_secure:
             raise InputError("This spec names no aggregators. Give it leader_key and helper_key.")
 
-    def _capacity(self, bits: int) -> int:
+    def capacity(self, bits: int) -> int:
         """The most clients whose sum, with its noise, is sure to fit."""
-        room = 2 ** (bits - 1) - 1 - math.ceil(_NOISE_REACH * self._deviation)
+        room = 2 ** (bits - 1) - 1 - math.ceil(_NOISE_REACH * self.noise_deviation)
         return max(0, room // self.items_per_client)
 
-    def _require_room(self, clients: int, where: str = "A round") -> None:
-        if clients <= self._capacity(self.bits):
+    def require_room(self, clients: int, where: str = "A round") -> None:
+        if clients <= self.capacity(self.bits):
             return
-        enough = [bits for bits in BITS if clients <= self._capacity(bits)]
+        enough = [bits for bits in BITS if clients <= self.capacity(bits)]
         raise InputError(
             f"{where} of {counted(clients, 'client')} could overflow a modulus of {self.bits} "
-            f"bits, which has room for {self._capacity(self.bits):,}. "
+            f"bits, which has room for {self.capacity(self.bits):,}. "
             + (f"Use {enough[0]} bits." if enough else "Split it into smaller rounds.")
         )
 
@@ -254,13 +257,15 @@ class FederatedSpec:
         if max_clients is not None:
             max_clients = require_integer("max_clients", max_clients, 1, MAX_USERS_PER_TABLE)
         if self.bits is BEST:
-            enough = (bits for bits in BITS if max_clients and max_clients <= self._capacity(bits))
+            enough = (bits for bits in BITS if max_clients and max_clients <= self.capacity(bits))
             vars(self)["bits"] = next(enough, BITS[-1])
         vars(self)["bits"] = require_integer("bits", self.bits, BITS[0], BITS[-1])
         if self.bits not in BITS:
             raise InputError(f"bits must fill whole bytes. Use {-(-self.bits // 8) * 8}.")
         if max_clients:
-            self._require_room(max_clients)
+            self.require_room(max_clients)
 
-    def _to_json(self) -> bytes:
-        return documents.dump(_KIND, fingerprint=self.fingerprint, parameters=self._parameters)
+    def to_json(self) -> bytes:
+        return documents.dump(
+            _KIND, fingerprint=self.fingerprint, parameters=self.stored_parameters
+        )

@@ -43,7 +43,7 @@ def beam_search(spec: "Protocol", tables: "Tables", top: int) -> Ints:
     search = _Search(spec, tables, top)
     examples = finalists = found = Paths.roots(0, spec.max_length).rows
     for _ in range(_PASSES):
-        ended, confident = search.run(Prior(spec._automaton, examples))
+        ended, confident = search.run(Prior(spec.automaton, examples))
         # Every pass's finalists count towards the test's correction.
         finalists = _distinct(finalists, ended)
         found = finalists[search.passes_test(finalists)]
@@ -57,7 +57,7 @@ class _Search:
     def __init__(self, spec: "Protocol", tables: "Tables", top: int) -> None:
         self._spec, self._finalists = spec, max(_FINALISTS, 4 * top)
         self._beam = spec.beam or DEFAULT_BEAM
-        self._scored_lengths = {0, *compress(spec._stops.tolist(), spec.weights)}
+        self._scored_lengths = {0, *compress(spec.stops.tolist(), spec.weights)}
 
         def evidence(table: Table) -> Evidence:
             strength = _SENSITIVITY * math.sqrt(table.n / tables.n)
@@ -68,19 +68,19 @@ class _Search:
 
     def passes_test(self, rows: Ints) -> Bools:
         """Asks only the tables that played no part in choosing each string."""
-        levels = self._spec._ending_levels(rows)
+        levels = self._spec.ending_levels(rows)
         witnesses = [(evidence, levels < before) for evidence, before in self._witnesses]
-        chances = p_values(self._spec._whole_keys(rows), witnesses)
+        chances = p_values(self._spec.whole_keys(rows), witnesses)
         return discoveries(chances, self._spec.false_discovery_rate)
 
     def run(self, prior: Prior) -> tuple[Ints, Ints]:
         """One pass. Gives its finalists, and the prefixes of which it is confident."""
         spec = self._spec
-        paths = Paths.roots(spec._tags, spec.max_length)
+        paths = Paths.roots(spec.tag_count, spec.max_length)
         ended, confident = [], [paths.rows[:0]]
         for position in range(spec.max_length + 1):
-            level = int(np.searchsorted(spec._stops, position + 1))
-            moves = spec._automaton.moves(position)
+            level = int(np.searchsorted(spec.stops, position + 1))
+            moves = spec.automaton.moves(position)
             contexts = prior.contexts(paths.rows, paths.states, position)
             ended.append(self._ended(paths, prior, contexts, level, position, moves))
             if position == spec.max_length:
@@ -88,7 +88,7 @@ class _Search:
             paths = self._longer(paths, prior, contexts, level, position, moves)
             if not paths.size:
                 break
-            if spec._tags == 1:
+            if spec.tag_count == 1:
                 sure = paths.rows[paths.scores > _CONFIDENT]
                 sure[:, position + 1] = CUT
                 confident.append(sure)
@@ -111,9 +111,9 @@ class _Search:
                 ending.scores[:] += prior.log_chances[contexts[parents], symbol]
             endings.append(ending)
         ended = gathered(*endings)
-        ended = ended.where(ended.tags == spec._tags_of(ended.rows))
+        ended = ended.where(ended.tags == spec.tags_of(ended.rows))
         if evidence := self._levels[level]:
-            keys = spec._level_keys(ended.rows, level, ended.tags)
+            keys = spec.level_keys(ended.rows, level, ended.tags)
             ended.scores[:] += self._limited(evidence.ratios(keys), evidence)
         return ended.where(ended.scores > _HOPELESS).best(self._beam)
 
@@ -128,7 +128,7 @@ class _Search:
         else:
             # With no evidence yet, every extension of a sure path must be kept.
             since = max(length for length in self._scored_lengths if length <= position)
-            choices = np.count_nonzero(spec._automaton.moves() != INVALID, axis=1).max()
+            choices = np.count_nonzero(spec.automaton.moves() != INVALID, axis=1).max()
             least_sure = -(position + 1 - since) * math.log(choices) - 0.01
             for room in _UNSCORED:
                 places, scores = rank(None, room)
@@ -159,20 +159,22 @@ class _Search:
             scores += some.scores[:, None]
             scores[:, CUT:] = -np.inf
             if evidence:
-                keys = stems(some.rows, spec._firsts[level], position, spec._seeds(some.tags))
+                keys = stems(
+                    some.rows, spec.piece_starts[level], position, spec.hash_seeds(some.tags)
+                )
                 scores += self._limited(evidence.ratios_by_last_symbol(keys), evidence)
             best.offer(scores.ravel(), 256 * start)
         return best.ranked()
 
     def _limited(self, ratios: Floats, evidence: Evidence) -> Floats:
         """Under tags, a heavy string must not drown a lighter one that shares its tag."""
-        return ratios if self._spec._tags == 1 else np.minimum(ratios, evidence.strength**2 + 4)
+        return ratios if self._spec.tag_count == 1 else np.minimum(ratios, evidence.strength**2 + 4)
 
     def _capped(self, paths: Paths) -> Paths:
-        if self._spec._tags == 1:
+        if self._spec.tag_count == 1:
             return paths._replace(scores=np.minimum(paths.scores, 0))
         # A fragment does not remember the ones before it, so a wrong one must stay behind for good.
-        lead = np.zeros(self._spec._tags, np.float32)
+        lead = np.zeros(self._spec.tag_count, np.float32)
         np.maximum.at(lead, paths.tags, paths.scores)
         return paths._replace(scores=paths.scores - lead[paths.tags])
 

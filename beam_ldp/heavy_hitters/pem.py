@@ -31,28 +31,28 @@ class PrefixExtending(Protocol):
         return 10 * geometric / self.step + 0.5
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         return self._stack.fields
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self._stack.cell_count
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         return self._report_level(items, entropy)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         return self._stack.malformed(rows)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         self._stack.add(cells, rows)
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
+    def forecast(self, crowd: Crowd) -> Forecast:
         """For listed candidates. Each is counted in the levels that hold it whole, and scaled."""
         weights = np.asarray(self.weights, float)
         shares = weights / weights.sum()
-        levels = [self._sketch._forecast(crowd.of(crowd.users * share)) for share in shares]
-        firsts = self._stops.searchsorted(np.minimum(list(crowd.lengths), self.max_length) + 1)
+        levels = [self._sketch.forecast(crowd.of(crowd.users * share)) for share in shares]
+        firsts = self.stops.searchsorted(np.minimum(list(crowd.lengths), self.max_length) + 1)
         scales = 1 / np.cumsum(shares[::-1])[::-1][firsts]
         pooled = np.cumsum([level.variance for level in levels[::-1]])[::-1][firsts]
         sampling = (scales - 1) * crowd.holders * (1 - crowd.repeats @ crowd.shares**2)
@@ -63,7 +63,7 @@ class PrefixExtending(Protocol):
             decoding=sum(level.decoding for level in levels),
         )
 
-    def _senders(self, cells: Cells) -> list[Cells]:
+    def sender_cells(self, cells: Cells) -> list[Cells]:
         return [self._stack.senders(cells)]
 
     def _tables(self, cells: Cells, n: int) -> Tables:

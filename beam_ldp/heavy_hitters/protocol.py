@@ -12,11 +12,11 @@ import numpy as np
 from ..core.arrays import Cells, Floats, Ints
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.estimates import Counts, Debiased
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, splitmix64
 from ..core.limits import MAX_TALLY_CELLS, MAX_USERS_PER_TABLE
-from ..core.spec import BEST, Mechanism, decoding, sizing
 from ..core.values import distinct_strings
+from ..counting.estimates import Counts, Debiased
+from ..counting.mechanism import BEST, Mechanism, decoding, sizing
 from ..sketches.by_name import SKETCHES
 from ..sketches.sizing import EXPECTED_USERS
 from ..sketches.sketch import MAX_ROWS, Sketch
@@ -85,8 +85,8 @@ class Protocol(Mechanism):
         estimator: mean, median or min, for the counts and for top-t.
     """
 
-    _finds_strings = True
-    _tags: ClassVar[int] = 1
+    finds_strings = True
+    tag_count: ClassVar[int] = 1
     _sketches_per_report: ClassVar[int] = 1
     _default_start: ClassVar[int] = 3
 
@@ -115,11 +115,11 @@ class Protocol(Mechanism):
         return extend_prefixes(self, tables.levels, keep)
 
     @property
-    def _firsts(self) -> Ints:
+    def piece_starts(self) -> Ints:
         """Where each level's piece starts."""
-        return np.zeros(len(self._stops), np.intp)
+        return np.zeros(len(self.stops), np.intp)
 
-    def _tags_of(self, rows: Ints) -> Ints:
+    def tags_of(self, rows: Ints) -> Ints:
         return np.zeros(len(rows), np.uint8)
 
     def _last_weight(self, geometric: float) -> float:
@@ -146,17 +146,15 @@ class Protocol(Mechanism):
         if given is BEST and self.search == "top-t":
             given = "equal"
         if given is BEST:
-            *shares, last = _DECAY ** (self._stops - self.start)
+            *shares, last = _DECAY ** (self.stops - self.start)
             shares.append(self._last_weight(last))
             return tuple(math.ceil(_WEIGHT_UNIT * round(share, 6)) or 1 for share in shares)
         if isinstance(given, str):
-            parts = (
-                given.lower().replace("equal", "1 " * len(self._stops)).replace(",", " ").split()
-            )
+            parts = given.lower().replace("equal", "1 " * len(self.stops)).replace(",", " ").split()
             given = [int(part) if part.isdecimal() else part for part in parts]
-        if not isinstance(given, Sequence | np.ndarray) or len(given) != len(self._stops):
+        if not isinstance(given, Sequence | np.ndarray) or len(given) != len(self.stops):
             raise InputError(
-                f"weights must be equal, or {len(self._stops)} whole numbers with commas between: "
+                f"weights must be equal, or {len(self.stops)} whole numbers with commas between: "
                 "one for each level, the last for whole strings."
             )
         weights = tuple(require_integer("A weight", weight, 0, 2**16) for weight in given)
@@ -172,11 +170,11 @@ class Protocol(Mechanism):
         rows, columns = self.rows or _DEFAULT_ROWS, self.columns
         if columns is BEST:
             in_a_level = math.ceil(users * (1 - _DECAY))
-            columns = self._build_sketch(rows, BEST, in_a_level)._shape[1]
+            columns = self._build_sketch(rows, BEST, in_a_level).shape[1]
             columns = max(columns, _FEWEST_DEFAULT_COLUMNS)
         sketch = self._build_sketch(rows, columns)
         if self.rows is BEST:
-            cells_in_row = sketch._cell_count // rows * (len(self._stops) + 1)
+            cells_in_row = sketch.cell_count // rows * (len(self.stops) + 1)
             rows = max(2, min(rows, MAX_TALLY_CELLS // 4 // cells_in_row))
         for name, value in ("rows", rows), ("columns", columns), ("oracle", sketch.oracle):
             self._set(name, value)
@@ -188,7 +186,7 @@ class Protocol(Mechanism):
             oracle=self.oracle,
             hash_seed=self.hash_seed,
             users=users,
-            **dict(zip(kind._shape_names, (rows, columns), strict=True)),
+            **dict(zip(kind.shape_names, (rows, columns), strict=True)),
         )
 
     @cached_property
@@ -196,62 +194,62 @@ class Protocol(Mechanism):
         return self._build_sketch(self.rows, self.columns)
 
     @cached_property
-    def _stops(self) -> Ints:
+    def stops(self) -> Ints:
         """How many symbols each level reaches. The last has room for END or CUT."""
         return np.append(np.arange(self.start, self.max_length + 1, self.step), self.max_length + 1)
 
     @cached_property
     def _stack(self) -> Stack:
-        return Stack(self._sketch, len(self._stops))
+        return Stack(self._sketch, len(self.stops))
 
     @cached_property
-    def _automaton(self) -> Automaton:
+    def automaton(self) -> Automaton:
         return Automaton.of(self.alphabet, self.max_length)
 
-    def _encode(self, values: Iterable[Any]) -> Ints:
+    def to_items(self, values: Iterable[Any]) -> Ints:
         strings, codes = distinct_strings(values)
         return as_rows(strings, self.max_length).take(codes, axis=0)
 
-    def _shown(self, values: Sequence[str]) -> list[Any]:
-        return texts_of(self._encode(values))[0]
+    def shown_as(self, values: Sequence[str]) -> list[Any]:
+        return texts_of(self.to_items(values))[0]
 
-    def _seeds(self, tags: Ints | int) -> Words:
-        return splitmix64(self.hash_seed, np.arange(self._tags)).take(tags)
+    def hash_seeds(self, tags: Ints | int) -> Words:
+        return splitmix64(self.hash_seed, np.arange(self.tag_count)).take(tags)
 
-    def _level_keys(self, rows: Ints, levels: Ints | int, tags: Ints) -> Words:
-        return keys_of(rows, self._firsts[levels], self._stops[levels], self._seeds(tags))
+    def level_keys(self, rows: Ints, levels: Ints | int, tags: Ints) -> Words:
+        return keys_of(rows, self.piece_starts[levels], self.stops[levels], self.hash_seeds(tags))
 
-    def _whole_keys(self, rows: Ints) -> Words:
-        return keys_of(rows, 0, self.max_length + 1, self._seeds(0))
+    def whole_keys(self, rows: Ints) -> Words:
+        return keys_of(rows, 0, self.max_length + 1, self.hash_seeds(0))
 
-    def _ending_levels(self, rows: Ints) -> Ints:
+    def ending_levels(self, rows: Ints) -> Ints:
         """The first level that holds each string's END or CUT."""
-        return self._stops.searchsorted(lengths_of(rows) + 1)
+        return self.stops.searchsorted(lengths_of(rows) + 1)
 
     def _report_level(self, rows: Ints, entropy: Entropy) -> Any:
         """The level is drawn without looking at the string, or at its length."""
         tickets = entropy.below(len(self._level_of_ticket), len(rows))
         levels = self._level_of_ticket.take(tickets)
-        keys = self._level_keys(rows, levels, self._tags_of(rows))
+        keys = self.level_keys(rows, levels, self.tags_of(rows))
         return self._stack.randomise(keys, levels, entropy)
 
     @cached_property
     def _level_of_ticket(self) -> Ints:
-        return np.arange(len(self._stops), dtype=np.uint8).repeat(np.asarray(self.weights, int))
+        return np.arange(len(self.stops), dtype=np.uint8).repeat(np.asarray(self.weights, int))
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
-        rows = self._encode(candidates)
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        rows = self.to_items(candidates)
         first = np.unique(rows.view(f"V{rows.shape[1]}"), return_index=True)[1]
         rows = rows[np.sort(first)]  # Candidates that are cut alike are one.
         debiased = self._pooled(rows, self._tables(cells, n).wholes, n)
         return self._counts(rows, debiased, None)
 
-    def _search(self, cells: Cells, n: int, top: int) -> Counts:
+    def search_strings(self, cells: Cells, n: int, top: int) -> Counts:
         from .beam_search import beam_search
 
         tested = self.search == "beam"
         selection = FOUND_BY_TEST if tested else FOUND_BY_RANK
-        rows, sources = self._encode([]), []
+        rows, sources = self.to_items([]), []
         if n >= _FEWEST_REPORTS:
             tables = self._tables(cells, n)
             rows = (
@@ -268,7 +266,7 @@ class Protocol(Mechanism):
 
     def _pooled(self, rows: Ints, sources: Sequence[tuple[Table, int]], n: int) -> Debiased:
         """Scales to all n users the counts of the tables in which each string is whole."""
-        keys, levels = self._whole_keys(rows), self._ending_levels(rows)
+        keys, levels = self.whole_keys(rows), self.ending_levels(rows)
         count, variance, users = np.zeros((3, len(rows)))
         for table, before in sources:
             which = np.flatnonzero(levels < before)

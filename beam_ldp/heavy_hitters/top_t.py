@@ -22,9 +22,9 @@ _PARENTS_AT_ONCE = 2**9
 def extend_prefixes(spec: "Protocol", tables: list[Table], keep: int) -> Ints:
     """Scores every extension of the prefixes that the level before kept."""
     paths, position = Paths.roots(1, spec.max_length), 0
-    for level, (table, stop) in enumerate(zip(tables, spec._stops, strict=True)):
+    for level, (table, stop) in enumerate(zip(tables, spec.stops, strict=True)):
         if table.n:
-            paths = _largest(spec, paths, spec._automaton, position, level, table, keep)
+            paths = _largest(spec, paths, spec.automaton, position, level, table, keep)
             position = stop
         elif spec.weights[level]:  # Too few reports to reach every level.
             return paths.rows[:0]
@@ -33,23 +33,23 @@ def extend_prefixes(spec: "Protocol", tables: list[Table], keep: int) -> Ints:
 
 def join_fragments(spec: "Protocol", tables: list[Table], keep: int) -> Ints:
     """Keeps the largest fragments at each position, and joins those of one tag."""
-    paths = Paths.roots(spec._tags, spec.max_length)
+    paths = Paths.roots(spec.tag_count, spec.max_length)
     for level, table in enumerate(tables):
         if not table.n:
             return paths.rows[:0]
-        first, stop = spec._firsts[level], spec._stops[level]
-        starts = Paths.roots(spec._tags, spec.max_length)
+        first, stop = spec.piece_starts[level], spec.stops[level]
+        starts = Paths.roots(spec.tag_count, spec.max_length)
         starts.rows[:, :first] = 0  # Stands for whatever came before.
-        pieces = _largest(spec, starts, spec._automaton.forgetful(), first, level, table, keep)
+        pieces = _largest(spec, starts, spec.automaton.forgetful(), first, level, table, keep)
         parents, chosen = _same_tag(paths.tags, pieces.tags)
         paths = paths.where(parents)
         paths.scores[:] += pieces.scores[chosen]
         for position in range(first, stop):
-            symbols, moves = pieces.rows[chosen, position], spec._automaton.moves(position)
+            symbols, moves = pieces.rows[chosen, position], spec.automaton.moves(position)
             valid = np.flatnonzero(moves[paths.states, symbols] != INVALID)
             paths, chosen = paths.extended(valid, symbols[valid], position, moves), chosen[valid]
         paths = paths.best(_MOST_JOINED)
-    return paths.rows[paths.tags == spec._tags_of(paths.rows)]
+    return paths.rows[paths.tags == spec.tags_of(paths.rows)]
 
 
 def _largest(
@@ -61,7 +61,7 @@ def _largest(
     table: Table,
     keep: int,
 ) -> Paths:
-    moves = [automaton.moves(place) for place in range(position, spec._stops[level])]
+    moves = [automaton.moves(place) for place in range(position, spec.stops[level])]
     if _count_extensions(paths.states, moves) > _MOST_CANDIDATES:
         raise InputError(
             f"Level {level + 1} has over {_MOST_CANDIDATES:,} candidates, too many for top-t. "
@@ -69,7 +69,7 @@ def _largest(
         )
     best = paths.where(slice(0))
     for some in _extensions(paths, moves, position):
-        counts = table.count(spec._level_keys(some.rows, level, some.tags), spec.estimator).estimate
+        counts = table.count(spec.level_keys(some.rows, level, some.tags), spec.estimator).estimate
         worth_sorting = counts > (best.scores[-1] if best.size == keep else -np.inf)
         best = gathered(best, some._replace(scores=counts).where(worth_sorting)).best(keep)
     return best

@@ -28,37 +28,37 @@ class TwoPartProtocol(Protocol):
 
     @cached_property
     def _whole_stack(self) -> Stack:
-        return Stack(self._sketch, first=len(self._stops))
+        return Stack(self._sketch, first=len(self.stops))
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         whole = (field._replace(name=f"whole_{field.name}") for field in self._whole_stack.fields)
         return *self._stack.fields, *whole
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self._stack.cell_count + self._whole_stack.cell_count
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
-        whole = self._whole_stack.randomise(self._whole_keys(items), 0, entropy)
-        return joined(self._dtype, self._report_level(items, entropy), whole)
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
+        whole = self._whole_stack.randomise(self.whole_keys(items), 0, entropy)
+        return joined(self.payload_dtype, self._report_level(items, entropy), whole)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         piece, whole = separated(rows, self._stack.dtype, self._whole_stack.dtype)
         return self._stack.malformed(piece) | self._whole_stack.malformed(whole)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         piece, whole = separated(rows, self._stack.dtype, self._whole_stack.dtype)
         self._stack.add(cells[: self._stack.cell_count], piece)
         self._whole_stack.add(cells[self._stack.cell_count :], whole)
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
+    def forecast(self, crowd: Crowd) -> Forecast:
         """For listed candidates, whose counts come from the whole strings alone."""
-        whole = self._sketch._forecast(crowd)
-        pieces = len(self._stops) * self.rows * self._sketch._oracle._decoding_steps
+        whole = self._sketch.forecast(crowd)
+        pieces = len(self.stops) * self.rows * self._sketch.inner_oracle.decoding_steps
         return whole._replace(updates=2 * whole.updates, decoding=whole.decoding + pieces)
 
-    def _senders(self, cells: Cells) -> list[Cells]:
+    def sender_cells(self, cells: Cells) -> list[Cells]:
         levels = cells[: self._stack.cell_count]
         return [self._stack.senders(levels), self._whole_stack.senders(cells)]
 
@@ -101,15 +101,15 @@ class SequenceFragmentPuzzle(TwoPartProtocol):
 
     name = "sfp"
     title = "sequence fragment puzzle"
-    _tags = 256
+    tag_count = 256
     _default_start = 1
 
     @property
-    def _firsts(self) -> Ints:
-        return np.append(0, self._stops[:-1])
+    def piece_starts(self) -> Ints:
+        return np.append(0, self.stops[:-1])
 
-    def _tags_of(self, rows: Ints) -> Ints:
-        return (self._whole_keys(rows) >> 56).astype(np.uint8)
+    def tags_of(self, rows: Ints) -> Ints:
+        return (self.whole_keys(rows) >> 56).astype(np.uint8)
 
     def _top_t(self, tables: Tables, keep: int) -> Ints:
         from .top_t import join_fragments

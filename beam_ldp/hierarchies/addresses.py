@@ -34,12 +34,12 @@ class IPv4(Hierarchy):
         self._bits = bits
 
     def path(self, value: str) -> Sequence[str]:
-        (key,), (level,) = self._locate([value])
+        (key,), (level,) = self.locate([value])
         return [str(key.as_py() >> self._bits * up & 2**self._bits - 1) for up in range(level)][
             ::-1
         ]
 
-    def _locate(self, values: Iterable[Any]) -> Nodes:
+    def locate(self, values: Iterable[Any]) -> Nodes:
         addresses, lengths = _parse(_as_arrow(values))
         levels = np.minimum(lengths // self._bits, self.depth)
         return Nodes(
@@ -47,7 +47,7 @@ class IPv4(Hierarchy):
             levels.astype(np.uint8),
         )
 
-    def _parents(self, keys: pa.Array, level: int) -> pa.Array:
+    def parent_keys(self, keys: pa.Array, level: int) -> pa.Array:
         return pa.array(keys.to_numpy() >> self._bits)
 
     def _label(self, key: Any, level: int) -> str:

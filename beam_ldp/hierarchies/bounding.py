@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ..core.central.sampling import sample_by_user
 from ..core.entropy import Entropy
-from ..core.sampling import sample_by_user
 from .records import Records
 
 

@@ -51,7 +51,7 @@ class Hierarchy(ABC):
         """How results show a node."""
         return "/".join(path) if path else ROOT
 
-    def _locate(self, values: Iterable[Any]) -> Nodes:
+    def locate(self, values: Iterable[Any]) -> Nodes:
         """Where each value starts."""
         texts, codes = distinct_texts(values)
         return self._nodes(map(self._safe_path, texts)).take(codes)
@@ -73,7 +73,7 @@ class Hierarchy(ABC):
         keys = pa.array([_BEFORE_NAME.join([b"", *names]) for names in spelled], pa.large_binary())
         return Nodes(keys, np.fromiter(map(len, spelled), np.uint8, len(spelled)))
 
-    def _parents(self, keys: pa.Array, level: int) -> pa.Array:
+    def parent_keys(self, keys: pa.Array, level: int) -> pa.Array:
         """The keys of the parents of nodes at `level`."""
         return pc.list_element(pc.split_pattern(keys, _BEFORE_NAME, max_splits=1, reverse=True), 0)
 

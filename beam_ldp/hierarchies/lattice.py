@@ -23,14 +23,14 @@ class Forest:
 
     def __init__(self, tree: Hierarchy, by_level: Mapping[int, Counted]) -> None:
         self.tree = tree
-        none = Counted(tree._locate([]).keys, np.empty(0, np.int64))
+        none = Counted(tree.locate([]).keys, np.empty(0, np.int64))
         layers, given, parent_keys, risen = [], [], [], none
         for level in range(tree.depth, -1, -1):
             own = by_level.get(level, none)
             layers.append(Counted.summed(own, risen).in_order())
             given.append(_positions(layers[-1].keys, own.keys) >= 0)
             if level:
-                parent_keys.append(tree._parents(layers[-1].keys, level))
+                parent_keys.append(tree.parent_keys(layers[-1].keys, level))
                 risen = Counted(parent_keys[-1], np.zeros(len(parent_keys[-1]), np.int64))
         self._keys = [layer.keys for layer in layers[::-1]]
         self._edges = np.cumsum([0, *map(len, self._keys)])
@@ -64,7 +64,7 @@ class Forest:
             found[waiting] = self._find(keys, level)
             missing = np.flatnonzero(found[waiting] < 0)
             if level:
-                waiting, keys = waiting[missing], self.tree._parents(keys.take(missing), level)
+                waiting, keys = waiting[missing], self.tree.parent_keys(keys.take(missing), level)
         return found
 
     def label(self, node: int) -> str:

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
-from ..core.count_table import label
 from ..core.errors import require_integer
-from ..core.plotting import count_along, new_axes
+from ..results.count_table import label
+from ..results.plotting import count_along, new_axes
 from .result import NOTHING_HEAVY, HeavyNodes
 
 # In points.
@@ -21,7 +21,7 @@ def figure_size(lines: int) -> tuple[float, float]:
 
 
 def plot_tree(result: HeavyNodes, top: int, ax: Axes | None) -> Any:
-    outline = result._outline(require_integer("top", top, 1, 1000))
+    outline = result.outline(require_integer("top", top, 1, 1000))
     ax = ax or new_axes(figure_size(len(outline)))
     shown, places = np.array([node for node, _, _ in outline], int), np.arange(len(outline))
     ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label="residual")

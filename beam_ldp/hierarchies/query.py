@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..core.budget import Loss
+from ..core.central.budget import Loss
+from ..core.central.noise import Noise
 from ..core.entropy import Entropy, optional_seed
 from ..core.errors import InputError, require_integer, require_one_of
-from ..core.ledger import Ledger, spending
 from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
-from ..core.noise import Noise
-from .baselines import PerLevelLaplace, TreeCounting
+from ..storage.ledger import Ledger, spending
 from .bounding import bounded
 from .by_name import as_hierarchy
 from .findings import labels
 from .hierarchy import Hierarchy
 from .lattice import Forest, Lattice, place
-from .method import ExactMethod, Method
-from .misra_gries import MisraGries, Sketches
+from .methods.baselines import PerLevelLaplace, TreeCounting
+from .methods.method import ExactMethod, Method
+from .methods.misra_gries import MisraGries, Sketches
+from .methods.offline import Offline
+from .methods.ordered import Ordered
 from .names import as_tuples
-from .offline import Offline
-from .ordered import Ordered
 from .records import Records, count_levels
 from .result import HeavyNodes
 
@@ -92,9 +92,9 @@ class HierarchyQuery:
             ledger: charged before the values are read.
             seed: makes the noise repeatable, and marks the result as a simulation.
         """
-        self._require_users(users is not None)
+        self.require_users(users is not None)
         seed = optional_seed(seed)
-        with spending(ledger, self._loss, self._purpose) as accounting:
+        with spending(ledger, self.privacy_loss, self.purpose) as accounting:
             records = self._records(values, counts, users)
         if self.max_contributions:
             records = bounded(records, self.max_contributions, Entropy(seed, "bounding")).in_order()
@@ -109,7 +109,7 @@ class HierarchyQuery:
         return dict(zip(labels(lattice.forests, nodes), residuals.tolist(), strict=True))
 
     @cached_property
-    def _trees(self) -> tuple[Hierarchy, ...]:
+    def tree_count(self) -> tuple[Hierarchy, ...]:
         given: Any = (
             self.hierarchy if isinstance(self.hierarchy, list | tuple) else [self.hierarchy]
         )
@@ -118,7 +118,7 @@ class HierarchyQuery:
         return tuple(map(as_hierarchy, given))
 
     @cached_property
-    def _loss(self) -> Loss:
+    def privacy_loss(self) -> Loss:
         return Loss.checked(self.epsilon, self.delta)
 
     @cached_property
@@ -129,7 +129,7 @@ class HierarchyQuery:
                 "HierarchyQuery.exact in Python."
             )
         kind = METHODS[require_one_of("method", self.method, METHODS)]
-        if len(self._trees) == 2 and not kind.takes_two_dimensions:
+        if len(self.tree_count) == 2 and not kind.takes_two_dimensions:
             raise InputError(f"{kind.name} takes one hierarchy. For two, use offline.")
         size = None
         for name, value in ("counters", self.counters), ("rounds", self.rounds):
@@ -137,34 +137,34 @@ class HierarchyQuery:
                 raise InputError(f"The method {kind.name} has no {name}. Leave it out.")
             size = size if value is None else require_integer(name, value, 1, _MOST_SIZE)
         each = 1 if self.max_contributions is None else self.max_contributions
-        most = min(MAX_CONTRIBUTIONS, round(self._loss.epsilon / _LEAST_EPSILON_OF_A_RECORD))
-        loss = self._loss.for_each_of(require_integer("max_contributions", each, 1, most))
+        most = min(MAX_CONTRIBUTIONS, round(self.privacy_loss.epsilon / _LEAST_EPSILON_OF_A_RECORD))
+        loss = self.privacy_loss.for_each_of(require_integer("max_contributions", each, 1, most))
         return kind(
-            self._trees,
+            self.tree_count,
             require_integer("threshold", self.threshold, 1, MAX_USERS_PER_TABLE),
             loss,
             size,
         )
 
     @property
-    def _purpose(self) -> str:
+    def purpose(self) -> str:
         unit = "user" if self.max_contributions else "row"
         return f"heavy nodes by {self._method.name}, for each {unit}"
 
-    def _require_users(self, given: bool) -> None:
+    def require_users(self, given: bool) -> None:
         if given != bool(self.max_contributions):
             raise InputError("Users and max_contributions go together. Give both, or neither.")
 
     def _records(self, values: Any, counts: Any, users: Any, time: int = 0) -> Records:
         columns = [values]
-        if len(self._trees) == 2:
+        if len(self.tree_count) == 2:
             pairs = as_tuples(values, ("one value", "the other"))
             if set(map(len, pairs)) - {2}:
                 raise InputError("With two hierarchies, each value must be a pair.")
             columns = [[pair[side] for pair in pairs] for side in (0, 1)]
-        return Records.of(self._trees, columns, counts, users, time)
+        return Records.of(self.tree_count, columns, counts, users, time)
 
-    def _empty_sketches(self, seed: int | None) -> Sketches:
+    def empty_sketches(self, seed: int | None) -> Sketches:
         """With a hash key that whoever supplies the records cannot know."""
         return Sketches(Entropy(seed, "count-min").uniform("u1", 64).tobytes(), 0, {}, {})
 
@@ -177,7 +177,7 @@ class HierarchyQuery:
                     for level, counted in count_levels(tree, nodes, records.counts)
                 },
             )
-            for tree, nodes in zip(self._trees, records.nodes, strict=True)
+            for tree, nodes in zip(self.tree_count, records.nodes, strict=True)
         ]
         return Lattice(forests, [place(forests, records)] if len(forests) == 2 else [])
 
@@ -187,7 +187,7 @@ class HierarchyQuery:
             return self._lattice(records, method.floor)
         if isinstance(method, Ordered):
             return method.summarise([records])
-        sketches = self._empty_sketches(seed)
+        sketches = self.empty_sketches(seed)
         method.add(sketches, records)
         return sketches
 
@@ -215,7 +215,8 @@ class HierarchyQuery:
                 "each user's records were kept, at random, and the counts describe those."
             )
         return (
-            f"This release has differential privacy with {self._loss}: adding or removing one unit "
+            f"This release has differential privacy with {self.privacy_loss}: "
+            "adding or removing one unit "
             f"multiplies the chance of any result by at most exp(epsilon), and adds at most delta. "
             f"{unit}{self._method.proviso} Whoever ran it, "
             "and its workers, saw the raw rows and are trusted; its readers are not."

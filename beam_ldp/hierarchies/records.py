@@ -35,7 +35,7 @@ class Records:
         time: int = 0,
     ) -> "Records":
         nodes = tuple(
-            tree._locate(column) for tree, column in zip(hierarchies, columns, strict=True)
+            tree.locate(column) for tree, column in zip(hierarchies, columns, strict=True)
         )
         size = len(nodes[0].keys)
         weights = np.ones(size, np.int64) if counts is None else _checked_counts(counts)
@@ -119,7 +119,7 @@ def count_levels(tree: Hierarchy, nodes: Nodes, counts: Cells) -> Iterator[tuple
         counted = Counted.summed(risen, own.take(np.flatnonzero(nodes.levels == level)))
         yield level, counted
         if level:
-            risen = Counted(tree._parents(counted.keys, level), counted.counts)
+            risen = Counted(tree.parent_keys(counted.keys, level), counted.counts)
 
 
 def shard_positions(keys: pa.Array, shards: int) -> list[tuple[int, Ints]]:

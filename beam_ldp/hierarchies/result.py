@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.count_table import label
-from ..core.documents import MALFORMED, parse_object, read_bytes, typed, without_header
 from ..core.errors import InputError
-from ..core.files import PathLike
+from ..results.count_table import label
+from ..storage.documents import MALFORMED, parse_object, read_bytes, typed, without_header
+from ..storage.files import PathLike
 from .findings import Findings
 
 if TYPE_CHECKING:
@@ -130,14 +130,14 @@ class HeavyNodes:
         )
         return "\n".join([table, f"({facts})", *self.caveats])
 
-    def _to_json(self) -> bytes:
+    def to_json(self) -> bytes:
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.noise_scale is None:
             del stored["noise_scale"]
         document = _header(stored) | stored
         return json.dumps(document, default=np.ndarray.tolist, ensure_ascii=False).encode() + b"\n"
 
-    def _outline(self, top: int) -> list[tuple[int, int, int]]:
+    def outline(self, top: int) -> list[tuple[int, int, int]]:
         """The largest nodes, each before those under it: (position, indent, parent's line)."""
         children: dict[int, list[int]] = {}
         for node in sorted(range(min(top, len(self))), key=lambda node: self.total[node]):

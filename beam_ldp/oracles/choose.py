@@ -40,13 +40,13 @@ def choose(
     practical = [
         oracle
         for oracle in _candidates(shared)
-        if oracle._dtype.itemsize <= max_bytes and oracle._updates_per_report <= max_updates
+        if oracle.payload_dtype.itemsize <= max_bytes and oracle.updates_per_report <= max_updates
     ]
     if not practical:
         raise InputError(
             f"No oracle for this domain has a payload of {max_bytes} bytes. Raise max_bytes."
         )
-    return min(practical, key=lambda oracle: oracle._mean_variance)
+    return min(practical, key=lambda oracle: oracle.mean_variance)
 
 
 def _candidates(shared: dict[str, Any]) -> Iterator[Oracle]:

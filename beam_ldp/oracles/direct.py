@@ -20,20 +20,20 @@ class DirectEncoding(CountingOracle):
     title = "direct encoding"
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return (Field("item", self._size),)
+    def payload_fields(self) -> tuple[Field, ...]:
+        return (Field("item", self.item_count),)
 
     @property
     def _spread(self) -> int:
-        return self._size
+        return self.item_count
 
     @property
     def _overlap(self) -> int:
         return 0
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
-        uniform = entropy.below(self._size, len(items))
-        return pack(self._dtype, item=select(truthful, items, uniform))
+        uniform = entropy.below(self.item_count, len(items))
+        return pack(self.payload_dtype, item=select(truthful, items, uniform))
 
     def _named_cells(self, rows: Rows) -> Ints:
         return rows["item"]

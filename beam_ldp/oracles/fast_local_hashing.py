@@ -8,10 +8,10 @@ import numpy as np
 
 from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
-from ..core.estimates import Debiased
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, splitmix64
 from ..core.payload import Field, pack
-from ..core.spec import BEST
+from ..counting.estimates import Debiased
+from ..counting.mechanism import BEST
 from .forecast import Crowd, Forecast
 from .local_hashing import LocalHashing, best_buckets, hash_items
 from .oracle import CountingOracle
@@ -56,16 +56,16 @@ class FastLocalHashing(LocalHashing, CountingOracle):
         self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         return Field("hash", self.k), Field("bucket", self.g)
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self.k * self.g
 
     @property
-    def _decoding_steps(self) -> int:
-        return self.k * self._size
+    def decoding_steps(self) -> int:
+        return self.k * self.item_count
 
     @property
     def _pair_variance(self) -> float:
@@ -74,35 +74,35 @@ class FastLocalHashing(LocalHashing, CountingOracle):
         """
         return 1 / (self.k * (self.g - 1))
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
-        fresh = super()._forecast(crowd)
+    def forecast(self, crowd: Crowd) -> Forecast:
+        fresh = super().forecast(crowd)
         return fresh._replace(variance=fresh.variance + self._pair_variance * crowd.other_pairs)
 
     @cached_property
     def _pool(self) -> Ints:
         """A row for each bit of an item and a column for each hash."""
-        positions = np.arange(self._item_bits)[:, None] + 32 * np.arange(self.k)
+        positions = np.arange(self.item_bits)[:, None] + 32 * np.arange(self.k)
         return (splitmix64(self.hash_seed, positions) % self.g).astype(unsigned_for(self.g))
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
         picks = entropy.below(self.k, len(items))
         hashed = hash_items(self._pool.take(picks, axis=1), items, self.g)
-        return pack(self._dtype, hash=picks, bucket=self._bucket(hashed, truthful, entropy))
+        return pack(self.payload_dtype, hash=picks, bucket=self._bucket(hashed, truthful, entropy))
 
     def _named_cells(self, rows: Rows) -> Ints:
         return rows["hash"].astype(np.intp) * self.g + rows["bucket"]
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
+    def debias(self, cells: Cells, n: int) -> Debiased:
         from .kernels import add_pool_counts
 
-        supporters = np.zeros(self._size, np.int64)
+        supporters = np.zeros(self.item_count, np.int64)
         add_pool_counts(supporters, cells.reshape(self.k, self.g), self._pool.T.copy())
-        estimate, noise, slope = self._support.debias(supporters, n)
+        estimate, noise, slope = self.support.debias(supporters, n)
 
         per_pair = self._pair_variance
         pairs = estimate * (estimate - 1) - (noise + slope * estimate)
         # Each entry of `pairs` is too large, on average, by the very variance being estimated.
-        all_pairs = pairs.sum() / (1 + (self._size - 1) * per_pair)
+        all_pairs = pairs.sum() / (1 + (self.item_count - 1) * per_pair)
         own_pairs = np.maximum(pairs - per_pair * all_pairs, 0)
         return Debiased(
             estimate, noise + per_pair * np.clip(all_pairs - own_pairs, 0, n * n), slope

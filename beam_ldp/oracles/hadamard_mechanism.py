@@ -3,7 +3,7 @@
 import math
 
 from ..core.arrays import Bools, Cells, Ints, Rows
-from ..core.estimates import Debiased
+from ..counting.estimates import Debiased
 from .walsh import MAX_BITS, ParityHashing
 
 
@@ -38,29 +38,29 @@ class HadamardMechanism(ParityHashing):
         return float(1 / (t * a * a)), float((t - 1) / (t * a) - 1)
 
     @property
-    def _mean_variance(self) -> float:
+    def mean_variance(self) -> float:
         noise, slope = self._noise_and_slope
-        return noise + slope / self._size
+        return noise + slope / self.item_count
 
     @property
-    def _holder_variance(self) -> float:
+    def holder_variance(self) -> float:
         return self._noise_and_slope[1]
 
     @property
-    def _contributions(self) -> tuple[float, float]:
+    def contribution_range(self) -> tuple[float, float]:
         return float(-1 / self._truthfulness), float(1 / self._truthfulness)
 
     @property
-    def _updates_per_report(self) -> int:
+    def updates_per_report(self) -> int:
         return self.t
 
-    def _negate(self, rows: Rows, negative: Bools) -> None:
+    def negate(self, rows: Rows, negative: Bools) -> None:
         """Flips every coefficient. Given the masks, a negated item still owns one bucket of g."""
         rows["bucket"][negative] ^= self.g - 1
 
-    def _terms(self, signed: Ints) -> Ints:
+    def terms(self, signed: Ints) -> Ints:
         return signed
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
+    def debias(self, cells: Cells, n: int) -> Debiased:
         noise, slope = self._noise_and_slope
         return Debiased(self._correlations(cells), n * noise, slope)

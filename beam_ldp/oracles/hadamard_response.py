@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core.arrays import Bools, Cells, Ints, Rows, parity, select, walsh_transform
 from ..core.entropy import Entropy
-from ..core.estimates import Debiased
 from ..core.payload import Field, pack
-from ..core.spec import BEST
+from ..counting.estimates import Debiased
+from ..counting.mechanism import BEST
 from .oracle import CountingOracle, best_near
 
 
@@ -37,22 +37,22 @@ class HadamardResponse(CountingOracle):
     blocks: int = BEST
 
     def _settle(self) -> None:
-        gain, size = math.expm1(self.epsilon), self._size
+        gain, size = math.expm1(self.epsilon), self.item_count
         best = best_near(gain / 2, 1, size, lambda blocks: (gain + 2 * blocks) ** 2 / blocks)
         self._settle_integer("blocks", 1, size, best)
 
     @property
     def _width(self) -> int:
         """Columns in a block: the least power of two that leaves row 0 unused."""
-        return 2 ** math.ceil(Fraction(self._size, self.blocks)).bit_length()
+        return 2 ** math.ceil(Fraction(self.item_count, self.blocks)).bit_length()
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self.blocks * self._width
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return (Field("cell", self._cell_count),)
+    def payload_fields(self) -> tuple[Field, ...]:
+        return (Field("cell", self.cell_count),)
 
     @property
     def _spread(self) -> int:
@@ -64,27 +64,27 @@ class HadamardResponse(CountingOracle):
         return Fraction(1, 2)
 
     @property
-    def _mean_variance(self) -> float:
+    def mean_variance(self) -> float:
         """For users spread evenly over the items; otherwise it depends on who shares a block."""
-        size, a = self._size, self._truthfulness
+        size, a = self.item_count, self._truthfulness
         small, larger = divmod(size, self.blocks)
         same_block = Fraction(self.blocks * small**2 + larger * (2 * small + 1), size**2)
         return float(((1 - a) / self.blocks + a * same_block) / a**2 - Fraction(1, size))
 
     @property
-    def _holder_variance(self) -> float:
+    def holder_variance(self) -> float:
         return float(1 / self._truthfulness - 1)
 
     @property
-    def _contributions(self) -> tuple[float, float]:
+    def contribution_range(self) -> tuple[float, float]:
         return float(-1 / self._truthfulness), float(1 / self._truthfulness)
 
     @property
-    def _decoding_steps(self) -> int:
-        return self._cell_count * (self._width - 1).bit_length()
+    def decoding_steps(self) -> int:
+        return self.cell_count * (self._width - 1).bit_length()
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
-        uniform = entropy.below(self._cell_count, len(items))
+        uniform = entropy.below(self.cell_count, len(items))
         wide = items.astype(np.uint32)
         row = wide // self.blocks
         block = wide - row * self.blocks
@@ -92,13 +92,15 @@ class HadamardResponse(CountingOracle):
         # Flipping one bit that the row has maps the -1 columns onto the +1 columns, one to one.
         column = uniform.astype(np.uint32) & (self._width - 1)
         column ^= parity(row & column) * (row & -row)
-        return pack(self._dtype, cell=select(truthful, block * self._width + column, uniform))
+        return pack(
+            self.payload_dtype, cell=select(truthful, block * self._width + column, uniform)
+        )
 
     def _named_cells(self, rows: Rows) -> Ints:
         return rows["cell"]
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
-        a, size = float(self._truthfulness), self._size
+    def debias(self, cells: Cells, n: int) -> Debiased:
+        a, size = float(self._truthfulness), self.item_count
         spectrum = walsh_transform(cells.reshape(self.blocks, self._width))
         # Row 0 counts a block's reports. Its mean is never under the untruthful share, and that
         # floor keeps a block that happens to be empty from claiming to have no error.

@@ -1,6 +1,6 @@
 """The server's compiled loops. Imported on first use, so devices never load numba.
 
-They do not check bounds: callers pass only payloads that `_malformed` has passed. Nothing is cached
+They do not check bounds: callers pass only payloads that `malformed` has passed. Nothing is cached
 on disk, because workers' file systems may be read-only.
 """
 

@@ -15,7 +15,7 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Ints, Rows, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
-from ..core.spec import BEST
+from ..counting.mechanism import BEST
 from .oracle import MixtureOracle, best_near
 
 _MAX_BUCKETS = 2**30
@@ -67,19 +67,19 @@ class FreshLocalHashing(LocalHashing):
     """Local hashing whose report carries the hash. The server tests it against every item."""
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return Field("coefficients", self.g, self._item_bits), Field("bucket", self.g)
+    def payload_fields(self) -> tuple[Field, ...]:
+        return Field("coefficients", self.g, self.item_bits), Field("bucket", self.g)
 
     @property
-    def _updates_per_report(self) -> int:
-        return self._size
+    def updates_per_report(self) -> int:
+        return self.item_count
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
-        coefficients = entropy.below(self.g, self._item_bits * len(items)).reshape(-1, len(items))
+        coefficients = entropy.below(self.g, self.item_bits * len(items)).reshape(-1, len(items))
         bucket = self._bucket(hash_items(coefficients, items, self.g), truthful, entropy)
-        return pack(self._dtype, coefficients=coefficients.T, bucket=bucket)
+        return pack(self.payload_dtype, coefficients=coefficients.T, bucket=bucket)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         from .kernels import add_hash_matches
 
         add_hash_matches(cells, rows["coefficients"], rows["bucket"], self.g)

@@ -14,9 +14,9 @@ from ..core.arrays import Bools, Cells, Ints, Rows, group_positions
 from ..core.domain import DomainField
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.errors import InputError
-from ..core.estimates import Counts, Debiased
-from ..core.spec import Mechanism
-from ..core.wire import opaque
+from ..counting.estimates import Counts, Debiased
+from ..counting.mechanism import Mechanism
+from ..counting.wire import opaque
 from .forecast import Crowd, Forecast
 
 
@@ -59,87 +59,87 @@ class Oracle(Mechanism):
 
     # The defaults that differ when this oracle is one of a sketch's many rows.
     _row_defaults: ClassVar[dict[str, Any]] = {}
-    # Whether it has `_negate`, and so can count a user as -1.
+    # Whether it has `negate`, and so can count a user as -1.
     _is_signed: ClassVar[bool] = False
 
     domain: DomainField = DomainField()  # noqa: RUF009 - a descriptor, not a default
 
     @property
     @abstractmethod
-    def _support(self) -> Support:
+    def support(self) -> Support:
         """From the chances that are really sampled, so that estimates are exactly unbiased."""
 
     @property
-    def _mean_variance(self) -> float:
+    def mean_variance(self) -> float:
         """The mean squared error that each report adds, over the domain."""
-        return self._support.noise + self._support.slope / self._size
+        return self.support.noise + self.support.slope / self.item_count
 
     @property
-    def _updates_per_report(self) -> int:
+    def updates_per_report(self) -> int:
         """How many counters the server visits to add one report."""
         return 1
 
     @property
-    def _decoding_steps(self) -> int:
-        return self._cell_count
+    def decoding_steps(self) -> int:
+        return self.cell_count
 
     @property
-    def _holder_variance(self) -> float:
+    def holder_variance(self) -> float:
         """The further variance that each report adds to its own item's estimate."""
-        return self._support.slope
+        return self.support.slope
 
     @property
-    def _contributions(self) -> tuple[float, float]:
+    def contribution_range(self) -> tuple[float, float]:
         """The least and the most that a well-formed report adds to an item's estimate."""
-        p, q = self._support
+        p, q = self.support
         return float(-q / (p - q)), float((1 - q) / (p - q))
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
+    def forecast(self, crowd: Crowd) -> Forecast:
         return Forecast(
-            variance=crowd.users * self._mean_variance,
-            sway=max(map(abs, self._contributions)),
-            updates=self._updates_per_report,
-            decoding=self._decoding_steps,
+            variance=crowd.users * self.mean_variance,
+            sway=max(map(abs, self.contribution_range)),
+            updates=self.updates_per_report,
+            decoding=self.decoding_steps,
         )
 
     @property
-    def _size(self) -> int:
+    def item_count(self) -> int:
         """d, the number of items."""
         return self.domain.size
 
     @property
-    def _cell_count(self) -> int:
-        return self._size
+    def cell_count(self) -> int:
+        return self.item_count
 
     @property
-    def _item_bits(self) -> int:
-        return (self._size - 1).bit_length()
+    def item_bits(self) -> int:
+        return (self.item_count - 1).bit_length()
 
-    def _encode(self, values: Iterable[Any]) -> Ints:
+    def to_items(self, values: Iterable[Any]) -> Ints:
         return self.domain.encode(values)
 
-    def _shown(self, values: Sequence[str]) -> list[Any]:
-        return self.domain.values[self._encode([value or None for value in values])].tolist()
+    def shown_as(self, values: Sequence[str]) -> list[Any]:
+        return self.domain.values[self.to_items([value or None for value in values])].tolist()
 
-    def _require_countable(self, has_candidates: bool) -> None:
+    def require_countable(self, has_candidates: bool) -> None:
         if has_candidates:
             raise InputError(
                 f"A {self.name} spec counts the values of its own domain. Remove the candidates."
             )
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
-        return Counts(self.domain.values, self._debias(cells, n))
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        return Counts(self.domain.values, self.debias(cells, n))
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
+    def debias(self, cells: Cells, n: int) -> Debiased:
         """Estimates every item's count, and its variance, from the cells of n reports."""
-        return self._support.debias(cells, n)
+        return self.support.debias(cells, n)
 
-    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+    def add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
         """Adds each payload to its slot's row of `cells`."""
         for slot, positions in group_positions(slots):
-            self._add(cells[slot], opaque(rows).take(positions).view(rows.dtype))
+            self.add_payloads(cells[slot], opaque(rows).take(positions).view(rows.dtype))
 
-    def _negate(self, rows: Rows, negative: Bools) -> None:
+    def negate(self, rows: Rows, negative: Bools) -> None:
         """Makes these payloads count as -1, at no cost in privacy."""
         raise NotImplementedError
 
@@ -171,7 +171,7 @@ class MixtureOracle(Oracle):
         """Uniform outputs: among the item's own where `truthful`, else among all."""
 
     @cached_property
-    def _threshold(self) -> int:
+    def truthful_tickets(self) -> int:
         gain = exp_lower_bound(self.epsilon) - 1
         threshold = math.floor(CERTAIN * gain / (gain + self._spread))
         if threshold == 0:
@@ -180,16 +180,16 @@ class MixtureOracle(Oracle):
 
     @property
     def _truthfulness(self) -> Fraction:
-        return Fraction(self._threshold, CERTAIN)
+        return Fraction(self.truthful_tickets, CERTAIN)
 
     @cached_property
-    def _support(self) -> Support:
+    def support(self) -> Support:
         a = self._truthfulness
         by_chance = (1 - a) / self._spread
         return Support(p=a + by_chance, q=a * self._overlap + by_chance)
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
-        return self._draw(items, entropy.coins(self._threshold, len(items)), entropy)
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
+        return self._draw(items, entropy.coins(self.truthful_tickets, len(items)), entropy)
 
 
 class CountingOracle(MixtureOracle):
@@ -199,11 +199,11 @@ class CountingOracle(MixtureOracle):
     def _named_cells(self, rows: Rows) -> Ints:
         """One cell, or one row of cells, for each payload."""
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         np.add.at(cells, self._named_cells(rows).ravel(), 1)
 
-    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
-        starts = slots.astype(np.intp)[:, None] * self._cell_count
+    def add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+        starts = slots.astype(np.intp)[:, None] * self.cell_count
         np.add.at(
             cells.ravel(), (self._named_cells(rows).reshape(len(rows), -1) + starts).ravel(), 1
         )

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Bools, Ints, Rows, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
-from ..core.spec import BEST
+from ..counting.mechanism import BEST
 from .oracle import CountingOracle, best_near
 
 
@@ -34,7 +34,7 @@ class SubsetSelection(CountingOracle):
     k: int = BEST
 
     def _settle(self) -> None:
-        gain, size = math.expm1(self.epsilon), self._size
+        gain, size = math.expm1(self.epsilon), self.item_count
         half = size // 2  # A larger subset is never more accurate, and is slow to draw.
         best = best_near(
             size / (gain + 2), 1, half, lambda k: (k * gain + size) ** 2 / (k * (size - k))
@@ -42,19 +42,19 @@ class SubsetSelection(CountingOracle):
         self._settle_integer("k", 1, half, best)
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return (Field("items", self._size, self.k),)
+    def payload_fields(self) -> tuple[Field, ...]:
+        return (Field("items", self.item_count, self.k),)
 
     @property
     def _spread(self) -> Fraction:
-        return Fraction(self._size, self.k)
+        return Fraction(self.item_count, self.k)
 
     @property
     def _overlap(self) -> Fraction:
-        return Fraction(self.k - 1, self._size - 1)
+        return Fraction(self.k - 1, self.item_count - 1)
 
     @property
-    def _updates_per_report(self) -> int:
+    def updates_per_report(self) -> int:
         return self.k
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
@@ -62,7 +62,7 @@ class SubsetSelection(CountingOracle):
 
         Nothing in that favours one of the other items, so the subset is uniform.
         """
-        size, k = self._size, self.k
+        size, k = self.item_count, self.k
         draws = entropy.below(size, len(items) * k).reshape(-1, k)
         draws[:, 0] = select(truthful, items, draws[:, 0])
         # Report r's item x becomes the key r * size + x, so one sorted array holds every subset.
@@ -78,13 +78,13 @@ class SubsetSelection(CountingOracle):
             fresh = np.sort(wanted // size * size + entropy.below(size, len(wanted)))
             useless = _repeats(fresh) | _among(keys, fresh) | _among(extra, fresh)
             extra, wanted = _merged(extra, fresh[~useless]), fresh[useless]
-        return pack(self._dtype, items=_merged(keys[~repeats], extra).reshape(-1, k) - bases)
+        return pack(self.payload_dtype, items=_merged(keys[~repeats], extra).reshape(-1, k) - bases)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         flat = rows["items"].ravel()
         falls = flat[1:] <= flat[:-1]
         falls[self.k - 1 :: self.k] = False
-        bad = rows["items"][:, -1] >= self._size
+        bad = rows["items"][:, -1] >= self.item_count
         bad[np.flatnonzero(falls) // self.k] = True
         return bad
 

@@ -21,23 +21,23 @@ class UnaryEncoding(Oracle):
     """
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         return (Field("bits", 256, self._bytes),)
 
     @property
     def _bytes(self) -> int:
-        return -(-self._size // 8)
+        return -(-self.item_count // 8)
 
     @property
     def _last_byte_mask(self) -> int:
-        return 0xFF >> (-self._size % 8)
+        return 0xFF >> (-self.item_count % 8)
 
     @property
-    def _updates_per_report(self) -> int:
-        return self._size
+    def updates_per_report(self) -> int:
+        return self.item_count
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
-        p, q = (int(chance * CERTAIN) for chance in self._support)
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
+        p, q = (int(chance * CERTAIN) for chance in self.support)
         size = len(items) * self._bytes
         bits = entropy.biased_bits(q, -(-size // 8)).view(np.uint8)[:size]
         # The own bit replaces the background bit. Setting it on top would raise p.
@@ -46,12 +46,12 @@ class UnaryEncoding(Oracle):
         bits[places] = (bits[places] & ~own) | (own * entropy.coins(p, len(items)))
         table = bits.reshape(len(items), self._bytes)
         table[:, -1] &= self._last_byte_mask
-        return pack(self._dtype, bits=table)
+        return pack(self.payload_dtype, bits=table)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         return rows["bits"][:, -1] > self._last_byte_mask
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         from .kernels import add_bit_columns
 
         add_bit_columns(cells, rows["bits"])
@@ -72,7 +72,7 @@ class SymmetricUnaryEncoding(UnaryEncoding):
     title = "symmetric unary encoding"
 
     @cached_property
-    def _support(self) -> Support:
+    def support(self) -> Support:
         q = _rounded_up(1 / (exp_lower_bound(self.epsilon / 2) + 1))
         return Support(p=1 - q, q=q)
 
@@ -92,7 +92,7 @@ class OptimisedUnaryEncoding(UnaryEncoding):
     title = "optimised unary encoding"
 
     @cached_property
-    def _support(self) -> Support:
+    def support(self) -> Support:
         return Support(p=Fraction(1, 2), q=_rounded_up(1 / (exp_lower_bound(self.epsilon) + 1)))
 
 

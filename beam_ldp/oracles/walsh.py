@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core.arrays import Bools, Cells, Floats, Ints, Rows, parity, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
-from ..core.estimates import Debiased
 from ..core.payload import Field, pack
-from ..core.spec import BEST
+from ..counting.estimates import Debiased
+from ..counting.mechanism import BEST
 from .local_hashing import LocalHashing, hashing_noise
 
 MAX_BITS = 16
@@ -33,55 +33,57 @@ class ParityHashing(LocalHashing):
         return 2**self.t
 
     @property
-    def _cell_count(self) -> int:
-        return 2**self._item_bits
+    def cell_count(self) -> int:
+        return 2**self.item_bits
 
     @property
-    def _decoding_steps(self) -> int:
-        return self._cell_count * self._item_bits
+    def decoding_steps(self) -> int:
+        return self.cell_count * self.item_bits
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
-        return Field("masks", self._cell_count, self.t), Field("bucket", self.g)
+    def payload_fields(self) -> tuple[Field, ...]:
+        return Field("masks", self.cell_count, self.t), Field("bucket", self.g)
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
-        masks = entropy.below(self._cell_count, self.t * len(items)).reshape(self.t, -1)
+        masks = entropy.below(self.cell_count, self.t * len(items)).reshape(self.t, -1)
         hashed = np.zeros(len(items), unsigned_for(self.g))
         for mask in masks[::-1]:
             hashed += hashed + parity(mask & items)
-        return pack(self._dtype, masks=masks.T, bucket=self._bucket(hashed, truthful, entropy))
+        return pack(
+            self.payload_dtype, masks=masks.T, bucket=self._bucket(hashed, truthful, entropy)
+        )
 
     @abstractmethod
-    def _terms(self, signed: Ints) -> Ints:
+    def terms(self, signed: Ints) -> Ints:
         """The Walsh coefficients to add. Row i of `signed` is mask i, then bit i of the bucket."""
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         from .kernels import add_signed_terms
 
         for _, terms in self._terms_in_parts(rows):
             add_signed_terms(cells, terms.ravel())
 
-    def _add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
+    def add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
         from .kernels import add_signed_terms
 
-        starts = slots.astype(np.uint32) * np.uint32(2 * self._cell_count)
+        starts = slots.astype(np.uint32) * np.uint32(2 * self.cell_count)
         for part, terms in self._terms_in_parts(rows):
             terms += starts[part]
             add_signed_terms(cells.ravel(), terms.ravel())
 
     def _terms_in_parts(self, rows: Rows) -> Iterator[tuple[slice, Ints]]:
         bits = np.arange(self.t, dtype=np.uint32)[:, None]
-        step = max(64, _TERMS_AT_ONCE // self._updates_per_report)
+        step = max(64, _TERMS_AT_ONCE // self.updates_per_report)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             signed = rows[part]["masks"].T.astype(np.uint32, order="C")
             signed <<= 1
             signed |= (rows[part]["bucket"].astype(np.uint32) >> bits) & 1
-            yield part, self._terms(signed)
+            yield part, self.terms(signed)
 
     def _correlations(self, cells: Cells) -> Floats:
-        scale = float(self._updates_per_report * self._truthfulness)
-        return walsh_transform(cells)[: self._size] / scale
+        scale = float(self.updates_per_report * self._truthfulness)
+        return walsh_transform(cells)[: self.item_count] / scale
 
 
 class WalshLocalHashing(ParityHashing):
@@ -108,10 +110,10 @@ class WalshLocalHashing(ParityHashing):
         self._settle_integer("t", 1, MAX_BITS, best)
 
     @property
-    def _updates_per_report(self) -> int:
+    def updates_per_report(self) -> int:
         return self.g - 1
 
-    def _terms(self, signed: Ints) -> Ints:
+    def terms(self, signed: Ints) -> Ints:
         """The XOR of every non-empty set of masks. XOR also multiplies their signs."""
         terms = np.empty((self.g, signed.shape[1]), np.uint32)
         terms[0] = 0
@@ -119,5 +121,5 @@ class WalshLocalHashing(ParityHashing):
             np.bitwise_xor(terms[: 2**bit], mask, out=terms[2**bit : 2 ** (bit + 1)])
         return terms[1:]
 
-    def _debias(self, cells: Cells, n: int) -> Debiased:
-        return Debiased(self._correlations(cells), n * self._support.noise, self._support.slope)
+    def debias(self, cells: Cells, n: int) -> Debiased:
+        return Debiased(self._correlations(cells), n * self.support.noise, self.support.slope)

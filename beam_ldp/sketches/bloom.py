@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Floats
-from ..core.estimates import Counts
-from ..core.spec import BEST
+from ..counting.estimates import Counts
+from ..counting.mechanism import BEST
 from ..oracles.forecast import Crowd, Forecast
 from .sketch import MAX_ROWS, Sketch
 from .table import Table
@@ -37,7 +37,7 @@ class BloomFilter(Sketch):
 
     name = "bloom"
     title = "Bloom filters"
-    _shape_names = ("cohorts", "bits")
+    shape_names = ("cohorts", "bits")
     _fewest_columns = 1
 
     cohorts: int = BEST
@@ -51,33 +51,33 @@ class BloomFilter(Sketch):
         super()._settle()
 
     @property
-    def _probes(self) -> int:
+    def probes(self) -> int:
         return self.hashes
 
     def _domain_for(self, columns: int) -> int:
         return max(columns, 2)
 
-    def _terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
+    def terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
         if self.bits == 1:  # Every value sets the only bit, so there is nothing to take out.
             return counts[:, :1], noise[:, :1]
-        return super()._terms(counts, noise, senders)
+        return super().terms(counts, noise, senders)
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
+    def forecast(self, crowd: Crowd) -> Forecast:
         from .regression import outlook
 
-        oracle, hashes, bits = self._oracle, self.hashes, self.bits
-        each_bit = crowd.users * oracle._mean_variance + crowd.others / bits
-        alone = hashes * each_bit * bits / (bits - 1) + crowd.holders * oracle._holder_variance
+        oracle, hashes, bits = self.inner_oracle, self.hashes, self.bits
+        each_bit = crowd.users * oracle.mean_variance + crowd.others / bits
+        alone = hashes * each_bit * bits / (bits - 1) + crowd.holders * oracle.holder_variance
         fit = outlook(crowd, alone, self.cohorts, bits, hashes, repeats_add=True)
         # A forger supports all the value's bits. What a report adds through the stray weights is
         # near normal: the best of N reports gains under sqrt(2 ln N) deviations, and never over
         # sqrt(bits). The weakest value and cohort give some more.
-        least, most = oracle._contributions
-        deviations = math.sqrt(min(2 * oracle._dtype.itemsize * math.log(256), bits))
+        least, most = oracle.contribution_range
+        deviations = math.sqrt(min(2 * oracle.payload_dtype.itemsize * math.log(256), bits))
         deviations += math.sqrt(math.log(crowd.size * self.cohorts))
         sway = hashes * most * bits / (bits - hashes)
         sway += fit.stray * math.sqrt(-least * most) * deviations
-        lookup = super()._forecast(crowd)
+        lookup = super().forecast(crowd)
         return Forecast(fit.variance, sway, lookup.updates, lookup.decoding + fit.steps)
 
     def _estimate(self, table: Table, texts: list[str]) -> Counts:
@@ -88,7 +88,7 @@ class BloomFilter(Sketch):
         places = np.empty((len(keys), table.salts.size), np.int32)
         for part, found in table.places_in_parts(keys):
             places[part] = found.reshape(table.salts.size, -1).T
-        # `_terms` stretched the counts and shifted them. The fit's constant takes up the shift.
+        # `terms` stretched the counts and shifted them. The fit's constant takes up the shift.
         shrink = (self.bits - 1) / self.bits or 1
         counts = table.terms * shrink
         noise = table.noise * shrink**2
@@ -98,7 +98,7 @@ class BloomFilter(Sketch):
         ).clip(0)
         scale = self.hashes / senders
         weight = np.broadcast_to(
-            senders / self._oracle._mean_variance / self.hashes**2, noise.shape
+            senders / self.inner_oracle.mean_variance / self.hashes**2, noise.shape
         )
         bits = Bits((counts * scale).ravel(), (variance * scale**2).ravel(), weight.ravel())
         return regress(bits, places, True, texts, table.n)

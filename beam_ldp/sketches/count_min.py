@@ -8,8 +8,8 @@ import numpy as np
 from ..core.arrays import Floats, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.errors import require_one_of
-from ..core.estimates import Counts
-from ..core.spec import BEST, decoding
+from ..counting.estimates import Counts
+from ..counting.mechanism import BEST, decoding
 from ..oracles.by_name import ORACLES
 from ..oracles.forecast import Crowd, Forecast
 from .sketch import Sketch
@@ -93,7 +93,7 @@ class CountSketch(LookupSketch):
     Unit: one report. A device that sends k spends k * epsilon.
     Trusts: the device and its entropy; nobody else.
 
-    Argument: that of `Sketch`. For a signed oracle, see also its `_negate`.
+    Argument: that of `Sketch`. For a signed oracle, see also its `negate`.
     """
 
     name = "count-sketch"
@@ -115,21 +115,21 @@ class CountSketch(LookupSketch):
             return super()._send(columns, entropy)
         negative = columns >= self.columns
         items = (columns - self.columns * negative).astype(unsigned_for(self.columns))
-        rows = self._oracle._randomise(items, entropy)
-        self._oracle._negate(rows, negative)
+        rows = self.inner_oracle.draw_payloads(items, entropy)
+        self.inner_oracle.negate(rows, negative)
         return rows
 
-    def _terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
+    def terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
         if not self._oracle_takes_sign:
             counts = counts[:, : self.columns] - counts[:, self.columns :]
             noise = noise[:, : self.columns] + noise[:, self.columns :]
         return np.hstack([counts, -counts]), np.hstack([noise, noise])
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
-        oracle, items_read = self._oracle, 1 if self._oracle_takes_sign else 2
-        noise = items_read * crowd.users * oracle._mean_variance
-        noise += crowd.holders * oracle._holder_variance * (1 - 1 / self.columns)
+    def forecast(self, crowd: Crowd) -> Forecast:
+        oracle, items_read = self.inner_oracle, 1 if self._oracle_takes_sign else 2
+        noise = items_read * crowd.users * oracle.mean_variance
+        noise += crowd.holders * oracle.holder_variance * (1 - 1 / self.columns)
         collisions = (crowd.others + crowd.other_pairs / self.rows) / self.columns
-        least, most = oracle._contributions
+        least, most = oracle.contribution_range
         sway = most if self._oracle_takes_sign else most - least
-        return super()._forecast(crowd)._replace(variance=noise + collisions, sway=sway)
+        return super().forecast(crowd)._replace(variance=noise + collisions, sway=sway)

@@ -12,14 +12,14 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Ints, Rows, group_positions, unsigned_for
 from ..core.entropy import CERTAIN, Entropy
 from ..core.errors import InputError, require_between, require_one_of
-from ..core.estimates import Counts
-from ..core.files import PathLike
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_EPSILON, MIN_EPSILON
 from ..core.payload import Field, pack
-from ..core.spec import BEST, Draw, Mechanism
 from ..core.values import distinct_strings
+from ..counting.estimates import Counts
+from ..counting.mechanism import BEST, Draw, Mechanism
 from ..oracles.forecast import Crowd, Forecast
+from ..storage.files import PathLike
 from .rappor_chances import Chances, solve
 from .rappor_state import open_memo
 from .sketch import MAX_ROWS
@@ -138,15 +138,15 @@ class Rappor(Mechanism):
         return 0xFF >> (-self.bits % 8)
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         return Field("cohort", self.cohorts), Field("bits", 256, self._bytes)
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         """Each cohort's number of reports and then its bit sums, as in Google's counts file."""
         return self.cohorts * (1 + self.bits)
 
-    def _encode(self, values: Iterable[Any]) -> Ints:
+    def to_items(self, values: Iterable[Any]) -> Ints:
         """A key for each value or, since MD5 takes no arrays, its bits in every cohort."""
         strings, codes = distinct_strings(values)
         if self.hashing == "md5":
@@ -176,14 +176,14 @@ class Rappor(Mechanism):
             filters[starts + (bits >> 3)] |= (1 << (bits & 7)).astype(np.uint8)
         return filters
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         cohorts = entropy.below(self.cohorts, len(items))
         filters = self._filters(items, cohorts)
         # Replacing a bit by a fair coin with chance f is flipping it with chance f/2.
         flips = _coins(entropy, self._chances.f / 2, len(filters))
         return self._instantaneous(cohorts, filters ^ flips, entropy)
 
-    def _remembering(self, state: PathLike | None, value: Any = None) -> Draw:
+    def device_drawer(self, state: PathLike | None, value: Any = None) -> Draw:
         if state is None:
             raise InputError(
                 "A RAPPOR device must remember its permanent noise. Pass Client(spec, state=path)."
@@ -205,12 +205,12 @@ class Rappor(Mechanism):
         sent |= ~permanent & _coins(entropy, p, len(permanent))
         table = sent.reshape(len(cohorts), self._bytes)
         table[:, -1] &= self._last_byte_mask
-        return pack(self._dtype, cohort=cohorts, bits=table)
+        return pack(self.payload_dtype, cohort=cohorts, bits=table)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         return (rows["cohort"] >= self.cohorts) | (rows["bits"][:, -1] > self._last_byte_mask)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         from ..oracles.kernels import add_bit_columns
 
         by_cohort, bits = cells.reshape(self.cohorts, -1), np.ascontiguousarray(rows["bits"])
@@ -218,13 +218,13 @@ class Rappor(Mechanism):
             by_cohort[cohort, 0] += len(positions)
             add_bit_columns(by_cohort[cohort, 1:], bits.take(positions, axis=0))
 
-    def _senders(self, cells: Cells) -> list[Cells]:
+    def sender_cells(self, cells: Cells) -> list[Cells]:
         return [cells.reshape(self.cohorts, -1)[:, 0]]
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
-        return self._count_mapped(cells, n, candidates, self._map(candidates))
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+        return self.count_mapped(cells, n, candidates, self.candidate_bits(candidates))
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
+    def forecast(self, crowd: Crowd) -> Forecast:
         from .regression import outlook
 
         (p, q), hashes, bits = map(float, self._chances.overall), self.hashes, self.bits
@@ -237,18 +237,18 @@ class Rappor(Mechanism):
         decoding = self.cohorts * hashes * crowd.size + fit.steps
         return Forecast(fit.variance, sway, bits + 1, decoding)
 
-    def _map(self, texts: list[str]) -> Ints:
+    def candidate_bits(self, texts: list[str]) -> Ints:
         """The bits that each candidate sets, by cohort and hash."""
         from .regression import require_room
 
         require_room(len(texts), self.cohorts * self.hashes)
-        items = self._encode(texts)
+        items = self.to_items(texts)
         bits = np.empty((len(texts), self.cohorts, self.hashes), unsigned_for(self.bits))
         for cohort in range(self.cohorts):
             bits[:, cohort] = self._set_bits(items, np.array([cohort]))
         return bits
 
-    def _count_mapped(self, cells: Cells, n: int, texts: list[str], mapped: Ints) -> Counts:
+    def count_mapped(self, cells: Cells, n: int, texts: list[str], mapped: Ints) -> Counts:
         from .regression import Bits, regress
 
         if not n:

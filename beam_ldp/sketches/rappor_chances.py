@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from ..core.calibration import require_calibrated
+from ..core.central.calibration import require_calibrated
 from ..core.entropy import CERTAIN, exp_lower_bound
 from ..core.errors import InputError, require_between
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.documents import MALFORMED, parse_object, typed
 from ..core.entropy import Entropy
 from ..core.errors import InputError
-from ..core.files import PathLike, create_once, open_to_read
 from ..core.hashing import Words
+from ..storage.documents import MALFORMED, parse_object, typed
+from ..storage.files import PathLike, create_once, open_to_read
 
 STATE_FORMAT = "beam-ldp client state"
 STATE_FORMAT_VERSION = 2

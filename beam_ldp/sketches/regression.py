@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..core.estimates import Counts, Debiased
+from ..counting.estimates import Counts, Debiased
 from ..oracles.forecast import Crowd
 
 SELECTED = (

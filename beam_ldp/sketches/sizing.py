@@ -30,10 +30,10 @@ def best_shape(
         except InputError as error:  # The oracle's own parameters may not suit every width.
             errors.append(error)
             continue
-        noise = users * oracle._mean_variance
-        depth = rows or _rows(users, noise, oracle._cell_count)
+        noise = users * oracle.mean_variance
+        depth = rows or _rows(users, noise, oracle.cell_count)
         collisions = (users + _SQUARED_SHARES * users**2 / depth) / (width - 1)
-        if not options or depth * oracle._cell_count <= _MOST_CELLS:
+        if not options or depth * oracle.cell_count <= _MOST_CELLS:
             options.append((depth, width, noise * (width / (width - 1)) ** 2 + collisions))
     if not options:
         raise errors[-1]

@@ -11,12 +11,12 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Floats, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
-from ..core.estimates import Counts
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE
 from ..core.payload import Field
-from ..core.spec import BEST, Mechanism, sizing
 from ..core.values import distinct_strings
+from ..counting.estimates import Counts
+from ..counting.mechanism import BEST, Mechanism, sizing
 from ..oracles.by_name import ORACLES
 from ..oracles.choose import choose
 from ..oracles.forecast import Crowd, Forecast
@@ -55,7 +55,7 @@ class Sketch(Mechanism):
     """
 
     # What the subclass calls its numbers of rows and of columns.
-    _shape_names: ClassVar[tuple[str, str]] = ("rows", "columns")
+    shape_names: ClassVar[tuple[str, str]] = ("rows", "columns")
     _fewest_columns: ClassVar[int] = 2
     _only_oracle: ClassVar[Mapping[str, Any] | None] = None
 
@@ -68,17 +68,17 @@ class Sketch(Mechanism):
         """Estimates the candidates from a table that holds some reports."""
 
     @property
-    def _shape(self) -> tuple[int, int]:
-        rows, columns = self._shape_names
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.shape_names
         return getattr(self, rows), getattr(self, columns)
 
     @property
     def _width(self) -> int:
         """How many results a hash has."""
-        return self._shape[1]
+        return self.shape[1]
 
     @property
-    def _probes(self) -> int:
+    def probes(self) -> int:
         """How many hashes each row has."""
         return 1
 
@@ -86,9 +86,9 @@ class Sketch(Mechanism):
         return columns
 
     def _send(self, columns: Ints, entropy: Entropy) -> Rows:
-        return self._oracle._randomise(columns.astype(unsigned_for(self._width)), entropy)
+        return self.inner_oracle.draw_payloads(columns.astype(unsigned_for(self._width)), entropy)
 
-    def _terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
+    def terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
         """From each row's item counts: every column's unbiased term, and its oracle noise.
 
         Each other user lands on a key's column with chance 1/width, which is taken out.
@@ -96,34 +96,36 @@ class Sketch(Mechanism):
         width = self._width
         return (width * counts - senders) / (width - 1), noise * (width / (width - 1)) ** 2
 
-    def _forecast(self, crowd: Crowd) -> Forecast:
-        """For a look-up of `_terms` with the mean."""
-        (rows, columns), oracle = self._shape, self._oracle
+    def forecast(self, crowd: Crowd) -> Forecast:
+        """For a look-up of `terms` with the mean."""
+        (rows, columns), oracle = self.shape, self.inner_oracle
         stretch = columns / (columns - 1)
-        noise = crowd.users * oracle._mean_variance
-        noise += crowd.holders * oracle._holder_variance / stretch
+        noise = crowd.users * oracle.mean_variance
+        noise += crowd.holders * oracle.holder_variance / stretch
         collisions = (crowd.others + crowd.other_pairs / rows) / (columns - 1)
         return Forecast(
             variance=stretch**2 * noise + collisions,
-            sway=max(stretch * abs(added - 1 / columns) for added in oracle._contributions),
-            updates=oracle._updates_per_report + 1,
-            decoding=rows * (oracle._decoding_steps + self._probes * crowd.size),
+            sway=max(stretch * abs(added - 1 / columns) for added in oracle.contribution_range),
+            updates=oracle.updates_per_report + 1,
+            decoding=rows * (oracle.decoding_steps + self.probes * crowd.size),
         )
 
     def _settle(self) -> None:
         self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
         self._set("oracle", self._checked_choice())
         users = require_integer("users", self.users, 1, MAX_USERS_PER_TABLE)
-        (row_name, column_name), (rows, columns) = self._shape_names, self._shape
+        (row_name, column_name), (rows, columns) = self.shape_names, self.shape
         self._settle_integer(row_name, 1, MAX_ROWS, BEST)
         self._settle_integer(column_name, self._fewest_columns, MAX_DOMAIN // 2, BEST)
         if rows is BEST or columns is BEST:
-            rows, columns = best_shape(self._oracle_for, users, *self._shape)
+            rows, columns = best_shape(self._oracle_for, users, *self.shape)
             self._set(row_name, rows)
             self._set(column_name, columns)
-        oracle = self._oracle_for(self._shape[1])
+        oracle = self._oracle_for(self.shape[1])
         own = {
-            key: value for key, value in oracle._parameters().items() if key not in _SET_BY_SKETCH
+            key: value
+            for key, value in oracle.stored_parameters().items()
+            if key not in _SET_BY_SKETCH
         }
         self._set("oracle", OracleChoice(name=oracle.name, **own))
 
@@ -156,41 +158,41 @@ class Sketch(Mechanism):
         return ORACLES.build(name, defaults | given | shared)
 
     @cached_property
-    def _oracle(self) -> Oracle:
-        return self._oracle_for(self._shape[1])
+    def inner_oracle(self) -> Oracle:
+        return self._oracle_for(self.shape[1])
 
     @cached_property
     def _stack(self) -> Stack:
         return Stack(self)
 
     @property
-    def _fields(self) -> tuple[Field, ...]:
+    def payload_fields(self) -> tuple[Field, ...]:
         return self._stack.fields
 
     @property
-    def _cell_count(self) -> int:
+    def cell_count(self) -> int:
         return self._stack.cell_count
 
-    def _encode(self, values: Iterable[Any]) -> Words:
+    def to_items(self, values: Iterable[Any]) -> Words:
         strings, codes = distinct_strings(values)
         return hash_strings(strings, self.hash_seed)[codes]
 
     def _keys(self, texts: list[str]) -> Words:
         return hash_strings([text.encode(errors="replace") for text in texts], self.hash_seed)
 
-    def _randomise(self, items: Ints, entropy: Entropy) -> Rows:
+    def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         return self._stack.randomise(items, 0, entropy)
 
-    def _malformed(self, rows: Rows) -> Bools:
+    def malformed(self, rows: Rows) -> Bools:
         return self._stack.malformed(rows)
 
-    def _add(self, cells: Cells, rows: Rows) -> None:
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
         self._stack.add(cells, rows)
 
-    def _senders(self, cells: Cells) -> list[Cells]:
+    def sender_cells(self, cells: Cells) -> list[Cells]:
         return [self._stack.senders(cells)]
 
-    def _count(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
+    def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         if not n:
             return Counts.of_nobody(np.array(candidates, object))
         return self._estimate(self._stack.decode(cells)[0], candidates)

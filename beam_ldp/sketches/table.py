@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
-from ..core.estimates import Debiased
 from ..core.hashing import splitmix64
+from ..counting.estimates import Debiased
 
 ESTIMATORS = {
     "mean": None,

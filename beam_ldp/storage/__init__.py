@@ -1,1 +1,1 @@
-"""What must be written only once, and the journal of a release that is built on it."""
+"""How things are kept: Avro containers, versioned documents, stores, ledgers and journals."""

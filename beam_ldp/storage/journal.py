@@ -15,10 +15,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.budget import Loss
+from ..core.central.budget import Loss
 from ..core.entropy import Entropy
 from ..core.errors import InputError
-from ..core.ledger import Ledger, charge, new_token, refund
+from .ledger import Ledger, charge, new_token, refund
 from .store import Store
 
 CLAIM = "claimed"

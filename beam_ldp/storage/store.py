@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.files import PRIVATE, create_once, open_to_read
+from .files import PRIVATE, create_once, open_to_read
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ..core.errors import InputError
-from ..core.files import match_local, open_to_read
+from ..storage.files import match_local, open_to_read
 from .reading import Reading, folded
 
 BLOCK_BYTES = 2**21

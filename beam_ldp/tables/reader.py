@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.avro import MAGIC as AVRO_MAGIC
 from ..core.limits import MAX_USERS_PER_TABLE
+from ..storage.avro import MAGIC as AVRO_MAGIC
 from .cells import Rows
 from .counts import whole_number
 from .delimited import DelimitedFile

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
-from ..core.count_table import label
 from ..core.errors import InputError
+from ..results.count_table import label
 
 DEFAULT_COLUMN = "value"
 MODES = PUBLIC, PRIVATE, UNATTENDED = "public", "private", "unattended"

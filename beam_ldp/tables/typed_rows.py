@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..core.avro import BlockReader
 from ..core.errors import InputError
+from ..storage.avro import BlockReader
 from .cells import Rows
 from .files import TableFile
 from .reading import Reading

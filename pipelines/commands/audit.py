@@ -61,9 +61,9 @@ def audit(
 
     import beam_ldp as ldp
 
-    from ..audit import import_client, parse_values, to_json
     from ..console import progress
-    from ..typed_numbers import parse_number
+    from ..jobs.audit import import_client, parse_values, to_json
+    from .typed_numbers import parse_number
 
     if spec is None and client is None:
         raise ldp.InputError("There is nothing to audit. Give a SPEC, a --client, or both.")

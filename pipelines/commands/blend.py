@@ -50,13 +50,13 @@ def blend(
     """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
     from beam_ldp.blender.query import HeadListQuery
 
-    from ..blend import open_log, replay
-    from ..blend_output import write_blended
     from ..console import show_results
-    from ..releasing import ReleaseRun
-    from ..runner import Engine
-    from ..tables import Table
-    from ..tables.clicks import with_click_columns
+    from ..engines.runner import Engine
+    from ..jobs.central.blend import open_log, replay
+    from ..jobs.central.blend_output import write_blended
+    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.inputs import Table
+    from ..jobs.inputs.clicks import with_click_columns
 
     query = HeadListQuery(
         head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share

@@ -45,12 +45,12 @@ def evolve(
     seed: opt.Seed = None,
 ) -> None:
     """Replay a table as devices that are asked every epoch, on one privacy budget."""
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
     from ..console import show_results
-    from ..evolve import plan_replay, replay
-    from ..spec import parse_settings, read_domain
-    from ..tables import Table, listing
+    from ..jobs.evolve import plan_replay, replay
+    from ..jobs.inputs import Table, listing
+    from ..jobs.local.spec import parse_settings, read_domain
 
     user = ("user", user_column, "--user-column")
     source = Table(table, column, count_column, time_column, encoding, time_format, others=(user,))

@@ -136,12 +136,12 @@ def federate(
     from beam_ldp import InputError
 
     from ..console import show_results
-    from ..federate import Replay, read_clients, sampled, sketch_spec
-    from ..federated_output import publish_replay, read_public_list
-    from ..releasing import ReleaseRun
-    from ..runner import Engine
-    from ..tables import Table
-    from ..tables.rounds import with_round_columns
+    from ..engines.runner import Engine
+    from ..jobs.central.federate import Replay, read_clients, sampled, sketch_spec
+    from ..jobs.central.federated_output import publish_replay, read_public_list
+    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.inputs import Table
+    from ..jobs.inputs.rounds import with_round_columns
 
     if target_error is not None and (rows, width) != (None, None):
         raise InputError("--target-error chooses the rows and the width. Remove one side.")

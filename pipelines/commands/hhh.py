@@ -78,11 +78,11 @@ def hhh(
     from beam_ldp.hierarchies.query import HierarchyQuery
 
     from ..console import show_results
-    from ..hhh import parse_threshold, records_for_each_user, release_nodes
-    from ..releasing import ReleaseRun
-    from ..runner import Engine
-    from ..tables import Table
-    from ..tables.nodes import with_hierarchy_columns
+    from ..engines.runner import Engine
+    from ..jobs.central.hhh import parse_threshold, records_for_each_user, release_nodes
+    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.inputs import Table
+    from ..jobs.inputs.nodes import with_hierarchy_columns
 
     query = HierarchyQuery(
         hierarchy=hierarchy,

@@ -11,8 +11,8 @@ from . import options as opt
 if TYPE_CHECKING:
     from beam_ldp import Mechanism
 
-    from ..grouping import Grouping
-    from ..question import Question
+    from ..jobs.local.grouping import Grouping
+    from ..jobs.local.question import Question
 
 
 def demo(
@@ -22,10 +22,10 @@ def demo(
     runner: opt.Runner = "local",
 ) -> None:
     """Run the whole path on the bundled table of flights."""
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
-    from ..demo import run_demo
-    from ..runner import Engine
+    from ..engines.runner import Engine
+    from ..jobs.local.demo import run_demo
 
     with Draft(output) as draft:
         text = run_demo(draft, Engine(runner, context.obj), seed)
@@ -45,9 +45,9 @@ def spec(
     seed: opt.HashSeed = None,
 ) -> None:
     """Write the public spec that devices and analysts share."""
-    from ..overwriting import refuse_overwriting
-    from ..spec import Recipe, describe, read_domain
-    from ..tables import listing
+    from ..jobs.inputs import listing
+    from ..jobs.local.spec import Recipe, describe, read_domain
+    from ..jobs.overwriting import refuse_overwriting
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     refuse_overwriting(output, domain)
@@ -72,9 +72,9 @@ def randomise(
     from beam_ldp import HeadList, InputError, load_spec
     from beam_ldp.core.errors import counted
 
-    from ..overwriting import refuse_overwriting
-    from ..randomise import write_reports
-    from ..tables import Table, read_population
+    from ..jobs.inputs import Table, read_population
+    from ..jobs.local.randomise import write_reports
+    from ..jobs.overwriting import refuse_overwriting
 
     loaded = load_spec(spec_path)
     if isinstance(loaded, HeadList):
@@ -105,10 +105,10 @@ def estimate(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
-    from ..grouping import Grouping, parse_windows
-    from ..question import Question
-    from ..spec import load_with_settings, read_candidates
-    from ..tables import listing
+    from ..jobs.inputs import listing
+    from ..jobs.local.grouping import Grouping, parse_windows
+    from ..jobs.local.question import Question
+    from ..jobs.local.spec import load_with_settings, read_candidates
 
     loaded = load_with_settings(spec_path, settings or ())
     listed = read_candidates(listing(candidates, column, encoding))
@@ -132,9 +132,9 @@ def discover(
     runner: opt.Runner = "local",
 ) -> None:
     """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
-    from ..grouping import Grouping, parse_windows
-    from ..question import Question
-    from ..spec import load_with_settings
+    from ..jobs.local.grouping import Grouping, parse_windows
+    from ..jobs.local.question import Question
+    from ..jobs.local.spec import load_with_settings
 
     loaded = load_with_settings(spec_path, settings or ())
     question = Question.discovering(loaded, top)
@@ -161,12 +161,12 @@ def simulate(
 ) -> None:
     """See how accurate a collection would be, on a table whose truth is known."""
     from beam_ldp.analysis.postprocessing import require_rule
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
-    from ..output import publish_simulation
-    from ..simulate import plan_simulation, sample, tally_users
-    from ..spec import Recipe, describe, read_candidates, read_domain
-    from ..tables import Table, listing, read_population
+    from ..jobs.inputs import Table, listing, read_population
+    from ..jobs.local.simulate import plan_simulation, sample, tally_users
+    from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain
+    from ..jobs.output import publish_simulation
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     rule = None if postprocess is None else require_rule(postprocess)
@@ -194,10 +194,10 @@ def import_rappor(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Decode the CSV files of Google's RAPPOR, and keep them as a spec and a tally."""
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
-    from ..import_rappor import RapporFiles, decode
-    from ..tables import listing
+    from ..jobs.inputs import listing
+    from ..jobs.local.import_rappor import RapporFiles, decode
 
     files = RapporFiles(params, counts, reports, map_path, encoding)
     with Draft(output) as draft:
@@ -215,11 +215,11 @@ def _answer(
     runner: str,
     for_beam: Sequence[str],
 ) -> None:
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
-    from ..estimate import parse_share, tally_places
-    from ..output import publish_groups
-    from ..runner import Engine
+    from ..engines.runner import Engine
+    from ..jobs.local.estimate import parse_share, tally_places
+    from ..jobs.output import publish_groups
 
     share = parse_share(max_rejected)
     with Draft(output) as draft:

@@ -112,10 +112,10 @@ def plan(
     """Rank every mechanism by predicted error, before anything is collected."""
     import beam_ldp as ldp
 
-    from ..overwriting import refuse_overwriting
-    from ..plan import publish, read_values
-    from ..tables import listing
-    from ..typed_numbers import parse_number, parse_target
+    from ..jobs.inputs import listing
+    from ..jobs.overwriting import refuse_overwriting
+    from ..jobs.plan import publish, read_values
+    from .typed_numbers import parse_number, parse_target
 
     if output:
         refuse_overwriting(output, domain)

@@ -64,7 +64,7 @@ TargetError = Annotated[
 @secure_sum.command()
 def keygen(home: Home) -> None:
     """Aggregator: make a home folder with a new key pair."""
-    from ..secure_sum import make_home
+    from ..jobs.central.secure_sum import make_home
 
     say(make_home(home))
 
@@ -91,8 +91,8 @@ def spec(
     binding: Binding = "fingerprint",
 ) -> None:
     """Collector: write the public spec that every role reads."""
-    from ..secure_sum import write_spec
-    from ..typed_numbers import parse_number
+    from ..jobs.central.secure_sum import write_spec
+    from .typed_numbers import parse_number
 
     say(
         write_spec(
@@ -130,9 +130,9 @@ def share(
     seed: opt.Seed = None,
 ) -> None:
     """Devices: play a table's clients in one round, into leader.avro and helper.avro."""
-    from ..secure_sum import play_devices
-    from ..tables import Table
-    from ..tables.rounds import with_round_columns
+    from ..jobs.central.secure_sum import play_devices
+    from ..jobs.inputs import Table
+    from ..jobs.inputs.rounds import with_round_columns
 
     source = with_round_columns(
         Table(table, column, count_column, encoding=encoding), None, user_column
@@ -151,8 +151,8 @@ def receive(
     runner: opt.BeamRunner = "local",
 ) -> None:
     """Aggregator: open and sum a round's shares, and write the list of their ids."""
-    from ..runner import Engine
-    from ..secure_sum import receive_round
+    from ..engines.runner import Engine
+    from ..jobs.central.secure_sum import receive_round
 
     say(receive_round(spec_path, home, inputs, round, output, Engine(runner, context.obj)))
 
@@ -170,9 +170,9 @@ def answer(
     runner: opt.BeamRunner = "local",
 ) -> None:
     """Aggregator: write its noisy share of the reports in both lists. It answers a round once."""
-    from ..releasing import open_ledger
-    from ..runner import Engine
-    from ..secure_sum import answer_round
+    from ..engines.runner import Engine
+    from ..jobs.central.releasing import open_ledger
+    from ..jobs.central.secure_sum import answer_round
 
     engine, books = Engine(runner, context.obj), open_ledger(ledger, budget, output)
     say(answer_round(spec_path, home, id_lists, output, engine, books, seed))
@@ -188,10 +188,10 @@ def collect(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Collector: add the answers, and estimate each candidate's count over all the rounds."""
-    from beam_ldp.beam.storage import Draft
+    from beam_ldp.beam.io.file_systems import Draft
 
-    from ..federated_output import publish_result
-    from ..secure_sum import collected
+    from ..jobs.central.federated_output import publish_result
+    from ..jobs.central.secure_sum import collected
 
     with Draft(output) as draft:
         text = publish_result(draft, collected(spec_path, answers, candidates, column, encoding))
@@ -211,9 +211,9 @@ def size(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
-    from ..federate import target_share
-    from ..secure_sum import collected, save_spec
-    from ..typed_numbers import parse_number
+    from ..jobs.central.federate import target_share
+    from ..jobs.central.secure_sum import collected, save_spec
+    from .typed_numbers import parse_number
 
     total = parse_number("--clients", clients) or 0
     pilot = collected(spec_path, answers, candidates, column, encoding)

@@ -29,12 +29,12 @@ def stream(
     """Read reports from Kafka or Pub/Sub, and write each window's result as it closes."""
     from beam_ldp import Windows
 
-    from ..question import Question
-    from ..runner import Engine
-    from ..spec import load_with_settings, read_candidates
-    from ..streaming.job import StreamJob, parse_source
-    from ..streaming.run import run_stream
-    from ..tables import listing
+    from ..engines.runner import Engine
+    from ..engines.streaming.job import StreamJob, parse_source
+    from ..engines.streaming.run import run_stream
+    from ..jobs.inputs import listing
+    from ..jobs.local.question import Question
+    from ..jobs.local.spec import load_with_settings, read_candidates
 
     loaded = load_with_settings(spec_path, settings or ())
     listed = read_candidates(listing(candidates, column, encoding))
@@ -63,8 +63,8 @@ def replay(
     from beam_ldp import load_spec
     from beam_ldp.core.errors import counted
 
-    from ..streaming.job import parse_source
-    from ..streaming.replay import send_reports
+    from ..engines.streaming.job import parse_source
+    from ..engines.streaming.replay import send_reports
 
     sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
     say(f"Sent {counted(sent, 'report')} to {to}.")

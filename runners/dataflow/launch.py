@@ -8,7 +8,7 @@ from pathlib import Path
 
 from beam_ldp_pipelines.cli import main
 
-from beam_ldp.beam.storage import open_file
+from beam_ldp.beam.io.file_systems import open_file
 
 FILES = ("spec", "candidates")
 VALUES = ("output", "window", "every", "lateness", "top", "postprocess")

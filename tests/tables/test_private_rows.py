@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from beam_ldp import InputError
 from beam_ldp.core.times import ABSENT
 from beam_ldp.tables import files
-
-from .saving import rows_of
+from tests.tables.saving import rows_of
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=120)
 SIZES = st.sampled_from([7, 40, 2**20])

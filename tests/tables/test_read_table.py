@@ -10,9 +10,8 @@ from pyarrow import parquet
 import beam_ldp as ldp
 from beam_ldp.tables.files import TableFile
 from beam_ldp.tables.reader import read_file, split_file
-
-from ..in_process import pipeline
-from .saving import reading, rows_of, saved
+from tests.support.in_process import pipeline
+from tests.tables.saving import reading, rows_of, saved
 
 VALUES = [f"value, number {number}" for number in range(500)]
 

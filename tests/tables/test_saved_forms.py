@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import fastavro
 import pyarrow as pa
 import pytest
-from beam_ldp_pipelines.tables import Table, read_population
+from beam_ldp_pipelines.jobs.inputs import Table, read_population
 from pyarrow import parquet
 
 from beam_ldp import InputError

@@ -19,7 +19,7 @@ import numpy as np
 
 from ...core.entropy import Entropy
 from ...core.errors import InputError, require_between, require_integer
-from ...core.spec import Mechanism
+from ...counting.mechanism import Mechanism
 from .choice import choose, choose_for_batch
 from .clients import Batch, Source, batch_of, foreign, shown
 from .events import Candidate
@@ -196,8 +196,8 @@ class _Run:
         direct = batch.one_by_one()
         own = choose(direct, self.values, _FEWEST_TO_CHOOSE, self.seeds, best and best.event)
         return [
-            self._count("the client's code in batches", batch, best, most, risk),
-            self._count(batch.entry, direct, own, calls, risk),
+            self.estimate_counts("the client's code in batches", batch, best, most, risk),
+            self.estimate_counts(batch.entry, direct, own, calls, risk),
         ]
 
     def foreign(self, source: Source, batch: Batch | None, trials: int | None) -> Evidence | None:
@@ -209,9 +209,9 @@ class _Run:
             hint = choose_for_batch(batch, self.values, count, self.seeds)
         count = _to_choose(trials, width)
         best = choose(source, self.values, count, self.seeds, hint and hint.event)
-        return self._count("the client", source, best, trials, self.risk)
+        return self.estimate_counts("the client", source, best, trials, self.risk)
 
-    def _count(
+    def estimate_counts(
         self, through: str, source: Source, chosen: Candidate | None, trials: int, risk: float
     ) -> Evidence | None:
         if not chosen:
@@ -231,7 +231,7 @@ class _Run:
 
 
 def _most_trials(batch: Batch) -> int:
-    return _MOST_BYTES // (batch.spec._dtype.itemsize + _OVERHEAD)
+    return _MOST_BYTES // (batch.spec.payload_dtype.itemsize + _OVERHEAD)
 
 
 def _to_choose(trials: int, width: int) -> int:
@@ -252,7 +252,7 @@ def _listed(values: Any, batch: Batch | None) -> list[Any]:
     listed = list(islice(listed, _MAX_VALUES + 1)) if is_list else []
     if not 2 <= len(listed) <= _MAX_VALUES:
         raise InputError(f"values must be a list of 2 to {_MAX_VALUES} values to compare.")
-    if batch and len(np.unique(batch.spec._encode(listed), axis=0)) < 2:
+    if batch and len(np.unique(batch.spec.to_items(listed), axis=0)) < 2:
         raise InputError("To this spec, all those values are one. Give some that it tells apart.")
     return listed
 

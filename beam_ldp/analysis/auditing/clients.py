@@ -14,12 +14,12 @@ import numpy as np
 
 from ...blender.head_list import HeadList
 from ...client import Client
-from ...core import wire
 from ...core.domain import Domain
 from ...core.entropy import Entropy
 from ...core.errors import InputError
 from ...core.reports import Reports
-from ...core.spec import Mechanism
+from ...counting import wire
+from ...counting.mechanism import Mechanism
 from ...evolving.by_name import DEVICES
 from ...evolving.client import EvolvingClient
 from ...evolving.spec import EvolvingSpec
@@ -99,15 +99,15 @@ class Batch(Source):
         blank = wire.as_messages(spec, np.zeros(1, record))[0]
         _require_small(len(blank))
         self._header, self.width = blank[: -record.itemsize], len(blank)
-        payload = self.width - spec._dtype.itemsize
-        first, *others = spec._fields
+        payload = self.width - spec.payload_dtype.itemsize
+        first, *others = spec.payload_fields
         self.layout = Layout(
             payload,
-            spec._dtype[0].itemsize if others and first.count_ is None else 0,
+            spec.payload_dtype[0].itemsize if others and first.count_ is None else 0,
             (
                 (0, "the header"),
                 *_fields(record, len(self._header), "the {}"),
-                *_fields(spec._dtype, payload, "the payload's {}"),
+                *_fields(spec.payload_dtype, payload, "the payload's {}"),
             ),
         )
         try:
@@ -171,7 +171,7 @@ class Batch(Source):
         return OneByOne(send, self.layout)
 
     def _reports(self, value: Any, count: int, entropy: Entropy) -> Reports:
-        return self.spec._report(self.spec._encode([value]).repeat(count, axis=0), entropy)
+        return self.spec.report_items(self.spec.to_items([value]).repeat(count, axis=0), entropy)
 
     def _send(self, value: Any, seed: int | None, state: Any) -> bytes:
         return Client(self.spec, state).report(value, at=_TIME, seed=seed)
@@ -185,7 +185,7 @@ class FirstRound(Batch):
 
     @property
     def claim(self) -> float:
-        return self.spec._oracle.epsilon
+        return self.spec.inner_oracle.epsilon
 
     @property
     def scope(self) -> str:
@@ -203,8 +203,8 @@ class FirstRound(Batch):
 
     def _reports(self, value: Any, count: int, entropy: Entropy) -> Reports:
         spec = self.spec
-        observed = np.bincount(spec._encode([value]), minlength=spec._size)
-        shares = np.broadcast_to(spec._shares(observed[None]), (count, spec._size))
+        observed = np.bincount(spec.to_items([value]), minlength=spec.item_count)
+        shares = np.broadcast_to(spec.shares_of(observed[None]), (count, spec.item_count))
         devices = DEVICES[spec.method].enrolled(spec, count, entropy)
         rows = devices.respond(spec.first_bulletin(), shares, entropy)
         return Reports(spec.fingerprint, rows, entropy.seeded)

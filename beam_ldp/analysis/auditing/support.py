@@ -1,7 +1,7 @@
 """How far a report supports a value, as the server of the spec's own oracle sees it.
 
 A hashed report tells nothing until its hash is undone, and the server already knows how. Only
-`_add_by_slot` and `_debias` are used, so this serves any oracle, alone or inside any wrapper.
+`add_by_slot` and `debias` are used, so this serves any oracle, alone or inside any wrapper.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import Floats, Ints, Rows
-from ...core.spec import Mechanism
+from ...counting.mechanism import Mechanism
 from ...oracles.oracle import Oracle
 from .events import SIGNIFICANT, Feature, Messages
 from .features import integers
@@ -33,21 +33,21 @@ class _Part:
 
     def read(self, messages: Messages) -> tuple[Ints, Ints, Rows]:
         """The position, slot and payload of the well-formed messages. Kernels trust their input."""
-        dtype = self.oracle._dtype
+        dtype = self.oracle.payload_dtype
         slots = integers(messages, self.start - self.slot_bytes, self.slot_bytes)
         rows = messages.span(self.start, self.start + dtype.itemsize).copy().view(dtype)[:, 0]
-        sound = np.flatnonzero((slots < self.slots) & ~self.oracle._malformed(rows))
+        sound = np.flatnonzero((slots < self.slots) & ~self.oracle.malformed(rows))
         return sound, slots[sound], rows.take(sound)
 
     def items_sent(self, messages: Messages) -> Ints:
         """For each slot, 1 for the items that one value's messages stand for; -1 if negated."""
         _, slots, rows = self.read(messages)
-        cells = np.zeros((self.slots, self.oracle._cell_count), np.int64)
-        self.oracle._add_by_slot(cells, slots, rows)
-        signs = np.zeros((self.slots, self.oracle._size), np.int8)
+        cells = np.zeros((self.slots, self.oracle.cell_count), np.int64)
+        self.oracle.add_by_slot(cells, slots, rows)
+        signs = np.zeros((self.slots, self.oracle.item_count), np.int8)
         senders = np.bincount(slots)
         for slot in np.flatnonzero(senders).tolist():
-            estimate, noise, _ = self.oracle._debias(cells[slot], int(senders[slot]))
+            estimate, noise, _ = self.oracle.debias(cells[slot], int(senders[slot]))
             # Rare slots have heavy tails, so an item must also hold a fair share of its slot.
             floor = np.maximum((SIGNIFICANT + 1) * np.sqrt(noise), np.abs(estimate).max() / 2)
             signs[slot] = np.sign(estimate) * (np.abs(estimate) > floor)
@@ -55,25 +55,25 @@ class _Part:
 
     def gains(self, items: Ints) -> Floats:
         """What one more in each cell adds to the estimates of these items."""
-        cells = np.zeros(self.oracle._cell_count, np.int64)
+        cells = np.zeros(self.oracle.cell_count, np.int64)
         gains = np.empty((len(cells), len(items)), np.float32)
-        base = self.oracle._debias(cells, 1).estimate[items]
+        base = self.oracle.debias(cells, 1).estimate[items]
         for cell in range(len(cells)):
             cells[cell] = 1
-            gains[cell] = self.oracle._debias(cells, 1).estimate[items] - base
+            gains[cell] = self.oracle.debias(cells, 1).estimate[items] - base
             cells[cell] = 0
         return gains
 
     def support(self, weights: Floats, messages: Messages) -> Floats:
         """Each report's own tally, summed with the weights of its slot."""
         sound, slots, rows = self.read(messages)
-        size = self.oracle._cell_count
+        size = self.oracle.cell_count
         step = max(1, _CELLS_AT_ONCE // size)
         cells, scores = np.zeros(step * size, np.int64), np.zeros(len(messages))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             count = len(rows[part])
-            self.oracle._add_by_slot(cells.reshape(step, size), np.arange(count), rows[part])
+            self.oracle.add_by_slot(cells.reshape(step, size), np.arange(count), rows[part])
             touched = np.flatnonzero(cells != 0)
             report, cell = np.divmod(touched, size)
             terms = cells[touched] * weights[slots[part][report], cell]
@@ -102,23 +102,27 @@ def support_features(
             yield Feature.score(
                 f"{whose} support for {name}, as the server counts it,",
                 partial(part.support, weights),
-                cost=part.oracle._cell_count,
+                cost=part.oracle.cell_count,
             )
 
 
 def _parts(spec: Mechanism, payload: int) -> Iterator[_Part]:
     """Wherever the spec's fields repeat those of its oracle. The field before is the slot."""
     oracle: object = spec
-    for wrapped in "_sketch", "_oracle", "_channel":
+    for wrapped in "_sketch", "inner_oracle", "channel":
         oracle = getattr(oracle, wrapped, oracle)
-    if not isinstance(oracle, Oracle) or oracle._cell_count > _MOST_CELLS:
+    if not isinstance(oracle, Oracle) or oracle.cell_count > _MOST_CELLS:
         return
-    fields, own, start = spec._fields, oracle._fields, payload
+    fields, own, start = spec.payload_fields, oracle.payload_fields, payload
     for index in range(len(fields)):
         run = fields[index : index + len(own)]
         if [field[1:] for field in run] == [field[1:] for field in own] and (
             run[0].name.endswith(own[0].name)
         ):
-            slot = (spec._dtype[index - 1].itemsize, fields[index - 1].bound) if index else (0, 1)
+            slot = (
+                (spec.payload_dtype[index - 1].itemsize, fields[index - 1].bound)
+                if index
+                else (0, 1)
+            )
             yield _Part(oracle, start, *slot)
-        start += spec._dtype[index].itemsize
+        start += spec.payload_dtype[index].itemsize

@@ -11,8 +11,8 @@ from ...catalogue import BUILDERS
 from ...core.domain import Domain
 from ...core.errors import InputError
 from ...core.limits import MAX_DOMAIN, MAX_PAYLOAD_BYTES
-from ...core.spec import Mechanism
-from ...core.wire import record_dtype
+from ...counting.mechanism import Mechanism
+from ...counting.wire import record_dtype
 from ...oracles.choose import choose
 from ...oracles.forecast import Crowd
 
@@ -113,16 +113,16 @@ class Contest:
         return BUILDERS.build(name, {key: offered[key] for key in offered if key in known})
 
     def _assess(self, spec: Any, users: int) -> Choice:
-        forecast, normal = spec._forecast(self.crowd.of(users)), NormalDist()
+        forecast, normal = spec.forecast(self.crowd.of(users)), NormalDist()
         std_error = math.sqrt(forecast.variance)
         deviations = normal.inv_cdf(POWER) - normal.inv_cdf(FALSE_ALARM / self.crowd.size)
         return Choice(
             mechanism=spec.name,
             std_error=std_error,
             detectable_share=max(deviations * std_error, 1) / users,
-            payload_bytes=spec._dtype.itemsize,
+            payload_bytes=spec.payload_dtype.itemsize,
             message_bytes=_MESSAGE_HEADER_BYTES + record_dtype(spec).itemsize,
-            tally_bytes=_COUNTER_BYTES * spec._cell_count,
+            tally_bytes=_COUNTER_BYTES * spec.cell_count,
             updates=forecast.updates,
             decoding_steps=forecast.decoding,
             forged_shift=FORGED_SHARE * users * forecast.sway,

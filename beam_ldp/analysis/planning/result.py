@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...core.count_table import aligned
 from ...core.errors import InputError, counted
-from ...core.spec import Mechanism
+from ...counting.mechanism import Mechanism
+from ...results.count_table import aligned
 from .ranking import FALSE_ALARM, FORGED_SHARE, POWER, Choice, grouped
 from .round_numbers import percent, plain
 
@@ -100,14 +100,14 @@ class Plan:
         )
         paragraphs = [
             textwrap.fill(text, _WIDTH, break_on_hyphens=False)
-            for text in (shuffled, *self._caveats())
+            for text in (shuffled, *self.caveats())
         ]
         left_out = ["\n  ".join(["Left out:", *grouped(self.left_out)])] * bool(self.left_out)
         return "\n\n".join(
-            filter(None, [self._solved, self._table(), _LEGEND, *paragraphs, *left_out])
+            filter(None, [self._solved, self.format_table(), _LEGEND, *paragraphs, *left_out])
         )
 
-    def _table(self) -> str:
+    def format_table(self) -> str:
         names = {"mechanism": [choice.mechanism for choice in self]}
         lines = aligned(names, {name: map(show, self) for name, show in _COLUMNS.items()})
         facts = f"({counted(self.users, 'user')}, epsilon {self.epsilon:g}, best first)"
@@ -121,14 +121,14 @@ class Plan:
             for choice in self
         ]
 
-    def _caveats(self) -> Iterator[str]:
+    def caveats(self) -> Iterator[str]:
         """What a reader must know besides the numbers."""
         best = self.choices[0]
         yield (
             "Hash collisions, in flh and in whatever takes any string, depend on the data. This "
             f"assumes {self._assumed}."
         )
-        if finders := [choice.mechanism for choice in self if choice.spec._finds_strings]:
+        if finders := [choice.mechanism for choice in self if choice.spec.finds_strings]:
             yield (
                 f"For {', '.join(finders)} the figures are for listed candidates. To be discovered "
                 "with no list, a string needs a larger share."

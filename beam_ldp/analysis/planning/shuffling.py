@@ -19,7 +19,7 @@ import numpy as np
 from scipy.special import betainc, betaincc
 
 from ...core.arrays import Floats
-from ...core.calibration import require_agreement
+from ...core.central.calibration import require_agreement
 from .round_numbers import least_that
 
 # Beyond these, floats would blur the divergence. Stopping at them keeps the bound valid.
@@ -67,7 +67,7 @@ def _divergences(clones: Floats, local: float, central: float) -> Floats:
 
 def _summed_divergence(clones: int, local: float, central: float) -> float:
     """One of `_divergences` from its definition, term by term and without SciPy."""
-    reach = math.ceil(_DEVIATIONS * math.sqrt(clones))
+    reach = math.ceil((_DEVIATIONS + 2) * (math.sqrt(clones) / 2 + 1))
     heads = np.arange(max(0, clones // 2 - reach), min(clones, clones // 2 + reach))
     law = np.cumprod(np.r_[1, (clones - heads) / (heads + 1)])
     stays, moves = np.r_[law, 0] / law.sum(), np.r_[0, law] / law.sum()

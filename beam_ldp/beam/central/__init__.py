@@ -1,0 +1,1 @@
+"""Transforms that add noise inside the pipeline, in one release step."""

@@ -1,0 +1,164 @@
+"""An aggregator's folder, and the steps that read its key. The object holds paths, no secret."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from apache_beam.transforms.window import IntervalWindow
+
+from ...core.arrays import Rows, group_positions
+from ...core.errors import InputError, visible
+from ...core.limits import MAX_SHARES_PER_ROUND
+from ...counting.report_files import Rejection
+from ...federated import keys, receipts
+from ...federated.count_sketch import Table
+from ...federated.receipts import IdList, Receipt
+from ...federated.share_files import read_shares, require_shares_for
+from ...federated.shares import HELPER, LEADER, Opener
+from ...federated.spec import FederatedSpec
+from ...results.result_files import defuse, write_csv
+from ...storage.files import write_atomically
+from ..io.file_systems import open_avro
+from .release import journal_entry
+
+
+@dataclass(frozen=True)
+class Home:
+    spec: FederatedSpec
+    folder: Path
+    role: str
+    public_key: str
+
+    @classmethod
+    def of(cls, spec: FederatedSpec, folder: Path) -> "Home":
+        spec.require_secure()
+        public_key = keys.read_public_key(folder / keys.PUBLIC_FILE)
+        role = {spec.leader_key: LEADER, spec.helper_key: HELPER}.get(public_key)
+        if role is None:
+            raise InputError(
+                f"Spec {spec.fingerprint} does not name the key in {folder}. Pass the home of its "
+                "leader or its helper."
+            )
+        return cls(spec, folder, role, public_key)
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / self.spec._name
+
+    def answer_path(self, round: int) -> Path:
+        return journal_entry(self.journal, IntervalWindow(round, round + 1))
+
+    def checked_sizes(self, paths: Sequence[str]) -> list[int]:
+        sizes, shares = [], 0
+        for path in paths:
+            with open_avro(path) as reader:
+                shares += reader.size // require_shares_for(self.spec, self.role, reader)
+                sizes.append(reader.size)
+        if shares > MAX_SHARES_PER_ROUND:
+            raise InputError(
+                f"These files hold about {shares:,} shares; the limit for a round is "
+                f"{MAX_SHARES_PER_ROUND:,}. Use shorter rounds."
+            )
+        return sizes
+
+    def open_range(self, part: Any, round: int) -> tuple[Table, Rows]:
+        """The sum of the shares in a byte range of one file, and their entries."""
+        opener = self._opener(round)
+        with open_avro(os.fsdecode(part.path)) as reader:
+            shares = read_shares(self.spec, self.role, reader, part.start, part.stop)
+            entries = receipts.receive(self.spec, round, shares, opener)
+        entries["file"] = part.key
+        return Table(self.spec.fingerprint, round, opener.total()), entries
+
+    def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
+        table, found = summed
+        entries = receipts.without_repeats(np.concatenate(found))
+        listed = IdList.of(self.spec, table.round, self.role, entries)
+        sealed = keys.SUITE.encrypt(
+            table.cells.astype("<u4").tobytes(),
+            keys.public_key(self.public_key),
+            self._context(table.round, Receipt.version),
+        )
+        with write_atomically(self._receipt_path(listed)) as file:
+            Receipt(files, entries, sealed).write(file)
+        with write_atomically(id_list) as file:
+            file.write(listed.to_json())
+        return visible(id_list)
+
+    def receipt_for(self, listed: IdList) -> Receipt:
+        newest = self._receipt_path(listed)
+        for path in (newest, newest.with_suffix(".json")):
+            if path.exists():
+                return Receipt.load(path)
+        raise InputError(
+            f"{self.folder} did not make this {self.role}'s id list of round {listed.round}. "
+            "Receive the round's shares here, and pass the list that that writes."
+        )
+
+    def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> Table:
+        secret = keys.read_secret_key(self.folder)
+        plain = keys.unseal(sealed, secret, self._context(round, version))
+        if plain is None or len(plain) != 4 * self.spec.cell_count:
+            raise InputError(
+                f"The receipt of round {round} in {self.journal} is damaged, or of another spec. "
+                "Receive the round's shares again."
+            )
+        return Table(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
+
+    def add_up(self, entries: Any, round: int, files: Any) -> Table:
+        """The sum of some shares that a receipt describes, read again from their files."""
+        opener = self._opener(round)
+        for file, in_file in group_positions(entries["file"]):
+            with open_avro(files[file]) as reader:
+                for block, in_block in group_positions(entries["block"][in_file]):
+                    wanted = {int(one["record"]): one for one in entries[in_file[in_block]]}
+                    added = sum(
+                        receipts.describes(wanted[number], record) and opener.add(record)
+                        for _, number, record in read_shares(
+                            self.spec, self.role, reader, block, block + 1
+                        )
+                        if number in wanted
+                    )
+                    if added != len(in_block):
+                        raise InputError(
+                            f"{files[file]} has changed since it was received. Restore it, or "
+                            "receive the round's shares again."
+                        )
+        return Table(self.spec.fingerprint, round, opener.total(), len(entries))
+
+    def take_out(self, entries: Any, round: int, files: Any) -> Table:
+        table = self.add_up(entries, round, files)
+        return replace(table, cells=-table.cells, clients=-table.clients)
+
+    def rejected_path(self, round: int) -> Path:
+        return self.journal / f"rejected-{round}.csv"
+
+    def list_rejected(self, round: int, files: Sequence[str], entries: Rows) -> None:
+        rejected = entries[entries["verdict"] != receipts.ACCEPTED]
+        rows = (
+            Rejection(defuse(files[file]), block, record + 1, receipts.VERDICTS[verdict])
+            for file, block, record, verdict in rejected[
+                ["file", "block", "record", "verdict"]
+            ].tolist()
+        )
+        self.rejected_path(round).unlink(missing_ok=True)
+        if len(rejected):
+            with write_atomically(self.rejected_path(round)) as file:
+                write_csv(file, Rejection._fields, rows)
+
+    def forget_receipts(self, round: int) -> None:
+        for path in self.journal.glob(f"receipt-{round}-*"):
+            path.unlink(missing_ok=True)
+
+    def _receipt_path(self, listed: IdList) -> Path:
+        return self.journal / f"receipt-{listed.round}-{receipts.digest(listed.ids)}.bin"
+
+    def _context(self, round: int, version: int) -> bytes:
+        name = self.spec.fingerprint if version == 1 else self.spec.sha256
+        return f"beam-ldp receipt {version} {name} {round}".encode()
+
+    def _opener(self, round: int) -> Opener:
+        return Opener(self.spec, self.role, round, keys.read_secret_key(self.folder))

@@ -1,0 +1,160 @@
+"""Federated sketches in a pipeline: one window, one table and one draw of noise for each round."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.transforms.window import FixedWindows, TimestampedValue
+
+from ...core.entropy import optional_seed
+from ...core.errors import InputError, counted
+from ...core.limits import MAX_USERS_PER_TABLE
+from ...core.values import is_array, is_many
+from ...federated.client import require_spec
+from ...federated.count_sketch import Table, keys_of, require_round, sketch
+from ...federated.round_sum import RoundSum, load_sum
+from ...federated.spec import FederatedSpec
+from ...storage.files import PathLike
+from ...storage.ledger import Ledger
+from ..batch import Batch
+from ..elements import Transform
+from .release import PaidRelease, Release, rerun_facts
+
+
+class SumRounds(Transform):
+    """Gives one noisy sum for each window that has clients, for `FederatedSpec.estimate`.
+
+    The input is in fixed windows, and a window's start over its size is the round's number. An
+    element is one client's item, or a list or tuple of its items; or many clients of one item
+    each, as an array or a dict with "value" and "count". The workers see them raw, and are
+    trusted. No id is read, so the caller must keep a client to the spec's `rounds_per_client`.
+
+    Building the pipeline charges the ledger once, for all the rounds.
+
+    Args:
+        spec: the sketch and its guarantee.
+        journal: a new folder, on a local disk or NFS, that every worker sees. It keeps each
+            round's one draw across retries.
+        ledger: the budget to charge.
+        seed: makes the noise repeatable, and marks the sums as a simulation.
+        input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
+            same arguments then resumes the journal, with no second charge or draw.
+    """
+
+    def __init__(
+        self,
+        spec: FederatedSpec,
+        journal: PathLike,
+        *,
+        ledger: Ledger | None = None,
+        seed: int | None = None,
+        input_id: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._spec, self._journal, self._ledger = require_spec(spec), journal, ledger
+        self._seed = optional_seed(seed)
+        self._facts = rerun_facts(input_id, spec, self._seed)
+
+    def expand(self, clients: beam.PCollection) -> beam.PCollection:
+        spec = self._spec
+        if type(clients.windowing.windowfn) is not FixedWindows:
+            raise InputError(
+                "A round is a fixed window. Apply WindowInto(FixedWindows(...)) first."
+            )
+        release = Release(
+            clients, spec.privacy_loss, spec.purpose, self._journal, self._ledger, facts=self._facts
+        )
+        tables = clients | Batch(per_key=False) | "Sketch" >> beam.Map(_sketch, spec)
+        return publish(release, tables, spec, self._seed)
+
+
+class TableFn(beam.CombineFn):
+    """A wrapping sum, which refuses tables of another spec or round. Draws nothing."""
+
+    def create_accumulator(self) -> Table | None:
+        return None
+
+    def add_input(self, total: Table | None, table: Table | None) -> Table | None:
+        if table is None:
+            return total
+        if total is None:
+            return replace(table, cells=table.cells.copy())
+        total.merge(table)
+        return total
+
+    def merge_accumulators(self, tables: Iterable[Table | None]) -> Table | None:
+        total = None
+        for table in tables:
+            total = self.add_input(total, table)
+        return total
+
+    def extract_output(self, total: Table | None) -> Table | None:
+        return total
+
+
+def in_rounds(tables: beam.PCollection) -> beam.PCollection:
+    """Puts each table in the window of its round."""
+    stamped = tables | "Stamp" >> beam.Map(lambda table: TimestampedValue(table, table.round))
+    return stamped | "One window a round" >> beam.WindowInto(FixedWindows(1))
+
+
+def publish(
+    release: PaidRelease,
+    tables: beam.PCollection,
+    spec: FederatedSpec,
+    seed: int | None,
+    **facts: Any,
+) -> beam.PCollection:
+    sums = tables | "Sum" >> beam.CombineGlobally(TableFn()).without_defaults()
+    return release.publish(sums, partial(_draw, spec, seed, facts), load_sum)
+
+
+def _draw(
+    spec: FederatedSpec, seed: int | None, facts: Any, table: Table, window: str, accounting: str
+) -> RoundSum:
+    return RoundSum.with_noise(spec, table, seed, **{"_accounting": accounting} | facts)
+
+
+def _sketch(batch: Any, spec: FederatedSpec, window: Any = beam.DoFn.WindowParam) -> Table:
+    round = require_round(window.start.micros // (window.end.micros - window.start.micros))
+    table = Table.empty(spec, round)
+    for values, counts, clients in _blocks(batch[1], spec):
+        table.merge(sketch(spec, keys_of(spec, values), counts, round, clients))
+    return table
+
+
+def _blocks(elements: list[Any], spec: FederatedSpec) -> Iterator[tuple[Any, Any, int]]:
+    """(values, how often each is held, clients). Single clients are gathered into one block."""
+    items: list[Any] = []
+    clients = 0
+    for element in elements:
+        if isinstance(element, Mapping) or is_array(element):
+            yield _crowd(element if isinstance(element, Mapping) else {"value": element})
+            continue
+        held = element if isinstance(element, list | tuple) else (element,)
+        if len(held) > spec.items_per_client:
+            raise InputError(
+                f"A client has more than the spec's {counted(spec.items_per_client, 'item')}. "
+                "Keep that many, or raise items_per_client. For many clients, pass an array."
+            )
+        items += held
+        clients += 1
+    yield items, np.ones(len(items), np.int64), clients
+
+
+def _crowd(row: Mapping[str, Any]) -> tuple[Any, Any, int]:
+    if "value" not in row or not set(row) <= {"value", "count"}:
+        raise InputError('A dict must have the key "value", may have "count", and has no other.')
+    values, counts = row["value"], np.asarray(row.get("count", 1))
+    values = values if is_many(values) else [values]
+    if (
+        counts.dtype.kind not in "iu"
+        or counts.shape not in ((), (len(values),))
+        or not 0 <= counts.min(initial=0) <= counts.sum(dtype=float) <= MAX_USERS_PER_TABLE
+    ):
+        raise InputError('"count" must be a whole number, 0 or more, or one for each value.')
+    counts = np.broadcast_to(counts.astype(np.int64), len(values))
+    return values, counts, int(counts.sum())

@@ -1,0 +1,1 @@
+"""Transforms for reports that devices have randomised themselves."""

@@ -1,0 +1,56 @@
+"""Finding frequent strings in a pipeline."""
+
+from typing import Any
+
+import apache_beam as beam
+
+from ...core.errors import require_integer
+from ...core.limits import MAX_TOP
+from ...counting.estimates import require_confidence
+from ...counting.mechanism import Mechanism
+from ...counting.windows import Windows
+from ..elements import Transform, require_spec, split_key, with_key
+from .combine import TallyReports
+
+
+class FindHeavyHitters(Transform):
+    """Gives one `Estimates` of frequent strings for each pane of each non-empty window.
+
+    Takes reports or tallies, and treats windows and keys as `EstimateFrequencies` does. Spends no
+    privacy. A result has no rows if no string stands out from the noise.
+
+    Args:
+        spec: the heavy-hitter protocol that the devices used.
+        top: the most strings in a result.
+        per_key: whether input and output are (key, ...) pairs.
+        confidence: the level of the intervals.
+        windows, deduplicate: as in `EstimateFrequencies`.
+        settings: decoding parameters to use in place of the spec's, such as `alphabet`.
+    """
+
+    def __init__(
+        self,
+        spec: Mechanism,
+        top: int = 10,
+        *,
+        per_key: bool = False,
+        confidence: float = 0.95,
+        windows: Windows | None = None,
+        deduplicate: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        require_spec(spec).require_searchable()
+        self._spec, self._per_key = spec.decoded_with(settings), per_key
+        self._top = require_integer("top", top, 1, MAX_TOP)
+        self._confidence = require_confidence(confidence)
+        self._tally = TallyReports(self._spec, per_key, windows, deduplicate)
+
+    def expand(self, reports: beam.PCollection) -> beam.PCollection:
+        tallies = reports | self._tally
+        return tallies | "Search" >> beam.Map(_search, self._per_key, self._top, self._confidence)
+
+
+def _search(element: Any, per_key: bool, top: int, confidence: float) -> Any:
+    key, tally = split_key(element, per_key)
+    return with_key(key, tally.discover(top, confidence=confidence), per_key)

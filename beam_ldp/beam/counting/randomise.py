@@ -1,0 +1,102 @@
+"""Randomising inside a pipeline, for replays and simulations."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.utils.timestamp import Timestamp
+from apache_beam.utils.windowed_value import WindowedValue
+
+from ...blender.head_list import HeadList
+from ...core.arrays import Ints
+from ...core.domain import OutsideDomainError
+from ...core.entropy import Entropy, optional_seed
+from ...core.errors import InputError
+from ...core.values import is_many
+from ...counting.mechanism import Mechanism
+from ..batch import Batch
+from ..elements import Transform, require_spec, with_key
+
+
+class Randomise(Transform):
+    """Turns values, or arrays of values, into blocks of reports. Keeps timestamps and windows.
+
+    The workers see the raw values, so they are trusted as a device would be. A bundle that is
+    retried draws again, and so does each window of a value that was shuffled after sliding
+    windows were applied: randomise before windowing.
+
+    Args:
+        spec: the mechanism.
+        per_key: whether elements are (key, value) pairs. Keys are public.
+        seed: makes the run repeatable and marks it a simulation. All values of one key and
+            timestamp then pass through one worker.
+    """
+
+    def __init__(self, spec: Mechanism, *, per_key: bool = False, seed: int | None = None) -> None:
+        super().__init__()
+        self._spec, self._per_key = require_spec(spec), per_key
+        self._seed = optional_seed(seed)
+
+    def expand(self, values: beam.PCollection) -> beam.PCollection:
+        spec, per_key = self._spec, self._per_key
+        items = values | Batch(per_key) | "Encode" >> beam.FlatMap(_encode, spec, per_key)
+        if self._seed is None:
+            return items | "Draw" >> beam.FlatMap(_draw, spec, per_key)
+        # Bundles are cut differently in every run, so only a whole group can own a seeded stream.
+        return (
+            items
+            | "Name stream" >> beam.Map(_name_stream)
+            | "Group" >> beam.GroupByKey()
+            | "Draw" >> beam.FlatMap(_draw_seeded, spec, per_key, self._seed)
+        )
+
+
+def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
+    key, elements = batch
+    singles: list[Any] = []
+    arrays: list[Any] = []
+    for element in elements:
+        if isinstance(element, tuple) and not (per_key or isinstance(spec, HeadList)):
+            raise InputError("Randomise got tuples. For (key, value) pairs, pass per_key=True.")
+        (arrays if is_many(element) else singles).append(element)
+    try:
+        yield key, np.concatenate([spec.to_items(values) for values in [singles, *arrays]])
+    except OutsideDomainError:
+        raise InputError(
+            "A value is outside the spec's integer domain. Raise the domain's size, or list its "
+            "values."
+        ) from None
+
+
+def _blocks(items: Ints, spec: Mechanism, entropy: Entropy) -> Iterator[Any]:
+    step = max(1, 2**22 // spec.payload_dtype.itemsize)
+    for start in range(0, len(items), step):
+        yield spec.report_items(items[start : start + step], entropy)
+
+
+def _draw(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
+    key, items = batch
+    for reports in _blocks(items, spec, Entropy()):
+        yield with_key(key, reports, per_key)
+
+
+def _name_stream(batch: Any, timestamp: Any = beam.DoFn.TimestampParam) -> tuple[str, Any]:
+    key, items = batch
+    return f"{key!r} {timestamp.micros}", (key, timestamp.micros, items)
+
+
+def _draw_seeded(
+    group: tuple[str, Iterable[Any]],
+    spec: Mechanism,
+    per_key: bool,
+    seed: int,
+    window: Any = beam.DoFn.WindowParam,
+) -> Iterator[Any]:
+    stream, batches = group
+    keys, times, parts = zip(*batches, strict=True)
+    items, repeats = np.unique(np.concatenate(parts), axis=0, return_counts=True)
+    for reports in _blocks(items.repeat(repeats, axis=0), spec, Entropy(seed, stream)):
+        yield WindowedValue(
+            with_key(keys[0], reports, per_key), Timestamp(micros=times[0]), [window]
+        )

@@ -1,0 +1,1 @@
+"""Sources and sinks, on any of the file systems that Beam knows."""

@@ -1,0 +1,95 @@
+"""Reading users' tables, in shares that workers divide."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.io.filesystems import FileSystems
+
+from ...core.errors import InputError, require_integer, require_one_of
+from ...core.times import ABSENT
+from ...storage.files import PathLike
+from ...tables.files import TableFile, data_files, local_files
+from ...tables.reader import quietly, read_file, split_file
+from ...tables.reading import COUNT, DEFAULT_COLUMN, MODES, PRIVATE, TIME, Reading, Wanted
+from ..elements import Transform
+from .file_systems import absolute, is_local, open_file
+
+
+class ReadTable(Transform):
+    """Reads CSV, TSV, JSON, Parquet or Avro files into Arrow record batches, in no set order.
+
+    The wanted columns are text, trimmed and in Unicode NFC, with "" for a missing cell. Files are
+    matched, and the first one's header is checked, when the pipeline is built. A file that cannot
+    be read is an `InputError`. Workers share a large Parquet file, or a large CSV file in UTF-8.
+
+    Args:
+        pattern: a path, a glob or a folder, on any of Beam's file systems. Under a folder, those
+            named key=value are columns, and files such as `_SUCCESS` are skipped.
+        columns: a name or several, in any letter case, or a mapping from the batch's names to the
+            table's. By default the batch has "value": the column of that name, or the only one.
+        count_column: a column of whole numbers, which becomes the integer column "count".
+        time_column: a column of times, which becomes "time", in UTC seconds and null where empty.
+        time_format: a `strptime` layout, or "unix".
+        encoding: the encoding of text files.
+        mode: with "private", no row can change how another is read, but one can cause an error or
+            a logged note. With "unattended" it cannot do that either, and a bad row follows a
+            fixed rule. With "public", a quoted cell may span lines.
+        split_bytes: about how much of a file one worker reads at a time.
+    """
+
+    def __init__(
+        self,
+        pattern: PathLike,
+        columns: str | Sequence[str] | Mapping[str, str] | None = None,
+        *,
+        count_column: str | None = None,
+        time_column: str | None = None,
+        time_format: str | None = None,
+        encoding: str = "utf-8",
+        mode: str = PRIVATE,
+        split_bytes: int = 2**26,
+    ) -> None:
+        super().__init__()
+        names: Any = [columns] if isinstance(columns, str) else columns or {DEFAULT_COLUMN: None}
+        pairs = names.items() if isinstance(names, Mapping) else zip(names, names, strict=True)
+        wanted = [Wanted(role, name, "columns=") for role, name in pairs]
+        for kind, name in (COUNT, count_column), (TIME, time_column):
+            wanted += [Wanted(kind, name, f"{kind}_column=", kind)] if name else []
+        if len({column.role for column in wanted}) < len(wanted):
+            raise InputError("Two columns would have one name. Rename one with a mapping.")
+        mode = require_one_of("mode", mode, MODES)
+        self._reading = Reading(tuple(wanted), mode, encoding, time_format)
+        self._pattern = os.fspath(pattern)
+        self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        folder = absolute(os.path.expanduser(self._pattern))
+        files = [TableFile(absolute(path), folder, open_file) for path in _match(self._pattern)]
+        next(read_file(files[0], quietly(self._reading)), None)
+        return (
+            begin
+            | "Files" >> beam.Create(files)
+            | "Split" >> beam.FlatMap(split_file, self._reading, self._split_bytes)
+            | "Spread" >> beam.Reshuffle()
+            | "Read" >> beam.FlatMap(_batches, self._reading)
+        )
+
+
+def _match(pattern: str) -> list[str]:
+    if is_local(pattern):
+        return local_files(pattern)
+    matches = FileSystems.match([pattern, FileSystems.join(pattern, "**")])
+    found = (file for match in matches for file in match.metadata_list)
+    return data_files(pattern, {f.path: f.size_in_bytes for f in found if f.path[-1] != "/"})
+
+
+def _batches(file: TableFile, reading: Reading) -> Iterator[pa.RecordBatch]:
+    timed = [column.role for column in reading.columns if column.kind == TIME]
+    for rows in read_file(file, reading):
+        cells = dict(rows.cells)
+        for role in timed:
+            cells[role] = pa.array(cells[role], pa.timestamp("s", "UTC"), cells[role] == ABSENT)
+        yield pa.record_batch(cells)

@@ -1,0 +1,1 @@
+"""What every central release needs: exact budgets, calibrated noise and bounded users."""

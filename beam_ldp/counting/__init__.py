@@ -1,0 +1,1 @@
+"""Local counting from end to end: mechanisms, their reports, tallies and estimates."""

@@ -1,0 +1,79 @@
+"""Counting each report once, by its id, when a source may deliver it again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import group_positions
+from ..core.errors import InputError
+from ..core.reports import Reports
+from .epochs import Part, count_only
+from .mechanism import Mechanism
+from .tally import Tally
+
+Ids = NDArray[Any]
+
+_SHARDS = 16
+_ID = "S16"  # Sorts bytewise, which V16 cannot.
+
+
+class DistinctTally:
+    """A tally, and the ids in it: 16 bytes for each report. A repeat only adds to a counter."""
+
+    def __init__(self, spec: Mechanism, seen: Iterable[Ids] = ()) -> None:
+        self.tally = Tally.empty(spec)
+        # Sorted runs, each at least twice as long as the next, so that adding stays n log n.
+        self._runs: list[Ids] = []
+        for ids in seen:
+            self._remember(ids)
+
+    def add(self, part: Part) -> Ids:
+        """Gives the ids that were new, sorted."""
+        if isinstance(part, Tally):
+            self.tally.merge(part)
+            return np.empty(0, _ID)
+        ids, firsts = np.unique(_ids(part), return_index=True)
+        for run in self._runs:
+            new = run[run.searchsorted(ids).clip(max=len(run) - 1)] != ids
+            ids, firsts = ids[new], firsts[new]
+        self.tally.add(replace(part[firsts], rejected=part.rejected))
+        self.tally.merge(count_only(self.tally.spec, "duplicate", len(part) - len(ids)))
+        self._remember(ids)
+        return ids
+
+    def seen_bytes(self) -> list[bytes]:
+        return [run.tobytes() for run in self._runs]
+
+    def _remember(self, ids: Ids) -> None:
+        while self._runs and len(self._runs[-1]) < 2 * len(ids):
+            ids = np.sort(np.concatenate([self._runs.pop(), ids]), kind="stable")
+        if len(ids):
+            self._runs.append(ids)
+
+
+def ids_from_bytes(runs: Iterable[bytes]) -> list[Ids]:
+    return [np.frombuffer(run, _ID) for run in runs]
+
+
+def shards(part: Part) -> Iterator[tuple[int, Part]]:
+    """Splits a block so that workers can share the ids, and all copies of a report meet."""
+    if isinstance(part, Tally):
+        yield 0, part
+        return
+    labels = _ids(part).view(np.uint8)[::16] % _SHARDS
+    if part.rejected:
+        yield 0, replace(part[:0], rejected=part.rejected)
+    for shard, positions in group_positions(labels):
+        yield shard, part[positions]
+
+
+def _ids(reports: Any) -> Ids:
+    if not isinstance(reports, Reports) or reports._records is None:
+        raise InputError(
+            "Only reports that were read from files or decoded from messages have ids. "
+            "Turn de-duplication off."
+        )
+    return reports._records["id"].copy().view(_ID)

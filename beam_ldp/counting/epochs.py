@@ -1,0 +1,113 @@
+"""Sorting reports into epochs, and summing epochs into windows.
+
+Whether a report is late depends only on its own time and its arrival, never on how far an engine
+has read. So every engine, and every retry, gives the same tallies.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Ints
+from ..core.reports import Reports
+from ..core.times import ABSENT
+from .mechanism import Mechanism
+from .tally import Tally
+from .windows import Windows
+
+# How many seconds a device's clock may run ahead of the collector's.
+CLOCK_SKEW = 600
+
+# Reports to be added, or a tally to be merged, which may hold nothing but a count.
+Part = Reports | Tally
+
+
+class Place(NamedTuple):
+    """Where a tally belongs. `epoch` is its first second, or None if it belongs to no window."""
+
+    key: str | None
+    epoch: int | None
+
+
+def count_only(spec: Mechanism, counter: str, count: int) -> Tally:
+    tally = Tally.empty(spec)
+    tally._counts[counter] = count
+    return tally
+
+
+def split_stored(
+    spec: Mechanism, windows: Windows, reports: Reports
+) -> Iterator[tuple[int | None, Part]]:
+    """Splits reports whose arrival is unknown. None is late; one without a time is rejected."""
+    timed = reports[:0] if reports.times is None else _present(reports, reports.times)
+    if rejected := reports.rejected + len(reports) - len(timed):
+        yield None, count_only(spec, "rejected", rejected)
+    if timed.times is not None:
+        yield from _split(windows, timed, timed.times)
+
+
+def split_arrived(
+    spec: Mechanism, windows: Windows, reports: Reports, arrivals: Ints, rejected_at: Ints
+) -> Iterator[tuple[int, Part]]:
+    """Splits reports that arrived at known seconds. One without a time takes its arrival's.
+
+    Those that are late, from the future or malformed are counted in the epoch of their arrival.
+    """
+    times = arrivals
+    if reports.times is not None:
+        times = np.where(reports.times == ABSENT, arrivals, reports.times)
+    late = arrivals >= windows.epoch_of(times) + windows.epoch_seconds + windows.lateness
+    future = times > arrivals + CLOCK_SKEW
+    for counter, moments in (
+        ("late", arrivals[late]),
+        ("rejected", np.concatenate([rejected_at, arrivals[future]])),
+    ):
+        epochs, counts = np.unique(windows.epoch_of(moments), return_counts=True)
+        for epoch, count in zip(epochs.tolist(), counts.tolist(), strict=True):
+            yield epoch, count_only(spec, counter, count)
+    kept = np.flatnonzero(~(late | future))
+    yield from _split(windows, reports[kept], times[kept])
+
+
+def epochs_by_window(windows: Windows, places: Iterable[Place]) -> dict[int, list[Place]]:
+    """The start of each window that holds any of the places, in rising order, with those places."""
+    found = defaultdict(list)
+    for place in places:
+        if place.epoch is not None:
+            for start in windows.starts_over(place.epoch):
+                found[start].append(place)
+    return dict(sorted(found.items()))
+
+
+def sum_by_key(
+    spec: Mechanism, tallies: Mapping[Place, Tally], places: Iterable[Place]
+) -> list[tuple[str | None, Tally]]:
+    sums: defaultdict[str | None, Tally] = defaultdict(lambda: Tally.empty(spec))
+    for place in places:
+        sums[place.key].merge(tallies[place])
+    return sorted(sums.items(), key=lambda pair: pair[0] or "")
+
+
+def _present(reports: Reports, times: Ints) -> Reports:
+    present = times != ABSENT
+    return reports[:] if present.all() else reports[np.flatnonzero(present)]
+
+
+def _split(windows: Windows, reports: Reports, times: Ints) -> Iterator[tuple[int, Reports]]:
+    if not len(reports):
+        return
+    first, last = windows.epoch_of(int(times.min())), windows.epoch_of(int(times.max()))
+    if first == last:
+        yield first, reports
+        return
+    numbers = (times - first) // windows.epoch_seconds
+    if (numbers[1:] < numbers[:-1]).any():
+        # NumPy sorts narrow integers by radix, several times faster.
+        order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")
+        reports, numbers = reports[order], numbers[order]
+    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
+    for start, stop in pairwise(edges):
+        yield first + int(numbers[start]) * windows.epoch_seconds, reports[start:stop]

@@ -1,0 +1,124 @@
+"""Event-time windows, and the epochs that they are made of."""
+
+import math
+import numbers
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.times import EARLIEST, LATEST, as_datetime, floor_to
+from .mechanism import Mechanism
+from .tally_format import Window
+
+Duration = str | int | timedelta
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_MAX_SECONDS = 3660 * _UNITS["d"]
+_MAX_EPOCHS_IN_A_WINDOW = 10_000
+
+
+@dataclass(frozen=True, init=False)
+class Windows:
+    """Fixed or sliding windows of the time in each report, aligned to midnight UTC, 1 January 1970.
+
+    Each report is added once, into its *epoch*: the longest span that no window's edge cuts. A
+    window's tally is the sum of its epochs' tallies.
+
+    A duration is text such as "90s", "10m", "1h" or "7d", a timedelta, or whole seconds.
+
+    Args:
+        size: the length of a window.
+        every: how often one starts. By default they do not overlap.
+        lateness: on a stream, how long after the end of its epoch a report may still arrive. One
+            that comes later is left out, and counted as late in the epoch of its arrival.
+        early: on a stream, how often to give a provisional result for a window that is still open.
+    """
+
+    size: int
+    every: int
+    lateness: int
+    early: int | None
+
+    def __init__(
+        self,
+        size: Duration,
+        *,
+        every: Duration | None = None,
+        lateness: Duration = 0,
+        early: Duration | None = None,
+    ) -> None:
+        seconds = {
+            "size": _seconds("The window", size),
+            "every": _seconds("The window's period", size if every is None else every),
+            "lateness": _seconds("The lateness", lateness, least=0),
+            "early": None if early is None else _seconds("The time between early results", early),
+        }
+        for name, value in seconds.items():
+            object.__setattr__(self, name, value)
+        if self.every > self.size:
+            raise InputError(
+                f"Windows of {spelled(self.size)} every {spelled(self.every)} would leave gaps. "
+                "Make the period no longer than the window."
+            )
+        if self.size // self.epoch_seconds > _MAX_EPOCHS_IN_A_WINDOW:
+            raise InputError(
+                f"Each of these windows has {self.size // self.epoch_seconds:,} epochs; the limit "
+                f"is {_MAX_EPOCHS_IN_A_WINDOW:,}. Use a longer period that divides the window."
+            )
+
+    def __str__(self) -> str:
+        sliding = f" every {spelled(self.every)}" if self.every != self.size else ""
+        return f"windows of {spelled(self.size)}{sliding}"
+
+    @property
+    def epoch_seconds(self) -> int:
+        return math.gcd(self.size, self.every)
+
+    def epoch_of(self, seconds: Any) -> Any:
+        return floor_to(self.epoch_seconds, seconds)
+
+    def starts_over(self, epoch: int) -> range:
+        """The starts of the windows that hold an epoch."""
+        return range(floor_to(self.every, epoch - self.size) + self.every, epoch + 1, self.every)
+
+    def closing_time(self, start: int) -> int:
+        """The arrival time from which a window can no longer change."""
+        return start + self.size + self.lateness
+
+    def require_fit(self, spec: Mechanism) -> None:
+        if self.epoch_seconds % spec.time_resolution:
+            raise InputError(
+                f"This spec's reports have times floored to {spelled(spec.time_resolution)}, too "
+                f"coarse for {self}. Use multiples of that, or collect under a spec with a finer "
+                "time_resolution."
+            )
+
+
+def bounds(start: int, length: int) -> Window:
+    """A span as datetimes, cut to the years that those can hold."""
+    return as_datetime(max(start, EARLIEST) * 10**6), as_datetime(
+        min(start + length, LATEST) * 10**6
+    )
+
+
+def spelled(seconds: int) -> str:
+    unit = next(unit for unit, length in _UNITS.items() if seconds % length == 0)
+    return f"{seconds // _UNITS[unit]}{unit}" if seconds else "0s"
+
+
+def _seconds(name: str, duration: Any, least: int = 1) -> int:
+    seconds: Any = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    # A capital M is refused, since it could mean months.
+    if isinstance(duration, str) and (
+        match := re.fullmatch(r"([0-9]{1,12}) ?([dhmsDHS])|0", duration.strip())
+    ):
+        seconds = int(match[1]) * _UNITS[match[2].lower()] if match[1] else 0
+    is_number = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)
+    if not is_number or not least <= seconds <= _MAX_SECONDS or seconds % 1:
+        raise InputError(
+            f"{name} must be from {spelled(least)} to {spelled(_MAX_SECONDS)}, written as 90s, "
+            f"10m, 1h or 7d, not {duration!r}."
+        )
+    return int(seconds)

@@ -1,0 +1,182 @@
+"""Report format 1: an Avro record of `fixed` fields, so that a whole block is one NumPy array."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..core.arrays import Bools, Ints, Rows
+from ..core.entropy import Entropy
+from ..core.errors import InputError
+from ..core.reports import Reports
+from ..core.times import ABSENT, EARLIEST, LATEST, floor_to
+from ..storage.avro import message_header
+
+if TYPE_CHECKING:
+    from .mechanism import Mechanism
+
+SCHEMA_NAME = "beam_ldp.v1.Report"
+SIMULATED = 0x01
+
+# Reasons are fixed words: the bytes of a bad report might be a raw value.
+REASONS = (
+    "wrong length",
+    "another Avro schema",
+    "another spec",
+    "unknown flags",
+    "time out of range or not floored",
+    "payload out of range",
+    "no time",
+)
+_LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
+_ACCEPTED = 255
+
+
+class _Fingerprinted(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+
+
+class Decoded(NamedTuple):
+    """The accepted reports; and each rejected one's position in the input and index in REASONS."""
+
+    reports: Reports
+    positions: Ints
+    reasons: Ints
+
+
+def report_schema(payload_bytes: int) -> dict[str, Any]:
+    fields = (
+        (
+            "fingerprint",
+            "Fingerprint",
+            8,
+            "The fingerprint of the spec, in the order of its hex digits.",
+        ),
+        ("id", "ReportId", 16, "Random, and kept on a retry. Never a device id."),
+        ("time", "Time", 8, "Little-endian signed UTC seconds, floored; -2^63 if absent."),
+        ("flags", "Flags", 1, "Bit 0: simulated. The other bits are zero."),
+        ("payload", "Payload", payload_bytes, "The randomised value. The spec sets its size."),
+    )
+    return {
+        "type": "record",
+        "name": SCHEMA_NAME,
+        "fields": [
+            {"name": name, "type": {"type": "fixed", "name": kind, "size": size}, "doc": doc}
+            for name, kind, size, doc in fields
+        ],
+    }
+
+
+def record_dtype(spec: "Mechanism") -> np.dtype[np.void]:
+    return record_around(np.dtype(f"V{spec.payload_dtype.itemsize}"))
+
+
+def record_around(payload: np.dtype[np.void]) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("fingerprint", ">u8"),
+            ("id", "V16"),
+            ("time", "<i8"),
+            ("flags", "u1"),
+            ("payload", payload),
+        ]
+    )
+
+
+def opaque(rows: Rows) -> Rows:
+    """A view without fields, which NumPy copies many times faster."""
+    return rows.view(f"V{rows.itemsize}")
+
+
+def require_same_spec(spec: _Fingerprinted, fingerprint: str, what: str) -> None:
+    if fingerprint != spec.fingerprint:
+        raise InputError(
+            f"{what} was made under spec {fingerprint}, but this spec is {spec.fingerprint}. "
+            "Pass the spec that those devices used."
+        )
+
+
+def encode_records(spec: "Mechanism", reports: Reports, entropy: Entropy) -> Rows:
+    """Attaches a fingerprint, a fresh id, the time and the flags to each payload."""
+    require_same_spec(spec, reports.fingerprint, "This block of reports")
+    if reports._records is not None:
+        return np.ascontiguousarray(reports._records)
+    records = np.empty(len(reports), record_dtype(spec))
+    records["fingerprint"] = int(spec.fingerprint, 16)
+    records["id"] = entropy.uniform("V16", len(reports))
+    records["time"] = ABSENT if reports.times is None else reports.times
+    records["flags"] = SIMULATED if reports.simulated else 0
+    records["payload"] = opaque(reports.rows)
+    return records
+
+
+def encode_message(spec: "Mechanism", report: Reports, entropy: Entropy) -> bytes:
+    """One report in Avro's single-object encoding."""
+    return header_for(spec.payload_dtype.itemsize) + encode_records(spec, report, entropy).tobytes()
+
+
+def as_messages(spec: "Mechanism", records: Rows) -> list[bytes]:
+    header = header_for(spec.payload_dtype.itemsize)
+    return [header + record for record in opaque(records).tolist()]
+
+
+def decode_records(spec: "Mechanism", records: Rows, need_time: bool = False) -> Decoded:
+    return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8), need_time)
+
+
+def require_messages(messages: list[bytes]) -> None:
+    if not set(map(type, messages)) <= {bytes, bytearray, memoryview}:
+        raise InputError("Expected a list of messages, each the bytes that Client.report returns.")
+
+
+def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
+    messages = list(messages)
+    require_messages(messages)
+    header = np.void(header_for(spec.payload_dtype.itemsize))
+    layout = np.dtype([("header", header.dtype), ("record", record_dtype(spec))])
+    misfits = np.fromiter(map(len, messages), np.int64, len(messages)) != layout.itemsize
+    for position in np.flatnonzero(misfits).tolist():
+        messages[position] = bytes(layout.itemsize)
+    parsed = np.frombuffer(b"".join(messages), layout)
+    verdicts = np.full(len(parsed), _ACCEPTED, np.uint8)
+    verdicts[parsed["header"] != header] = _SCHEMA
+    verdicts[misfits] = _LENGTH
+    return _sift(spec, parsed["record"], verdicts)
+
+
+@cache
+def header_for(payload_bytes: int) -> bytes:
+    return message_header(report_schema(payload_bytes))
+
+
+def _sift(spec: "Mechanism", records: Rows, verdicts: Ints, need_time: bool = False) -> Decoded:
+    """Checks every field of every record. A record keeps the first reason that applies."""
+    rows = records["payload"].copy().view(spec.payload_dtype)
+    times, flags = records["time"].copy(), records["flags"].copy()
+    for reason, bad in (
+        (_SPEC, records["fingerprint"] != int(spec.fingerprint, 16)),
+        (_FLAGS, flags > SIMULATED),
+        (_TIME, _bad_times(times, spec.time_resolution)),
+        (_PAYLOAD, spec.malformed(rows)),
+        (_NO_TIME, times == ABSENT if need_time else np.False_),
+    ):
+        if bad.any():
+            verdicts[bad & (verdicts == _ACCEPTED)] = reason
+    reports = Reports(spec.fingerprint, rows, times=times, _records=records)
+    rejected = np.flatnonzero(verdicts != _ACCEPTED)
+    if len(rejected):
+        accepted = np.flatnonzero(verdicts == _ACCEPTED)
+        reports, flags = reports[accepted], flags[accepted]
+    reports = replace(reports, simulated=bool(flags.any()), rejected=len(rejected))
+    return Decoded(reports, rejected, verdicts[rejected])
+
+
+def _bad_times(times: Ints, resolution: int) -> Bools:
+    present = times != ABSENT
+    if not present.any():
+        return present
+    outside = (times < floor_to(resolution, EARLIEST)) | (times > LATEST)
+    return present & (outside | (floor_to(resolution, times) != times))

@@ -1,0 +1,1 @@
+"""The ways to select heavy nodes privately, one file for each."""

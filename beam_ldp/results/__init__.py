@@ -1,0 +1,1 @@
+"""Results, their pictures, and the output folder that holds them."""

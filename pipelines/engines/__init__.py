@@ -1,0 +1,1 @@
+"""Where a job runs: a Beam runner, the local stream, Kafka or PyFlink."""

@@ -1,0 +1,52 @@
+"""The files in which a batch job's workers hand their results to the command.
+
+Each is named after what it holds, so a retry overwrites it.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from beam_ldp.beam.io import file_systems as storage
+from beam_ldp.core.errors import InputError
+from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.report_files import Rejection
+from beam_ldp.counting.tally import Tally
+
+
+def store_tally(scratch: str, place: Place, tally: Tally, shard: int = 0) -> None:
+    if storage.is_local(scratch) and not os.path.isdir(scratch):
+        # To make it here would lose this tally without a trace.
+        raise InputError("A worker cannot see the output folder. Put it on storage that all share.")
+    with storage.create(scratch, _name("tally", [place, shard])) as file:
+        file.write(json.dumps(place).encode() + b"\n" + tally.to_bytes())
+
+
+def load_tallies(scratch: str, spec: Mechanism) -> Iterator[tuple[Place, Tally]]:
+    with ThreadPoolExecutor(16) as pool:  # Remote files take a round trip each.
+        for content in pool.map(_read, storage.files_in(scratch, "tally-")):
+            place, _, message = content.partition(b"\n")
+            yield Place(*json.loads(place)), Tally.from_bytes(spec, message)
+
+
+def store_rejections(rejections: Sequence[Any], scratch: str) -> None:
+    with storage.create(scratch, _name("rejected", rejections[0])) as file:
+        file.write(json.dumps(rejections).encode())
+
+
+def load_rejections(scratch: str) -> Iterator[Rejection]:
+    for path in storage.files_in(scratch, "rejected-"):
+        yield from (Rejection(*fields) for fields in json.loads(_read(path)))
+
+
+def _name(kind: str, identity: Any) -> str:
+    return f"{kind}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()}"
+
+
+def _read(path: str) -> bytes:
+    with storage.open_file(path) as file:
+        return file.read()

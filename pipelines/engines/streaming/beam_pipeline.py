@@ -1,0 +1,160 @@
+"""A stream as one Beam pipeline, for runners that have watermarks: Dataflow, Prism and the like."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
+from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
+from apache_beam.transforms.window import FixedWindows, SlidingWindows, TimestampedValue
+from apache_beam.utils.timestamp import Duration, Timestamp
+
+from beam_ldp.beam import DecodeReports
+from beam_ldp.beam.counting.windows import TallyParts, just_before
+from beam_ldp.counting.epochs import Part, Place, split_arrived
+
+from ...jobs.local.grouping import tally_by_place
+from .job import StreamJob, Subscription, publish_window
+from .partition import Cursor, PartitionReader
+
+_PAUSE = Duration(seconds=0.25)
+
+
+def build(pipeline: beam.Pipeline, job: StreamJob, partitions: list[int]) -> None:
+    if isinstance(job.source, Subscription):
+        read = beam.io.ReadFromPubSub(subscription=job.source.path, with_attributes=True)
+        parts = pipeline | read | SplitMessages(job)
+    else:
+        # Prism keeps one watermark for a step, not the least of its elements'. With all
+        # partitions in one step, the fastest would close windows and the others' reports be lost.
+        parts = [
+            pipeline
+            | f"Partition {partition}" >> beam.Create([partition], reshuffle=False)
+            | f"Read {partition}" >> beam.ParDo(_ReadKafka(job))
+            for partition in partitions
+        ] | beam.Flatten()
+    _ = parts | PublishWindows(job)
+
+
+class SplitMessages(beam.PTransform):
+    """Sorts Pub/Sub messages, whose timestamps are their publish times, into places."""
+
+    def __init__(self, job: StreamJob) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, messages: beam.PCollection) -> beam.PCollection:
+        return (
+            messages
+            | "Unwrap" >> beam.Map(_unwrap, self._job.per_key)
+            | "Decode" >> DecodeReports(self._job.spec, per_key=True)
+            | "Split by epoch" >> beam.FlatMap(_split, self._job)
+        )
+
+
+class PublishWindows(beam.PTransform):
+    """Beam's windows here run `lateness` behind the real ones, so each fires once, complete."""
+
+    def __init__(self, job: StreamJob) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, parts: beam.PCollection) -> beam.PCollection:
+        windows = self._job.windows
+        epochs = FixedWindows(windows.epoch_seconds, windows.lateness)
+        whole = SlidingWindows(windows.size, windows.every, windows.lateness)
+        return (
+            parts
+            | "Epochs" >> beam.WindowInto(epochs)
+            | "Tally epochs" >> TallyParts(self._job.spec, self._job.deduplicate)
+            | "Windows" >> beam.WindowInto(whole)
+            | "One group" >> beam.WithKeys(0)
+            | "Gather" >> beam.GroupByKey()
+            | "Publish" >> beam.Map(_publish, self._job)
+        )
+
+
+class _Offsets(beam.RestrictionProvider):
+    """Positions are offsets plus one, so that 0 can stand for the oldest message kept."""
+
+    def initial_restriction(self, partition: int) -> OffsetRange:
+        return OffsetRange(0, 2**62)
+
+    def create_tracker(self, restriction: OffsetRange) -> OffsetRestrictionTracker:
+        return _OnlyCheckpoints(restriction)
+
+    def restriction_size(self, partition: int, restriction: OffsetRange) -> int:
+        return 1
+
+
+class _OnlyCheckpoints(OffsetRestrictionTracker):
+    """A partition has one clock, so it may be paused but never shared between workers."""
+
+    def try_split(self, fraction_of_remainder: float) -> Any:
+        return None if fraction_of_remainder else super().try_split(0)
+
+    def is_bounded(self) -> bool:
+        return False
+
+
+class _ReadKafka(beam.DoFn):
+    """A splittable DoFn. A partition's clock is its watermark, which the runner keeps for it."""
+
+    _OFFSETS = beam.DoFn.RestrictionParam(_Offsets())
+    _CLOCK = beam.DoFn.WatermarkEstimatorParam(ManualWatermarkEstimator.default_provider())
+
+    def __init__(self, job: StreamJob) -> None:
+        self._job = job
+
+    def setup(self) -> None:
+        self._reader = PartitionReader(self._job)
+
+    @beam.DoFn.unbounded_per_element()
+    def process(self, partition: int, offsets: Any = _OFFSETS, clock: Any = _CLOCK) -> Any:
+        position, watermark = offsets.current_restriction().start, clock.current_watermark()
+        seconds = max(watermark.micros // 10**6, 0) if watermark else 0
+        cursor, parts, at_end = self._reader.read(Cursor(partition, position - 1, seconds))
+        if cursor.offset >= position and not offsets.try_claim(cursor.offset):
+            return
+        for place, part in parts:
+            yield _stamped(self._job, place, part)
+        clock.set_watermark(Timestamp(cursor.clock))
+        if at_end and self._job.until_end:
+            offsets.try_claim(offsets.current_restriction().stop)
+        else:
+            offsets.defer_remainder(_PAUSE if at_end else None)
+
+    def teardown(self) -> None:
+        self._reader.close()
+
+
+def _stamped(job: StreamJob, place: Place, part: Part) -> TimestampedValue:
+    """Just before its epoch closes, which is after it arrived: so nothing is late to Beam."""
+    assert place.epoch is not None
+    closes = place.epoch + job.windows.epoch_seconds + job.windows.lateness
+    return TimestampedValue((tuple(place), part), just_before(closes))
+
+
+def _unwrap(message: Any, per_key: bool, timestamp: Any = beam.DoFn.TimestampParam) -> Any:
+    """Whole seconds, since only messages of one timestamp are decoded together."""
+    key = (message.attributes or {}).get("key", "") if per_key else None
+    return TimestampedValue((key, message.data or b""), timestamp.micros // 10**6)
+
+
+def _split(block: Any, job: StreamJob, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+    key, reports = block
+    second = timestamp.micros // 10**6
+    arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
+    for epoch, part in split_arrived(job.spec, job.windows, reports, arrivals, rejected_at):
+        yield _stamped(job, Place(key, epoch), part)
+
+
+def _publish(group: Any, job: StreamJob, window: Any = beam.DoFn.WindowParam) -> None:
+    start = window.start.micros // 10**6 - job.windows.lateness
+    if job.until_end and job.windows.closing_time(start) > time.time():
+        return  # The end of the source fires every window, even one that is still open.
+    tallies = tally_by_place(job.spec, ((Place(*place), tally) for place, tally in group[1]))
+    logging.info(publish_window(job, start, tallies, list(tallies)))

@@ -1,0 +1,81 @@
+"""The `replay` job: plays devices, by sending each report of some files to Kafka as a message."""
+
+import time
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from beam_ldp.beam.io import file_systems as storage
+from beam_ldp.beam.io.read_reports import checked_sizes
+from beam_ldp.core.errors import InputError
+from beam_ldp.core.times import ABSENT
+from beam_ldp.counting import wire
+from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.report_files import whole_records
+
+from ...console import progress
+from ...jobs.local.file_keys import report_keys
+from . import kafka
+from .job import Subscription, Topic
+
+_AT_ONCE = 2**14
+_STAMP_NOW = 0
+
+
+def send_reports(
+    spec: Mechanism,
+    inputs: Sequence[str],
+    topic: Topic | Subscription,
+    per_key: bool,
+    rate: int | None,
+) -> int:
+    """Sends every record, sound or not, in order of time. Gives their number.
+
+    A message is stamped with its report's time, as if a collector had received it then. One whose
+    report has no time, or a time still to come, is stamped when it is sent.
+    """
+    if not isinstance(topic, Topic):
+        raise InputError("replay sends to Kafka. Give an address like kafka://HOST:PORT/TOPIC.")
+    paths = storage.match_files(inputs)
+    checked_sizes(spec, paths)
+    files = [_records(spec, path) for path in paths]
+    keys = np.array(report_keys(paths, per_key), object)
+    keys, records = (
+        keys.repeat(list(map(len, files))),
+        np.concatenate([wire.opaque(it) for it in files]).view(files[0].dtype),
+    )
+    times = records["time"]
+    past = (times != ABSENT) & (times <= time.time())
+    order = np.lexsort((times, ~past))
+    stamps = np.where(past, np.maximum(times.clip(0) * 1000, 1), _STAMP_NOW)
+
+    failures: list[Any] = []
+    producer = kafka.producer(topic, failures.append)
+    partitions = cycle(kafka.partitions(topic, producer))
+    step = _AT_ONCE if rate is None else max(1, min(_AT_ONCE, rate // 20))
+    began = time.monotonic()
+    with progress("Sending", len(order)) as advance, kafka.explained(topic):
+        for start in range(0, len(order), step):
+            time.sleep(max(0, began + start / rate - time.monotonic()) if rate else 0)
+            chosen = order[start : start + step]
+            messages = wire.as_messages(spec, records.take(chosen))
+            for message, key, stamp in zip(
+                messages, keys[chosen], stamps[chosen].tolist(), strict=True
+            ):
+                producer.produce(topic.name, message, key, next(partitions), timestamp=stamp)
+            producer.flush()
+            if failures:
+                raise InputError(
+                    f"Kafka refused a message after {start:,} were sent: {failures[0].str()}."
+                )
+            advance(len(chosen))
+    return len(order)
+
+
+def _records(spec: Mechanism, path: str) -> Any:
+    dtype = wire.record_dtype(spec)
+    with storage.open_avro(path) as reader:
+        blocks = whole_records(reader, reader.blocks(), dtype.itemsize)
+        return np.frombuffer(b"".join([block.data for block in blocks]), dtype)

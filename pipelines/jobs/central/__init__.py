@@ -1,0 +1,1 @@
+"""The jobs that draw noise themselves, and so charge a ledger."""

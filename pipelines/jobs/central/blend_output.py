@@ -1,0 +1,134 @@
+"""The output folder of `blend`. Only a seeded run, which is a simulation, shows the truth."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.figure import Figure
+
+from beam_ldp.analysis.metrics import l1, ndcg, ndcg_of_ndcgs
+from beam_ldp.beam.io.file_systems import Draft
+from beam_ldp.blender.listing import OTHER_ITEMS
+from beam_ldp.blender.plotting import plot_head
+from beam_ldp.blender.records import cells_of, has_click, histogram, summed
+from beam_ldp.blender.result import COLUMNS, Blended
+from beam_ldp.core.arrays import Cells
+from beam_ldp.counting import tally_format
+from beam_ldp.results.plotting import figure_size
+from beam_ldp.results.result_files import report_counts, summary_json, write_columns
+from beam_ldp.storage.files import RELEASE_FILE
+
+from ...console import progress
+from ...report.page import fill, svg
+from ..inputs.clicks import ClickLog, one_click_each
+
+_DRAWN, _LISTED = 30, 500
+_REPLAY = (
+    "This run played the clients' devices from a log, so whoever ran it saw their records too."
+)
+_ONE_EACH = "One click of each user was kept, and all rows without a user were taken as one user's."
+_ROWS_AS_USERS = (
+    "Each row, or each user that a row's count stands for, was taken as a user: a person with "
+    "several is protected less."
+)
+
+
+def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
+    """Gives what the terminal shows."""
+    truth, scores = _scored(result, log) if result.simulated else ({}, {})
+    privacy = " ".join(
+        [result.privacy_statement, _REPLAY, _ONE_EACH if log.has_users else _ROWS_AS_USERS]
+    )
+    columns = {name: getattr(result, name) for name in COLUMNS} | truth
+    write_columns(draft.create, columns, np.argsort(-result.estimate, kind="stable"))
+    with draft.create("tally.avro") as file:
+        tally_format.write_file(file, [result.tally.to_stored()])
+    summary = _summary(result) | scores | {"privacy": privacy}
+    draft.write(
+        {
+            "head-list.json": result.head_list.to_json(),
+            RELEASE_FILE: result.head_list.to_json(),
+            "summary.json": summary_json(summary),
+            "report.html": _page(result, summary, truth.get("truth")).encode(),
+        }
+    )
+    verdict = (
+        f"\nAgainst the log's true top {summary['head']:,}: NDCG of NDCGs "
+        f"{scores['ndcg_of_ndcgs']:.3f}, NDCG of queries {scores['ndcg']:.3f}, "
+        f"L1 {scores['l1']:.4f}."
+        if scores
+        else ""
+    )
+    return f"{result.format_table(**truth)}{verdict}\n\n{privacy}"
+
+
+def _summary(result: Blended) -> dict[str, Any]:
+    head_list, opt_in = result.head_list, result.head_list.opt_in_group
+    return report_counts([result.tally]) | {
+        "epsilon": head_list.epsilon,
+        "delta": opt_in.delta,
+        "simulated": result.simulated,
+        "method": head_list.method,
+        "fingerprint": head_list.fingerprint,
+        "confidence": result.confidence,
+        "users": opt_in.users + result.n,
+        "opt_in_users": opt_in.users,
+        "discovery_users": opt_in.discovery_users,
+        "estimation_users": opt_in.estimation_users,
+        "head": opt_in.head,
+        "found": len(result.head),
+        "groups_differ": result.groups_differ,
+        "resemblance": result.resemblance,
+        "caveats": result.caveats,
+    }
+
+
+def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str, Any]]:
+    """The column "truth", and the scores, against the one record that each user holds."""
+    with progress("Scoring"):
+        files = range(len(log.paths))
+        records = pa.concat_tables(block for file in files for block in log.blocks(file))
+        if log.has_users:
+            records = one_click_each(records)
+        records = summed([records.select(["query", "item", "count"])])
+    listing, size = result.head_list.listing, result.head_list.opt_in_group.head
+    counts = records["count"].to_numpy()
+    truth = histogram(cells_of(listing, records), counts, len(listing))[result._cells]
+    # Only the true top queries and those that were returned can affect a score.
+    clicks = records.filter(has_click(records))
+    totals = summed([clicks.select(["query", "count"])])
+    top = totals["query"].take(np.argsort(-totals["count"].to_numpy())[:size]).to_pylist()
+    scored = pa.array([*top, *result.head], clicks["query"].type)
+    queries, items, weights = clicks.filter(pc.is_in(clicks["query"], scored)).to_pydict().values()
+    by_query = totals.filter(pc.is_in(totals["query"], scored)).to_pydict().values()
+    by_record = dict(zip(zip(queries, items, strict=True), weights, strict=True))
+    named = listing.named[result._cells]
+    held = (result.low <= truth) & (truth <= result.high)
+    return {"truth": truth}, {
+        "ndcg_of_ndcgs": ndcg_of_ndcgs(result.head, by_record, size),
+        "ndcg": ndcg(result.head, dict(zip(*by_query, strict=True)), size),
+        "l1": l1(result.ranking[named], truth[named]) / max(int(counts.sum()), 1),
+        "coverage": float(held.mean()) if len(result) else None,
+    }
+
+
+def _page(result: Blended, summary: dict[str, Any], truth: Cells | None) -> str:
+    def draw() -> tuple[Figure, str]:
+        figure = Figure(figsize=figure_size(len(result.outline(_DRAWN))), layout="constrained")
+        return plot_head(result, _DRAWN, figure.subplots(), truth), ""
+
+    names = ["estimate", "low", "high", "ranking", *("opt_in", "clients") * result.groups_differ]
+    columns = {name: getattr(result, name) for name in names}
+    return fill(
+        "blend",
+        title="Top queries and their items",
+        result=result,
+        summary=summary,
+        picture=svg(draw)[0] if len(result) else "",
+        columns=columns | ({} if truth is None else {"truth": truth}),
+        totals=np.bincount(result.query_rank.astype(int), result.ranking),
+        drawn=_DRAWN,
+        listed=min(len(result), _LISTED),
+        other_items=OTHER_ITEMS,
+    )

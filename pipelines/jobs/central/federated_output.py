@@ -1,0 +1,122 @@
+"""The output folder of `federate` and of `secure-sum collect`."""
+
+import os
+from itertools import product, starmap
+from typing import Any
+
+import numpy as np
+
+from beam_ldp.beam.io.file_systems import Draft
+from beam_ldp.core.arrays import Ints
+from beam_ldp.federated.result import FederatedEstimates
+from beam_ldp.federated.round_sum import CURATOR, dump_sums
+from beam_ldp.results.result_files import summary_json, write_columns
+from beam_ldp.storage.files import RELEASE_FILE
+from beam_ldp.tables.files import local_files
+
+from ...report.page import bars_and_rows, fill
+from ..inputs import listing
+from ..inputs.rounds import Rounds
+from ..local.spec import read_candidates
+
+_OWN_CANDIDATES = (
+    "The candidates were read from the private table, so the list of values is not protected, "
+    "only their counts. Use a public list for a real release."
+)
+
+
+def read_public_list(
+    pattern: str, column: str | None, encoding: str, private: str | None = None
+) -> tuple[list[str], list[str]]:
+    """The candidates, and any warning about where they came from."""
+    listed = read_candidates(listing(pattern, column, encoding, borrowed=private is not None)) or []
+    is_own = private is not None and any(
+        starmap(os.path.samefile, product(local_files(pattern), local_files(private)))
+    )
+    return listed, [_OWN_CANDIDATES] * is_own
+
+
+def publish_replay(draft: Draft, result: FederatedEstimates, clients: Rounds, **facts: Any) -> str:
+    draft.write(
+        {RELEASE_FILE: dump_sums(result._parts), "federated-spec.json": result._spec.to_json()}
+    )
+    truth = _truth(clients, result) if result.simulated else None
+    return publish_result(draft, result, truth, round_labels=clients.labels, **facts)
+
+
+def publish_result(
+    draft: Draft, result: FederatedEstimates, truth: Ints | None = None, **more: Any
+) -> str:
+    known = {} if truth is None else {"truth": truth}
+    write_columns(draft.create, result.columns() | known, result.ranking())
+    summary = _summary(result) | _scores(result, truth) | more
+    (picture, _), names, rows = bars_and_rows(result, truth)
+    page = fill(
+        "federate",
+        title="Federated frequency estimates",
+        searched=False,
+        result=result,
+        summary=summary,
+        picture=picture,
+        names=names,
+        rows=rows,
+    )
+    draft.write({"report.html": page.encode(), "summary.json": summary_json(summary)})
+    return f"{result.format_table(10, **known)}\n{_verdict(summary)}\n\n{result.privacy_statement}"
+
+
+def _summary(result: FederatedEstimates) -> dict[str, Any]:
+    spec = result._spec
+    described = ("sketch", "rows", "width", "bits", "bytes_per_client")
+    return {
+        "reports": result.n,
+        "rejected": sum(result.left_out.values()),
+        "left_out": result.left_out,
+        "epsilon": spec.epsilon,
+        "delta": spec.delta,
+        "simulated": result.simulated,
+        "secure": result._parts[0].source != CURATOR,
+        "rounds": len(result._rounds),
+        "fingerprint": spec.fingerprint,
+        **{name: getattr(spec, name) for name in described},
+        "sigma": result.sigma,
+        "neighbours": spec.neighbours,
+        "items_per_client": spec.items_per_client,
+        "rounds_per_client": spec.rounds_per_client,
+        "std_error": float(result.std_error[0]),
+        "margin": float(result.high[0] - result.estimate[0]),
+        "confidence": result.confidence,
+        "pilot": None,
+        "caveats": result.caveats(),
+        "privacy": result.privacy_statement,
+    }
+
+
+def _truth(clients: Rounds, result: FederatedEstimates) -> Ints:
+    totals = np.zeros(len(clients.values), np.int64)
+    np.add.at(totals, clients.codes, clients.held)
+    by_value = dict(zip(clients.values, totals.tolist(), strict=True))
+    return np.array([by_value.get(value, 0) for value in result.value], np.int64)
+
+
+def _scores(result: FederatedEstimates, truth: Ints | None) -> dict[str, float]:
+    if truth is None:
+        return {}
+    errors = np.abs(result.estimate - truth)
+    return {
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+        "max_error": float(errors.max()),
+        "zero_guess_rmse": float(np.sqrt(np.mean(truth.astype(float) ** 2))),
+        "coverage": float(np.mean((result.low <= truth) & (truth <= result.high))),
+    }
+
+
+def _verdict(summary: dict[str, Any]) -> str:
+    upload = f"A client's shares take {summary['bytes_per_client']:,} bytes a round."
+    if "rmse" not in summary:
+        return f"Root mean squared error {summary['std_error']:,.1f}, measured on decoys. {upload}"
+    return (
+        f"Root mean squared error {summary['rmse']:,.1f} (always guessing zero: "
+        f"{summary['zero_guess_rmse']:,.1f}); largest {summary['max_error']:,.0f}. "
+        f"{summary['coverage']:.1%} of intervals hold the truth. {upload}"
+    )

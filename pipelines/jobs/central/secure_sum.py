@@ -1,0 +1,139 @@
+"""The `secure-sum` jobs. Each reads and writes files, so that roles can run far apart."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import apache_beam as beam
+
+from beam_ldp.beam.central.aggregator import Aggregator
+from beam_ldp.beam.io.file_systems import Draft, is_local
+from beam_ldp.core.entropy import Entropy
+from beam_ldp.core.errors import InputError, counted
+from beam_ldp.federated.count_sketch import keys_of, require_round
+from beam_ldp.federated.keys import PUBLIC_FILE, read_public_key
+from beam_ldp.federated.receipts import IdList
+from beam_ldp.federated.result import FederatedEstimates, described
+from beam_ldp.federated.round_sum import RoundSum, load_sum
+from beam_ldp.federated.shares import ROLES
+from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH
+from beam_ldp.federated.spec import FederatedSpec
+from beam_ldp.storage.files import match_local
+from beam_ldp.storage.ledger import Ledger
+
+from ...console import note
+from ...engines.runner import Engine, running
+from ..inputs import Table
+from ..overwriting import refuse_overwriting
+from .federate import read_clients, sketch_spec
+from .federated_output import read_public_list
+from .federated_sums import play, require_few
+
+
+def make_home(home: str) -> str:
+    Aggregator.create(home)
+    return f"Wrote {home}. Publish {os.path.join(home, PUBLIC_FILE)}, and keep the rest secret."
+
+
+def write_spec(
+    key_files: Sequence[str], pilot: bool, output: str, seed: int | None, **parameters: Any
+) -> str:
+    if pilot:
+        if (parameters["rows"], parameters["width"]) != (None, None):
+            raise InputError("--pilot chooses the rows and the width. Remove one side.")
+        parameters |= {"rows": PILOT_ROWS, "width": PILOT_WIDTH}
+    leader_key, helper_key = map(read_public_key, key_files)
+    spec = sketch_spec(seed, leader_key=leader_key, helper_key=helper_key, **parameters)
+    return save_spec(spec, output)
+
+
+def save_spec(spec: FederatedSpec, output: str) -> str:
+    if os.path.exists(output):
+        raise InputError(
+            f"{output} exists, and a new spec has new hashes that no earlier share would fit. "
+            "Name another file."
+        )
+    spec.require_room(spec.min_batch)
+    spec.save(output)
+    return (
+        f"Wrote {output}: a {spec.sketch} sketch of {spec.rows} x {spec.width:,}, spec "
+        f"{spec.fingerprint}. A client uploads {spec.bytes_per_client:,} bytes in a round, which "
+        f"has room for {spec.capacity(spec.bits):,} clients.\n"
+        f"Devices pin its SHA-256: {spec.sha256}"
+    )
+
+
+def play_devices(spec_path: str, table: Table, round: int, output: str, seed: int | None) -> str:
+    spec, round = FederatedSpec.load(spec_path), require_round(round)
+    spec.require_secure()
+    if not is_local(output):
+        raise InputError(f"{output} is not on a local disk. Write the shares there, and copy them.")
+    with Draft(output) as draft, ExitStack() as stack:
+        clients = read_clients(table, spec, Entropy(seed, "bounding"))
+        require_few(clients.sizes[0], "Split the table.")
+        files = [stack.enter_context(draft.create(f"{role}.avro")) for role in ROLES]
+        play(files, spec, clients, keys_of(spec, clients.values), round, seed)
+    kind = "client" if seed is None else "simulated client"
+    names = " and ".join(os.path.join(output, f"{role}.avro") for role in ROLES)
+    return f"Wrote {names}: {counted(clients.sizes[0], kind)}."
+
+
+def receive_round(
+    spec_path: str, home: str, inputs: Sequence[str], round: int, output: str, engine: Engine
+) -> str:
+    party = _party(spec_path, home, output, engine, filter(is_local, inputs))
+    with running(engine) as pipeline:
+        _ = pipeline | party.receive(inputs, round=round, id_list=output)
+    if party._home.answer_path(round).exists():
+        note(f"Round {round} has been answered, so shares that came since will never count.")
+    listed = IdList.load(output)
+    return (
+        f"Wrote {output}: the {party.role} can use {counted(len(listed.ids), 'share')} of round "
+        f"{round}. {described(listed.left_out)}"
+    ).strip()
+
+
+def answer_round(
+    spec_path: str,
+    home: str,
+    id_lists: Sequence[str],
+    output: str,
+    engine: Engine,
+    ledger: Ledger | None,
+    seed: int | None,
+) -> str:
+    party = _party(spec_path, home, output, engine, id_lists)
+    request = party.answer(id_lists, ledger=ledger, seed=seed)
+    if party._home.answer_path(IdList.load(id_lists[0]).round).exists():
+        note("This round was answered before, so this is the stored answer.")
+    with running(engine) as pipeline:
+        _ = pipeline | request | beam.Map(RoundSum.save, os.path.abspath(output))
+    answer = load_sum(output)
+    lines = [
+        f"Wrote {output}: the {party.role}'s {'simulated' if answer.simulated else 'noisy'} share "
+        f"of round {answer.round}, over {counted(answer.clients, 'client')}."
+    ]
+    if answer.left_out:
+        places = os.path.relpath(party._home.rejected_path(answer.round))
+        lines.append(f"{described(answer.left_out)} Their places are in {places}.")
+    return "\n".join(lines)
+
+
+def collected(
+    spec_path: str, answers: Sequence[str], candidates: str, column: str | None, encoding: str
+) -> FederatedEstimates:
+    spec = FederatedSpec.load(spec_path)
+    paths = [path for pattern in answers for path in match_local(pattern).values()]
+    return spec.estimate(paths, read_public_list(candidates, column, encoding)[0])
+
+
+def _party(spec_path: str, home: str, output: str, engine: Engine, inputs: Any) -> Aggregator:
+    engine.require_beam("An aggregator")
+    party = Aggregator(FederatedSpec.load(spec_path), home)
+    refuse_overwriting(output, spec_path, *inputs)
+    if os.path.exists(output) and os.path.realpath(output).startswith(
+        os.path.join(os.path.realpath(home), "")
+    ):
+        raise InputError(f"{output} is part of the aggregator's home. Write outside {home}.")
+    return party

@@ -1,0 +1,1 @@
+"""The jobs of a collection in which devices randomise their own values."""

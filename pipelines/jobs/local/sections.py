@@ -1,0 +1,94 @@
+"""Turns tallies of epochs into the sections and files of a result, by key and window."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from beam_ldp.core.errors import counted
+from beam_ldp.counting.epochs import Place, epochs_by_window, sum_by_key
+from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.tally import Tally
+from beam_ldp.counting.tally_format import Window
+from beam_ldp.counting.windows import Windows, bounds
+from beam_ldp.results.count_table import label
+from beam_ldp.results.result_files import Create, Section, report_counts, write_results
+
+from .grouping import Readout
+
+Tallies = Mapping[Place, Tally]
+
+
+def all_sections(
+    spec: Mechanism, tallies: Tallies, windows: Windows | None, readout: Readout
+) -> list[Section]:
+    if windows is None:
+        return window_sections(spec, tallies, tallies, None, readout)
+    return [
+        section
+        for start, places in epochs_by_window(windows, tallies).items()
+        for section in window_sections(spec, tallies, places, bounds(start, windows.size), readout)
+    ]
+
+
+def window_sections(
+    spec: Mechanism,
+    tallies: Tallies,
+    places: Iterable[Place],
+    window: Window | None,
+    readout: Readout,
+) -> list[Section]:
+    """One for each key. They keep only their tallies' counts, as the cells may be megabytes."""
+    return [
+        Section(replace(readout(tally), tally=totals(spec, [tally])), key, window)
+        for key, tally in sum_by_key(spec, tallies, places)
+    ]
+
+
+def totals(spec: Mechanism, tallies: Iterable[Tally]) -> Tally:
+    """The sum of the tallies' counts, with no cells."""
+    total = Tally.empty(spec)
+    for tally in tallies:
+        total._counts.update(tally._counts)
+        total.simulated |= tally.simulated
+    return total
+
+
+def described(total: Tally) -> str:
+    others = [f"{n:,} {name}" for name, n in total._counts.items() if n and name != "accepted"]
+    return ", ".join([counted(total.n, "report"), *others])
+
+
+def write_sections(
+    create: Create,
+    sections: Sequence[Section],
+    total: Tally,
+    stored: Tallies,
+    windows: Windows | None,
+) -> dict[str, Any]:
+    """Writes a result whose tally.avro holds epochs, which never overlap, and gives its summary."""
+    places = sorted(stored, key=lambda place: (place.epoch or 0, place.key or ""))
+    records = [
+        stored[place].to_stored(
+            place.key,
+            bounds(place.epoch, windows.epoch_seconds)
+            if windows and place.epoch is not None
+            else None,
+        )
+        for place in places
+    ]
+    records = records or [Tally.empty(total.spec).to_stored()]
+    return write_results(create, sections, records, **report_counts([total]))
+
+
+def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:
+    """A table's header and rows: each section's place and largest estimate, as text."""
+    places = [name for name in ("window_start", "key") if name in sections[0].labels]
+    rows = []
+    for section in sections:
+        result = section.estimates
+        best = [""] * 4
+        for at in result.ranking()[: min(1, result.n)]:
+            numbers = (result.estimate[at], result.low[at], result.high[at])
+            best = [label(result.value[at]), *(f"{round(number):,}" for number in numbers)]
+        rows.append([*(label(section.labels[name]) for name in places), f"{result.n:,}", *best])
+    return [*places, "reports", "top_value", "estimate", "low", "high"], rows

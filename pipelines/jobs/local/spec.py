@@ -1,0 +1,102 @@
+"""The `spec` job: a mechanism from command-line options."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from beam_ldp.catalogue import BUILDERS, load_spec
+from beam_ldp.core.domain import DomainLike
+from beam_ldp.core.errors import InputError, require_between
+from beam_ldp.core.hashing import fresh_hash_seed
+from beam_ldp.core.limits import MAX_EPSILON, MIN_EPSILON
+from beam_ldp.counting.mechanism import Mechanism
+
+from ..inputs import Table, read_population
+
+_OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size"}
+_ALWAYS_TEXT = ("alphabet", "weights")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
+
+
+class Recipe:
+    """All of a spec but its domain. Checks what it can before any table is read."""
+
+    def __init__(
+        self, mechanism: str, epsilon: float, settings: Sequence[str], seed: int | None
+    ) -> None:
+        self._name = mechanism.strip().lower()
+        self._known = BUILDERS.parameter_names(self._name)
+        self._parameters = parse_settings(settings)
+        self._parameters["epsilon"] = require_between(
+            "--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON
+        )
+        if seed is not None and "hash_seed" in self._known:
+            self._parameters.setdefault("hash_seed", fresh_hash_seed(seed))
+        if not self.needs_domain:
+            self.build(None)
+
+    @property
+    def needs_domain(self) -> bool:
+        return "domain" in self._known
+
+    def build(self, domain: "DomainLike | None", users: int = 0) -> Mechanism:
+        """`users` sizes a sketch, unless a setting says otherwise."""
+        if self.needs_domain and domain is None:
+            raise InputError(
+                f"{self._name} needs the values to count. Pass --domain TABLE or --domain-size D."
+            )
+        if not self.needs_domain and domain is not None:
+            raise InputError(
+                f"{self._name} takes any string, so it has no domain. Remove it here, and pass "
+                "the values to estimate as --candidates."
+            )
+        hints = {"users": users} if users and "users" in self._known else {}
+        listing = {"domain": domain} if self.needs_domain else {}
+        return BUILDERS.build(self._name, hints | self._parameters | listing)
+
+
+def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:
+    return load_spec(path).decoded_with(parse_settings(settings))
+
+
+def read_domain(table: Table | None, size: int | None) -> "DomainLike | None":
+    if table is not None and size is not None:
+        raise InputError("--domain and --domain-size both give the domain. Pass only one.")
+    return size if table is None else read_population(table).domain()
+
+
+def read_candidates(table: Table | None) -> list[str] | None:
+    return None if table is None else read_population(table).values
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    parameters: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        key = key.strip().lower().replace("-", "_")
+        if not equals:
+            raise InputError(f"--set {setting} has no value. Write it as --set KEY=VALUE.")
+        if key in _OWN_FLAGS:
+            raise InputError(f"--set cannot give {key}. Use {_OWN_FLAGS[key]}.")
+        if key in parameters:
+            raise InputError(f"--set gives {key} twice. Keep one.")
+        parameters[key] = text if key in _ALWAYS_TEXT else _number_or_text(text)
+    own = [key for key in parameters if key.startswith("oracle.")]
+    if own:
+        named = {"name": parameters["oracle"]} if "oracle" in parameters else {}
+        parameters["oracle"] = named | {key.partition(".")[2]: parameters.pop(key) for key in own}
+    return parameters
+
+
+def describe(spec: Mechanism) -> str:
+    return f"{spec.title} ({spec.name}) at epsilon {spec.epsilon:g}, spec {spec.fingerprint}"
+
+
+def _number_or_text(text: str) -> Any:
+    with suppress(ValueError):
+        return int(text.replace(",", "") if _GROUPED.fullmatch(text) else text)
+    with suppress(ValueError):
+        number = float(text)
+        return int(number) if "e" in text.lower() and number.is_integer() else number
+    return text

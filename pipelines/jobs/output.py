@@ -1,0 +1,90 @@
+"""Fills an output folder, and words what the terminal shows."""
+
+from typing import Any
+
+import numpy as np
+
+from beam_ldp.beam.io.file_systems import Draft
+from beam_ldp.core.errors import counted
+from beam_ldp.counting.estimates import Estimates
+from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.tally import Tally
+from beam_ldp.results.result_files import Section, write_results
+
+from ..console import progress
+from ..report.page import render, render_groups
+from .inputs import Population
+from .local.grouping import Grouping
+from .local.question import Question
+from .local.sections import Tallies, all_sections, described, overview, totals, write_sections
+from .local.simulate import scores, true_counts
+
+
+def publish_estimates(draft: Draft, tally: Tally, question: Question) -> str:
+    with progress("Estimating"):
+        return publish_result(draft, question(tally), question.top or 10)
+
+
+def publish_groups(
+    draft: Draft, spec: Mechanism, tallies: Tallies, grouping: Grouping, question: Question
+) -> str:
+    """A result for each key and window, or a plain one if there are none."""
+    windows = grouping.windows
+    if all(place.epoch is None if windows else place.key is None for place in tallies):
+        return publish_estimates(draft, sum(tallies.values(), Tally.empty(spec)), question)
+    with progress("Estimating"):
+        sections = all_sections(spec, tallies, windows, question)
+        total = totals(spec, tallies.values())
+        summary = write_sections(draft.create, sections, total, tallies, windows)
+        with draft.create("report.html") as file:
+            file.write(render_groups(sections, summary, windows).encode())
+    names, rows = overview(sections[-10:])
+    widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
+    lines = ["  ".join(map(str.rjust, row, widths)) for row in (names, *rows)]
+    some = f"the last {len(rows)} of " if len(rows) < len(sections) else ""
+    facts = f"{some}{counted(len(sections), 'group')}, {described(total)}"
+    simulation = ", simulation" if total.simulated else ""
+    return "\n".join([*lines, f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})"])
+
+
+def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
+    _write(draft, Section(result))
+    return result.format_table(printed)
+
+
+def publish_simulation(
+    draft: Draft, tally: Tally, population: Population, question: Question, top: int
+) -> str:
+    with progress("Estimating"):
+        result = question(tally)
+        counts = true_counts(tally.spec, population)
+        truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
+        scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
+        _write(draft, Section(result, truth=truth), **scored)
+    # Not spec.json, which in this folder could be the spec of a real collection.
+    with draft.create("simulated-spec.json") as file:
+        file.write(tally.spec.to_json())
+    verdict = _search_verdict(scored) if question.top else _count_verdict(scored)
+    return f"{result.format_table(top, truth=truth)}\n{verdict}"
+
+
+def _count_verdict(scored: dict[str, Any]) -> str:
+    return (
+        f"Root mean squared error {scored['mse'] ** 0.5:,.1f} users (predicted, before any "
+        f"post-processing: {scored['predicted_mse'] ** 0.5:,.1f}). {scored['coverage']:.1%} of "
+        "intervals hold the truth."
+    )
+
+
+def _search_verdict(scored: dict[str, Any]) -> str:
+    return (
+        f"Against the true top {scored['top']}: precision {scored['precision']:.2f}, recall "
+        f"{scored['recall']:.2f}, F1 {scored['f1']:.2f}. Strings that nobody holds: "
+        f"{scored['held_by_nobody']}."
+    )
+
+
+def _write(draft: Draft, section: Section, **more: Any) -> None:
+    summary = write_results(draft.create, [section], **more)
+    with draft.create("report.html") as file:
+        file.write(render(section, summary).encode())

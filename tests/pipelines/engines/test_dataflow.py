@@ -1,0 +1,171 @@
+"""What can be checked of Dataflow without it. Nothing here makes a client of Google's."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import apache_beam as beam
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.testing.test_stream import TestStream as Stream
+from apache_beam.transforms.window import TimestampedValue
+from beam_ldp_pipelines.engines.scratch import store_tally
+from beam_ldp_pipelines.engines.streaming import beam_pipeline, run
+from beam_ldp_pipelines.engines.streaming.job import StreamJob, Subscription
+from beam_ldp_pipelines.jobs.local import estimate
+from beam_ldp_pipelines.jobs.local.grouping import Grouping
+
+import beam_ldp as ldp
+from beam_ldp.counting.epochs import Place
+from runners.dataflow import launch
+from tests.conftest import ROOT
+from tests.support.in_process import pipeline
+from tests.support.specs import make
+from tests.support.streams import counts
+
+SPEC = make("de", 20, ["a", "b"], time_resolution=10)
+SUBSCRIPTION = "pubsub://projects/project/subscriptions/reports"
+
+# Unpickles every function in each graph, as a worker would, and says where the code came from.
+WORKER = """
+import sys
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+for path in sys.argv[1:]:
+    graph = beam_runner_api_pb2.Pipeline.FromString(open(path, "rb").read())
+    beam.Pipeline.from_runner_api(graph, FnApiRunner(), PipelineOptions([]))
+print(*{module.__file__ for name, module in sys.modules.items() if "beam_ldp" in name}, sep="\\n")
+"""
+
+
+@pytest.fixture
+def graphs(cli, monkeypatch):
+    """Makes `stream` build its pipeline and keep it, where it would hand it to a runner."""
+    SPEC.save("spec.json")
+    kept = []
+
+    @contextmanager
+    def keeping(engine, streaming):
+        kept.append(beam.Pipeline("PortableRunner", argv=["--streaming"]))
+        yield kept[-1]
+
+    monkeypatch.setattr(run, "running", keeping)
+    monkeypatch.setattr(run.kafka, "partitions", lambda topic: [0, 1])
+    return kept
+
+
+def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path):
+    cli("spec --epsilon 3 --mechanism pem -o pem.json")
+    for spec, source, options in (
+        ("spec.json", SUBSCRIPTION, "--per-key --deduplicate --postprocess norm-sub"),
+        ("pem.json", "kafka://127.0.0.1:1/reports", "--until-end --every 1h"),
+    ):
+        cli(f"stream {spec} {source} --window 2h --runner DataflowRunner -o out", options)
+    Path("t.csv").write_text("value\na\n")
+    cli("randomise spec.json t.csv -o day.avro")
+    for grouping in (Grouping(), Grouping(ldp.Windows("1h"), per_key=True, deduplicate=True)):
+        graphs.append(beam.Pipeline("FnApiRunner", argv=[]))
+        estimate.build(graphs[-1], SPEC, {"key": ["day.avro"]}, grouping, "scratch")
+    graphs.append(beam.Pipeline("FnApiRunner", argv=[]))
+    reports = graphs[-1] | ldp.ReadReports("day.avro", SPEC)
+    _ = reports | ldp.WriteReports("copy", SPEC)
+    _ = reports | ldp.EstimateFrequencies(SPEC, windows=ldp.Windows("1h")) | ldp.WriteEstimates("o")
+    pem = ldp.load_spec("pem.json")
+    _ = graphs[-1] | beam.Create(["a"]) | ldp.Randomise(pem) | ldp.FindHeavyHitters(pem)
+    evolving = ldp.EvolvingSpec(epsilon=1, epochs=9, users=99, start="2030-01-01")
+    _ = reports | ldp.TrackStatistic(evolving, "bulletins")
+    for method in "offline", "misra-gries":
+        query = ldp.HierarchyQuery(
+            hierarchy="ipv4", threshold=999, epsilon=1, delta=1e-6, method=method
+        )
+        _ = graphs[-1] | method >> beam.Create([1]) | ldp.HierarchicalHeavyHitters(query, method)
+    for number, graph in enumerate(graphs):
+        Path(f"{number}.pb").write_bytes(graph.to_runner_api().SerializeToString())
+
+    # The files that the Dockerfile copies must be enough to build the wheel.
+    Path("source").mkdir()
+    for line in (ROOT / "runners/dataflow/Dockerfile").read_text().splitlines():
+        if line.startswith("COPY") and "/source" in line:
+            for name in line.split()[1:-1]:
+                copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+                copy(ROOT / name, f"source/{name}")
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index"]
+    subprocess.run([*pip, "--no-build-isolation", "--target", "worker", "./source"], check=True)
+    # -S keeps the checkout's own editable install off the path.
+    path = os.pathsep.join([str(tmp_path / "worker"), sysconfig.get_path("purelib")])
+    worker = [sys.executable, "-S", "-c", WORKER, *map(str, Path().glob("*.pb"))]
+    loaded = subprocess.check_output(worker, env=os.environ | {"PYTHONPATH": path}, text=True)
+    assert "streaming/beam_pipeline.py" in loaded
+    assert all(line.startswith(str(tmp_path / "worker")) for line in loaded.splitlines())
+
+
+def test_the_template_takes_every_parameter_of_its_metadata(cli, graphs, tmp_path):
+    cli("spec --epsilon 3 --mechanism count-sketch -o sketch.json")
+    Path("c.csv").write_text("value\na\n")
+    values = {
+        "spec": "sketch.json",
+        "source": SUBSCRIPTION,
+        "output": "out",
+        "window": "2h",
+        "every": "1h",
+        "lateness": "5m",
+        "per_key": "true",
+        "deduplicate": "false",
+        "candidates": "c.csv",
+        "top": "",
+        "postprocess": "non-negative",
+    }
+    metadata = json.loads((ROOT / "runners/dataflow/metadata.json").read_text())
+    assert [parameter["name"] for parameter in metadata["parameters"]] == list(values)
+    given = [f"--{name}={value}" for name, value in values.items()]
+    words = launch.command([*given, "--project=project"], tmp_path)
+    assert words[-2:] == ["--", "--project=project"]
+    assert ("--per-key" in words, "--deduplicate" in words) == (True, False)
+    cli(" ".join(words))
+    assert len(graphs) == 1
+
+
+def test_a_worker_that_cannot_see_the_output_folder_says_so(tmp_path):
+    with pytest.raises(ldp.InputError, match="storage that all share"):
+        store_tally(str(tmp_path / "elsewhere"), Place(None, None), ldp.Tally.empty(SPEC))
+
+
+def test_beam_knows_every_option_in_the_options_file():
+    words = (ROOT / "runners/dataflow/options").read_text().split()
+    given = PipelineOptions(words).get_all_options(retain_unknown_options=True)
+    assert given.keys() == PipelineOptions([]).get_all_options().keys()
+
+
+def test_pubsub_messages_become_one_folder_for_each_window(tmp_path):
+    def published(second, data):
+        return TimestampedValue(SimpleNamespace(data=data, attributes={"key": "fr"}), second)
+
+    retried, other = (ldp.Client(SPEC).report("a", at=5) for _ in range(2))
+    stream = (
+        Stream()
+        .add_elements([published(6.5, retried), published(7.25, b"poison")])
+        .advance_watermark_to(12)
+        .add_elements([published(14.9, retried), published(14.9, other)])
+        .advance_watermark_to(15)
+        .add_elements([published(15, other), published(21, ldp.Client(SPEC).report("b"))])
+        .advance_watermark_to_infinity()
+    )
+    windows = ldp.Windows(20, every=10, lateness=5)
+    job = StreamJob(SPEC, Subscription(""), windows, ldp.Tally.estimate, str(tmp_path), True, True)
+    with pipeline("--streaming", runner="BundleBasedDirectRunner") as p:
+        _ = p | stream | beam_pipeline.SplitMessages(job) | beam_pipeline.PublishWindows(job)
+    assert counts(tmp_path) == {
+        "19691231T235950Z": {"reports": 2, "rejected": 1, "duplicate": 1},
+        "19700101T000000Z": {"reports": 2, "rejected": 1, "duplicate": 1, "late": 1},
+        "19700101T000010Z": {"reports": 1, "late": 1},
+        "19700101T000020Z": {"reports": 1},
+    }
