@@ -103,6 +103,14 @@ TimeFormat = Annotated[
 Encoding = Annotated[
     str, Option("--encoding", help="The encoding of a text table.", rich_help_panel=_TABLES)
 ]
+Unattended = Annotated[
+    bool,
+    Option(
+        "--unattended",
+        help="For jobs whose logs others see: no row causes a message or a failure.",
+        rich_help_panel=_TABLES,
+    ),
+]
 
 Seed = Annotated[
     int | None,
