@@ -1,16 +1,13 @@
-import csv
-import json
 import pickle
 import sys
 import uuid
-from pathlib import Path
 from types import SimpleNamespace
 
 import apache_beam as beam
 import pytest
 from beam_ldp_pipelines.cli import main
 
-ROOT = Path(__file__).parent.parent
+from tests.support.files import ROOT
 
 
 def _refuse_the_network(event, arguments):
@@ -76,12 +73,3 @@ def collect(tmp_path):
         return lambda: [pickle.loads(path.read_bytes()) for path in folder.iterdir()]
 
     return attach
-
-
-def read_rows(path):
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def read_summary(folder):
-    return json.loads(Path(folder, "summary.json").read_text(encoding="utf-8"))

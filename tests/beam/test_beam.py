@@ -13,8 +13,8 @@ from apache_beam.transforms import trigger
 from apache_beam.transforms.window import FixedWindows, SlidingWindows, TimestampedValue
 
 import beam_ldp as ldp
-from tests.conftest import read_rows, read_summary
-from tests.support.in_process import pipeline
+from tests.support.files import read_rows, read_summary
+from tests.support.in_process import only, pipeline
 from tests.support.report_files import as_record, write_with_fastavro
 from tests.support.specs import ORACLES, make, zipf
 
@@ -24,11 +24,6 @@ WINDOWS = {
     "fixed": (FixedWindows(10), {0: 2, 10: 1, 20: 3}),
     "sliding": (SlidingWindows(20, 10), {-10: 2, 0: 3, 10: 4, 20: 3}),
 }
-
-
-def only(collected):
-    ((element, _),) = collected()
-    return element
 
 
 def sizes(collected):

@@ -12,7 +12,6 @@ from apache_beam.transforms.window import (
     Sessions,
     SlidingWindows,
     TimestampCombiner,
-    TimestampedValue,
 )
 
 import beam_ldp as ldp
@@ -20,13 +19,10 @@ from beam_ldp.beam.central import release
 from beam_ldp.hierarchies.query import METHODS
 from beam_ldp.storage.journal import Journal
 from beam_ldp.storage.store import Store
-from tests.beam.test_beam import only
-from tests.hierarchies.test_hierarchies import HEAVY, PATHS, query
-from tests.support.in_process import pipeline
+from tests.support.hierarchies import EVENTS, HEAVY, PATHS, by_start, query, stamped
+from tests.support.in_process import only, pipeline
 
 ROWS = [{"value": value, "count": count} for value, count in PATHS.items()]
-# In fixed windows of 10: a heavy node, nothing heavy, no records, and another heavy node.
-EVENTS = [("/a/x", 5000, 1), ("/a/x", 3000, 9), ("/rare", 2, 15), ("/b", 6000, 35)]
 
 
 @pytest.fixture
@@ -34,17 +30,6 @@ def run(collect, tmp_path):
     return lambda source, asked, **more: collect(
         source | ldp.HierarchicalHeavyHitters(asked, tmp_path / "journal", **more)
     )
-
-
-def stamped(value, count, time, **more):
-    return TimestampedValue({"value": value, "count": count, **more}, time)
-
-
-def by_start(results):
-    """Residuals, to the nearest thousand."""
-    found = [(int(window.start), result) for result, window in results()]
-    assert len(found) == len(dict(found))
-    return {start: dict(zip(r.value, r.estimate.round(-3), strict=True)) for start, r in found}
 
 
 @pytest.mark.parametrize("method", METHODS)

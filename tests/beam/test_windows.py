@@ -17,7 +17,7 @@ import beam_ldp as ldp
 from beam_ldp.counting import wire
 from beam_ldp.counting.duplicates import DistinctTally
 from beam_ldp.counting.windows import Windows
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 from tests.support.in_process import pipeline
 from tests.support.specs import make
 

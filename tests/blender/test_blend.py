@@ -19,9 +19,8 @@ import beam_ldp as ldp
 from beam_ldp.blender.records import as_block, cells_of, one_for_each_user
 from beam_ldp.core.arrays import onto_simplex
 from beam_ldp.core.entropy import Entropy
-from tests.beam.test_beam import only
-from tests.conftest import ROOT
-from tests.support.in_process import pipeline
+from tests.support.files import ROOT
+from tests.support.in_process import only, pipeline
 
 CLICKS = {
     ("maps", "osm.org"): 5000,

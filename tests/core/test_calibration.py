@@ -19,7 +19,7 @@ from beam_ldp.analysis.planning import shuffling
 from beam_ldp.core.central import noise
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.core.central.calibration import CalibrationError
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 
 pytestmark = pytest.mark.known_answers
 

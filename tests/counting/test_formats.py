@@ -14,7 +14,7 @@ from beam_ldp.counting import tally_format, wire
 from beam_ldp.oracles.by_name import KINDS
 from beam_ldp.results.result_files import estimates_schema
 from beam_ldp.storage.avro import message_header
-from tests.conftest import ROOT, read_rows, read_summary
+from tests.support.files import ROOT, read_rows, read_summary
 from tests.support.reference import Reference
 from tests.support.report_files import as_record
 

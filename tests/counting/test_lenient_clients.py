@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import beam_ldp as ldp
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 from tests.support.specs import ORACLES, WRAPPERS, make, wrap
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import beam_ldp as ldp
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 
 GOLDEN = ROOT / "tests/golden/v1"
 

@@ -16,8 +16,8 @@ from beam_ldp.beam import WriteReports
 from beam_ldp.beam.io.write_reports import key_in_name
 from beam_ldp.counting import tally_format
 from beam_ldp.storage.avro import BlockReader
-from tests.conftest import ROOT, read_summary
 from tests.fuzzing.fuzz_forms import as_avro
+from tests.support.files import ROOT, read_summary
 from tests.support.in_process import pipeline
 
 V1, V2 = ROOT / "tests/golden/v1", ROOT / "tests/golden/v2"

@@ -15,7 +15,7 @@ from beam_ldp.evolving import client as client_module
 from beam_ldp.evolving.devices import Devices
 from beam_ldp.evolving.memoised import Memoised
 from beam_ldp.evolving.spec import MEMOISED, METHODS
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 
 GOLDEN = ROOT / "tests/golden"
 PAYLOAD, BODY = 43, 46

@@ -13,8 +13,8 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.evolving.spec import METHODS
-from tests.conftest import ROOT
-from tests.evolving.test_evolving_privacy import spec_of
+from tests.support.files import ROOT
+from tests.support.tiny_horizons import spec_of
 
 GOLDEN = ROOT / "tests/golden/v1"
 

@@ -13,10 +13,10 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.evolving.by_name import DEVICES
 from beam_ldp.evolving.devices import Thresh, idle_threshold
 from beam_ldp.evolving.spec import ESTIMATE, SAMPLE, VOTE_YES
-from tests.hierarchies.test_hierarchy_privacy import is_plausible
+from tests.support.laws import is_plausible
 from tests.support.reference import exp
+from tests.support.tiny_horizons import EPOCHS, spec_of
 
-EPOCHS = 3
 STREAMS = list(itertools.product((0, 0.5, 1), repeat=EPOCHS + 1))
 # Each is (epoch, slot, since). Epochs may repeat, go back or run over, and `since` may be anything.
 HOSTILE = [
@@ -52,12 +52,6 @@ class Probe:
 
     def below(self, bound, count):
         return np.zeros(count, np.uint8)
-
-
-def spec_of(method="thresh", **more):
-    return ldp.EvolvingSpec(
-        **{"epsilon": 1, "epochs": EPOCHS, "observations": 200, "method": method} | more
-    )
 
 
 def messages(kind, spec, role, turn, bulletins, word):

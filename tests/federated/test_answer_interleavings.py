@@ -21,8 +21,8 @@ from hypothesis.stateful import (
 import beam_ldp as ldp
 from beam_ldp.federated import receipts
 from beam_ldp.federated.round_sum import load_sum
-from tests.conftest import read_rows
 from tests.support.federation import Deployment, plain_sum, run_receive, without_noise
+from tests.support.files import read_rows
 
 VALUES = list("abcdefghijklmn")
 

@@ -21,10 +21,9 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.federated import keys, shares
 from beam_ldp.federated.count_sketch import keys_of
 from beam_ldp.federated.round_sum import load_sum
-from tests.conftest import read_rows, read_summary
-from tests.support.federation import Deployment, copy_golden, plain_sum, without_noise
+from tests.support.federation import VALUES, Deployment, copy_golden, plain_sum, without_noise
+from tests.support.files import read_rows, read_summary
 
-VALUES = list("aaaaaaaaaabbbbbcccdd")
 ID, ROUND = slice(18, 34), slice(43, 47)
 
 

@@ -13,9 +13,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 import beam_ldp as ldp
 from beam_ldp.federated import keys, receipts, shares
 from beam_ldp.federated.round_sum import as_curators, load_sum, noise_variance
-from tests.conftest import ROOT, read_summary
-from tests.federated.test_secure_sum import VALUES
 from tests.support.federation import (
+    VALUES,
     Deployment,
     copy_golden,
     plain_sum,
@@ -23,6 +22,7 @@ from tests.support.federation import (
     small_spec,
     without_noise,
 )
+from tests.support.files import ROOT, read_summary
 from tests.support.in_process import pipeline
 
 GOLDEN = ROOT / "tests/golden"

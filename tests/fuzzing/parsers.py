@@ -29,9 +29,9 @@ from beam_ldp.evolving.spec import METHODS
 from beam_ldp.federated import keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.storage.avro import BlockReader
-from tests.conftest import ROOT
 from tests.fuzzing import fuzz_forms as forms
 from tests.support.federation import copy_golden
+from tests.support.files import ROOT
 from tests.support.specs import ORACLES, PROTOCOLS, WRAPPERS, make, wrap
 
 GOLDEN = ROOT / "tests/golden/v1"

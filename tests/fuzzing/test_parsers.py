@@ -1,7 +1,6 @@
 """Whatever a parser is given, only our own errors come out, and in bounded memory."""
 
 import json
-import tracemalloc
 import warnings
 from fractions import Fraction
 
@@ -11,10 +10,10 @@ from hypothesis import strategies as st
 
 import beam_ldp as ldp
 from beam_ldp.core.central.budget import Loss
-from beam_ldp.core.limits import MAX_BLOCK_BYTES
 from beam_ldp.evolving.bulletin import Reading
 from tests.fuzz import as_case
 from tests.fuzzing import fuzz_forms as forms
+from tests.fuzzing.bounded import bounded_attempt
 from tests.fuzzing.parsers import TARGETS, Seed, Target, attempt, counting_specs, values_for
 from tests.support.specs import ORACLES, make
 
@@ -38,22 +37,6 @@ EDITS = st.lists(
 
 def examples(count, **more):
     return settings(max_examples=count, derandomize=True, deadline=None, database=None, **more)
-
-
-def bounded_attempt(seed, content):
-    """`attempt`, in 8 MiB and 100 bytes for each of the input's, and one block if compressed."""
-    codecs = (codec.encode() for codec in forms.CODECS if codec != "null")
-    allowed = 2**23 + 100 * len(content) + MAX_BLOCK_BYTES * any(it in content for it in codecs)
-    for _ in range(2):  # The first try may import a module, or compile a kernel.
-        tracemalloc.start()
-        try:
-            refusal = attempt(seed, content)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        if peak <= allowed:
-            return refusal
-    raise MemoryError(f"{len(content):,} bytes took {peak:,}.")
 
 
 def check_edits(target, count=40, **options):

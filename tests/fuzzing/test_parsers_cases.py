@@ -10,8 +10,8 @@ from beam_ldp_pipelines.engines.streaming import open_windows
 
 from beam_ldp.counting import tally_format
 from tests.fuzzing import fuzz_forms as forms
+from tests.fuzzing.bounded import bounded_attempt
 from tests.fuzzing.parsers import TARGETS, counting_specs, evolving_specs
-from tests.fuzzing.test_parsers import bounded_attempt
 
 GONE = object()
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT"

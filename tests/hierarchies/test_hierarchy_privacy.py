@@ -20,9 +20,9 @@ from beam_ldp.hierarchies.bounding import bounded
 from beam_ldp.hierarchies.methods.misra_gries import trimmed
 from beam_ldp.hierarchies.methods.offline import selection_table
 from beam_ldp.hierarchies.records import Counted, count_levels
+from tests.support.laws import is_plausible
 from tests.support.specs import zipf
 
-RISK = 1e-9
 DELTA = 0.02
 SUPPORT = np.arange(-400, 401)
 SHAPES = {
@@ -55,15 +55,6 @@ def excess(one, other, epsilon):
 @cache
 def laplace(scale):
     return stats.dlaplace(1 / float(scale))
-
-
-def is_plausible(seen, trials, chances):
-    """Binomial tails and a union bound: a correct sampler fails with chance at most RISK."""
-    seen, chances = np.array(seen), np.clip(chances, 0, 1)
-    tails = np.minimum(
-        stats.binom.cdf(seen, trials, chances), stats.binom.sf(seen - 1, trials, chances)
-    )
-    return tails.min() > RISK / (2 * len(seen))
 
 
 def covers(node, value):

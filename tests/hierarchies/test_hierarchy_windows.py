@@ -4,7 +4,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import SlidingWindows, TimestampedValue
 
 from beam_ldp.beam.central.hierarchy_summaries import Summarise
-from tests.hierarchies.test_hierarchies import query
+from tests.support.hierarchies import query
 from tests.support.in_process import pipeline
 
 

@@ -9,19 +9,9 @@ from scipy.stats import binom
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
+from tests.support.channels import RISK, sampled_chances
 from tests.support.reference import Reference, exp
 from tests.support.specs import ORACLES, make
-
-RISK = 1e-9
-
-
-def sampled_chances(spec):
-    """The exact chances that the library's sampler uses."""
-    return (
-        tuple(spec.support)
-        if spec.name in ("sue", "oue")
-        else Fraction(spec.truthful_tickets, 2**64)
-    )
 
 
 def worst_ratio(spec, chances):

@@ -13,7 +13,7 @@ from beam_ldp_pipelines.jobs.local import spec as spec_job
 
 import beam_ldp as ldp
 from beam_ldp.beam import EstimateFrequencies, WriteEstimates
-from tests.conftest import ROOT, read_rows, read_summary
+from tests.support.files import ROOT, read_rows, read_summary
 from tests.support.in_process import pipeline
 
 GOLDEN = ROOT / "tests/golden/v1"

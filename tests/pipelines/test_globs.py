@@ -7,7 +7,7 @@ import pytest
 
 from beam_ldp.storage.files import match_local
 from beam_ldp.storage.globs import skipping, without_output
-from tests.conftest import ROOT, read_summary
+from tests.support.files import ROOT, read_summary
 
 GOLDEN = ROOT / "tests/golden/v1"
 SPEC = GOLDEN / "spec.json"

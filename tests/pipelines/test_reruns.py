@@ -25,9 +25,8 @@ from beam_ldp.core.central.budget import Loss
 from beam_ldp.storage.files import write_atomically
 from beam_ldp.storage.journal import Journal
 from beam_ldp.storage.store import Store
-from tests.beam.test_release import EVENTS, by_start, stamped
-from tests.conftest import ROOT
-from tests.hierarchies.test_hierarchies import query
+from tests.support.files import ROOT
+from tests.support.hierarchies import EVENTS, by_start, query, stamped
 from tests.support.in_process import pipeline
 
 COMMON = "t.csv --count-column count --epsilon 4 --delta 1e-6 --ledger books --budget 9 -o out"

@@ -16,7 +16,7 @@ import typer
 from beam_ldp_pipelines.cli import app, main
 
 from tests import api_reference
-from tests.conftest import ROOT, read_rows
+from tests.support.files import ROOT, read_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 import beam_ldp as ldp
 from beam_ldp.heavy_hitters.strings import lengths_of
-from tests.oracles.test_privacy import RISK, sampled_chances
+from tests.support.channels import RISK, sampled_chances
 from tests.support.reference import exp
 from tests.support.reference_strings import StringReference
 from tests.support.specs import ORACLES, PROTOCOLS, SKETCHES, WRAPPERS, oracle_choice, wrap

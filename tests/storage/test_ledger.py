@@ -9,7 +9,7 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.core.central.budget import Loss
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 
 
 def spend(ledger, epsilon, delta=1e-6):

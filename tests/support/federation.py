@@ -16,7 +16,7 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.federated.count_sketch import as_signed, keys_of, sketch
 from beam_ldp.federated.round_sum import load_sum
 from beam_ldp.federated.shares import ROLES, Clients, message_header, split
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 from tests.support.in_process import pipeline
 
 SMALL = {"epsilon": 1, "delta": 1e-6, "rows": 3, "width": 16, "hash_seed": 5, "min_batch": 10}
@@ -91,3 +91,6 @@ class Deployment:
                 answers = p | self.parties[role].answer(self.lists, **options)
                 _ = answers | role >> beam.Map(lambda answer, path=path: answer.save(path))
         return [load_sum(path) for path in paths]
+
+
+VALUES = list("aaaaaaaaaabbbbbcccdd")

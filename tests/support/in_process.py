@@ -10,3 +10,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 def pipeline(*flags, runner="FnApiRunner"):
     with beam.Pipeline(runner, PipelineOptions(list(flags))) as made:
         yield made
+
+
+def only(collected):
+    ((element, _),) = collected()
+    return element

@@ -4,7 +4,7 @@ import json
 
 import fastavro
 
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 
 
 def as_record(message):

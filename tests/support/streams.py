@@ -9,7 +9,7 @@ from pathlib import Path
 import fastavro
 from confluent_kafka import Producer
 
-from tests.conftest import read_summary
+from tests.support.files import read_summary
 
 
 def send(address, *messages):

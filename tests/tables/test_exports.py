@@ -17,7 +17,7 @@ from pyarrow import parquet
 from beam_ldp import InputError
 from beam_ldp.tables import files
 from beam_ldp.tables.reading import MODES
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 from tests.tables.saving import FORMATS, rows_of, save_avro, saved
 
 EVENING = datetime(2024, 3, 5, 22, tzinfo=UTC)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 
 COUNTED = "--user-column user --count-column count --seed 1 -o out"
 

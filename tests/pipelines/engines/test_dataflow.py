@@ -24,7 +24,7 @@ from beam_ldp_pipelines.jobs.local.grouping import Grouping
 import beam_ldp as ldp
 from beam_ldp.counting.epochs import Place
 from runners.dataflow import launch
-from tests.conftest import ROOT
+from tests.support.files import ROOT
 from tests.support.in_process import pipeline
 from tests.support.specs import make
 from tests.support.streams import counts

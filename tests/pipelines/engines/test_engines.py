@@ -9,7 +9,7 @@ import pytest
 
 import beam_ldp as ldp
 from runners import servers
-from tests.conftest import ROOT, read_rows, read_summary
+from tests.support.files import ROOT, read_rows, read_summary
 from tests.support.streams import assert_stream_equals_batch, counts, started, wait_for
 
 pytestmark = pytest.mark.engines

@@ -16,7 +16,7 @@ from confluent_kafka import Producer
 import beam_ldp as ldp
 from beam_ldp.analysis.postprocessing import RULES
 from runners.servers import free_port
-from tests.conftest import ROOT, read_rows
+from tests.support.files import ROOT, read_rows
 from tests.support.specs import make
 from tests.support.streams import (
     assert_stream_equals_batch,

@@ -12,7 +12,7 @@ import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.federated.count_sketch import as_signed
 from beam_ldp.federated.round_sum import load_sums
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 
 TABLE = "week,value,count\n9,a,700\n9,=b,200\n10,a,500\n10,<i>c,400\n11,a,300\n11,unlisted,77\n"
 TRUTH = {"a": 1500, "<i>c": 400, "'=b": 200, "nobody": 0}

@@ -17,7 +17,7 @@ from scipy import stats
 import beam_ldp as ldp
 from beam_ldp.analysis.postprocessing import RULES
 from beam_ldp.catalogue import MECHANISMS
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 from tests.support.report_files import write_with_fastavro
 from tests.support.specs import PROTOCOLS
 

@@ -16,7 +16,7 @@ from beam_ldp_pipelines.jobs.inputs.clicks import ClickLog, one_click_each, with
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.tables import files
-from tests.conftest import read_rows, read_summary
+from tests.support.files import read_rows, read_summary
 
 AOL_HEADER = "AnonID\tQuery\tQueryTime\tItemRank\tClickURL\n"
 AOL = "--user-column AnonID --query-column Query --item-column ClickURL"
