@@ -27,7 +27,7 @@ class Reports:
     # Seconds since 1970, floored to the spec's resolution, for reports that have a time.
     times: Ints | None = None
     # The wire records of decoded reports, so that writing them again keeps ids, times and flags.
-    _records: Rows | None = None
+    records: Rows | None = None
     # Whether the block's timestamp in a pipeline is a floored time and not an exact one.
     coarse_timestamp: bool = False
 
@@ -44,7 +44,7 @@ class Reports:
             rows=rows,
             rejected=0,
             times=None if self.times is None else self.times[which],
-            _records=None if self._records is None else _pick(self._records, which),
+            records=None if self.records is None else _pick(self.records, which),
         )
 
     def __repr__(self) -> str:
@@ -68,7 +68,7 @@ def joined(blocks: Sequence[Reports]) -> Reports:
         any(block.simulated for block in blocks),
         sum(block.rejected for block in blocks),
         column("times"),
-        column("_records"),
+        column("records"),
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..core.arrays import group_positions
 from ..core.errors import InputError
 from ..core.reports import Reports
-from .epochs import Part, count_only
+from .epochs import Addend, count_only
 from .mechanism import Mechanism
 from .tally import Tally
 
@@ -30,7 +30,7 @@ class DistinctTally:
         for ids in seen:
             self._remember(ids)
 
-    def add(self, part: Part) -> Ids:
+    def add(self, part: Addend) -> Ids:
         """Gives the ids that were new, sorted."""
         if isinstance(part, Tally):
             self.tally.merge(part)
@@ -58,7 +58,7 @@ def ids_from_bytes(runs: Iterable[bytes]) -> list[Ids]:
     return [np.frombuffer(run, _ID) for run in runs]
 
 
-def shards(part: Part) -> Iterator[tuple[int, Part]]:
+def shards(part: Addend) -> Iterator[tuple[int, Addend]]:
     """Splits a block so that workers can share the ids, and all copies of a report meet."""
     if isinstance(part, Tally):
         yield 0, part
@@ -71,9 +71,9 @@ def shards(part: Part) -> Iterator[tuple[int, Part]]:
 
 
 def _ids(reports: Any) -> Ids:
-    if not isinstance(reports, Reports) or reports._records is None:
+    if not isinstance(reports, Reports) or reports.records is None:
         raise InputError(
             "Only reports that were read from files or decoded from messages have ids. "
             "Turn de-duplication off."
         )
-    return reports._records["id"].copy().view(_ID)
+    return reports.records["id"].copy().view(_ID)

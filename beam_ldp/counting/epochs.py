@@ -22,10 +22,10 @@ from .windows import Windows
 CLOCK_SKEW = 600
 
 # Reports to be added, or a tally to be merged, which may hold nothing but a count.
-Part = Reports | Tally
+Addend = Reports | Tally
 
 
-class Place(NamedTuple):
+class KeyEpoch(NamedTuple):
     """Where a tally belongs. `epoch` is its first second, or None if it belongs to no window."""
 
     key: str | None
@@ -34,13 +34,13 @@ class Place(NamedTuple):
 
 def count_only(spec: Mechanism, counter: str, count: int) -> Tally:
     tally = Tally.empty(spec)
-    tally._counts[counter] = count
+    tally.counts[counter] = count
     return tally
 
 
 def split_stored(
     spec: Mechanism, windows: Windows, reports: Reports
-) -> Iterator[tuple[int | None, Part]]:
+) -> Iterator[tuple[int | None, Addend]]:
     """Splits reports whose arrival is unknown. None is late; one without a time is rejected."""
     timed = reports[:0] if reports.times is None else _present(reports, reports.times)
     if rejected := reports.rejected + len(reports) - len(timed):
@@ -51,7 +51,7 @@ def split_stored(
 
 def split_arrived(
     spec: Mechanism, windows: Windows, reports: Reports, arrivals: Ints, rejected_at: Ints
-) -> Iterator[tuple[int, Part]]:
+) -> Iterator[tuple[int, Addend]]:
     """Splits reports that arrived at known seconds. One without a time takes its arrival's.
 
     Those that are late, from the future or malformed are counted in the epoch of their arrival.
@@ -72,7 +72,7 @@ def split_arrived(
     yield from _split(windows, reports[kept], times[kept])
 
 
-def epochs_by_window(windows: Windows, places: Iterable[Place]) -> dict[int, list[Place]]:
+def epochs_by_window(windows: Windows, places: Iterable[KeyEpoch]) -> dict[int, list[KeyEpoch]]:
     """The start of each window that holds any of the places, in rising order, with those places."""
     found = defaultdict(list)
     for place in places:
@@ -83,7 +83,7 @@ def epochs_by_window(windows: Windows, places: Iterable[Place]) -> dict[int, lis
 
 
 def sum_by_key(
-    spec: Mechanism, tallies: Mapping[Place, Tally], places: Iterable[Place]
+    spec: Mechanism, tallies: Mapping[KeyEpoch, Tally], places: Iterable[KeyEpoch]
 ) -> list[tuple[str | None, Tally]]:
     sums: defaultdict[str | None, Tally] = defaultdict(lambda: Tally.empty(spec))
     for place in places:

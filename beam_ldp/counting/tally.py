@@ -37,7 +37,8 @@ class Tally:
     def __init__(self, spec: "Mechanism") -> None:
         self.spec = spec
         self.simulated = False
-        self._counts = Counter(dict.fromkeys(tally_format.COUNTERS, 0))
+        # How many reports were accepted, rejected, late and duplicate.
+        self.counts = Counter(dict.fromkeys(tally_format.COUNTERS, 0))
         self._cells = Counters.zeros(spec.cell_count)
         self._waiting: list[Rows] = []
         self._waiting_count = 0
@@ -49,22 +50,22 @@ class Tally:
     @property
     def n(self) -> int:
         """The number of reports accepted."""
-        return self._counts["accepted"]
+        return self.counts["accepted"]
 
     @property
     def rejected(self) -> int:
         """The number of malformed or stray reports that were left out."""
-        return self._counts["rejected"]
+        return self.counts["rejected"]
 
     @property
     def late(self) -> int:
         """The number of reports that were left out because they arrived after their window."""
-        return self._counts["late"]
+        return self.counts["late"]
 
     @property
     def duplicate(self) -> int:
         """The number of repeated deliveries that de-duplication left out."""
-        return self._counts["duplicate"]
+        return self.counts["duplicate"]
 
     def add(self, reports: Reports) -> None:
         """Adds a block of reports, in place."""
@@ -83,8 +84,8 @@ class Tally:
         malformed = self.spec.malformed(rows)
         if malformed.any():
             rows = rows[~malformed]
-        self._counts["accepted"] += len(rows)
-        self._counts["rejected"] += reports.rejected + len(reports) - len(rows)
+        self.counts["accepted"] += len(rows)
+        self.counts["rejected"] += reports.rejected + len(reports) - len(rows)
         self.simulated |= reports.simulated
         if len(rows) >= _FEW:
             self.spec.add_payloads(self._cells.make_dense(), rows)
@@ -101,7 +102,7 @@ class Tally:
         """Adds another tally, in place. The two must share no report."""
         require_same_spec(self.spec, other.spec.fingerprint, "The other tally")
         self._cells.add(other.settled_cells())
-        self._counts.update(other._counts)
+        self.counts.update(other.counts)
         self.simulated |= other.simulated
 
     def copy(self) -> "Tally":
@@ -124,7 +125,7 @@ class Tally:
         listed = None if candidates is None else listed_candidates(candidates)
         counts = spec.estimate_counts(self.checked_cells(), self.n, listed or [])
         again = methodcaller("estimate", confidence, candidates=listed, **settings)
-        return self._result(spec, counts, confidence, again)
+        return self.result_of(spec, counts, confidence, again)
 
     def discover(self, top: int = 10, *, confidence: float = 0.95, **settings: Any) -> Estimates:
         """Up to `top` frequent strings, under a heavy-hitter protocol. Spends no privacy.
@@ -135,7 +136,7 @@ class Tally:
         spec = self.spec.decoded_with(settings)
         top = require_integer("top", top, 1, MAX_TOP)
         again = methodcaller("discover", top, confidence=confidence, **settings)
-        return self._result(
+        return self.result_of(
             spec, spec.search_strings(self.checked_cells(), self.n, top), confidence, again
         )
 
@@ -179,7 +180,7 @@ class Tally:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<Tally of {self.n:,} {kind} under spec {self.spec.fingerprint}>"
 
-    def _result(
+    def result_of(
         self, spec: "Mechanism", counts: Counts, confidence: float, again: Any
     ) -> Estimates:
         snapshot = Tally(spec)
@@ -218,7 +219,7 @@ class Tally:
     def to_stored(
         self, key: str | None = None, window: tally_format.Window | None = None
     ) -> tally_format.Stored:
-        counts = dict(self._counts)
+        counts = dict(self.counts)
         return tally_format.Stored(
             self.spec.fingerprint, key, window, counts, self.simulated, self.settled_cells()
         )
@@ -227,13 +228,13 @@ class Tally:
     def from_cells(cls, spec: "Mechanism", cells: Cells, n: int) -> "Tally":
         """Takes over the sums that another program made of n reports."""
         tally = cls(spec)
-        tally._counts["accepted"], tally._cells = n, Counters.smallest(cells)
+        tally.counts["accepted"], tally._cells = n, Counters.smallest(cells)
         return tally
 
     @classmethod
     def from_stored(cls, spec: "Mechanism", stored: tally_format.Stored) -> "Tally":
         tally = cls(spec)
-        tally._counts.update(stored.counts)
+        tally.counts.update(stored.counts)
         tally._cells, tally.simulated = stored.cells, stored.simulated
         return tally
 

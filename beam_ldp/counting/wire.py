@@ -102,8 +102,8 @@ def require_same_spec(spec: _Fingerprinted, fingerprint: str, what: str) -> None
 def encode_records(spec: "Mechanism", reports: Reports, entropy: Entropy) -> Rows:
     """Attaches a fingerprint, a fresh id, the time and the flags to each payload."""
     require_same_spec(spec, reports.fingerprint, "This block of reports")
-    if reports._records is not None:
-        return np.ascontiguousarray(reports._records)
+    if reports.records is not None:
+        return np.ascontiguousarray(reports.records)
     records = np.empty(len(reports), record_dtype(spec))
     records["fingerprint"] = int(spec.fingerprint, 16)
     records["id"] = entropy.uniform("V16", len(reports))
@@ -165,7 +165,7 @@ def _sift(spec: "Mechanism", records: Rows, verdicts: Ints, need_time: bool = Fa
     ):
         if bad.any():
             verdicts[bad & (verdicts == _ACCEPTED)] = reason
-    reports = Reports(spec.fingerprint, rows, times=times, _records=records)
+    reports = Reports(spec.fingerprint, rows, times=times, records=records)
     rejected = np.flatnonzero(verdicts != _ACCEPTED)
     if len(rejected):
         accepted = np.flatnonzero(verdicts == _ACCEPTED)

@@ -55,7 +55,7 @@ def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
     return replace(
         bulletin,
         epoch=bulletin.epoch + 1,
-        counts=dict(tally._counts),
+        counts=dict(tally.counts),
         simulated=simulated,
         **changes,
     )

@@ -162,7 +162,7 @@ def _for_spreadsheet(name: str, column: list[Any]) -> list[Any]:
 
 
 def report_counts(tallies: Iterable[Tally]) -> dict[str, int]:
-    counts = sum((tally._counts for tally in tallies), Counter())
+    counts = sum((tally.counts for tally in tallies), Counter())
     return {"reports": counts["accepted"]} | {
         name: counts[name] for name in tally_format.COUNTERS[1:]
     }

@@ -30,7 +30,7 @@ from pyflink.table import StreamTableEnvironment
 
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.counting.duplicates import DistinctTally, shards
-from beam_ldp.counting.epochs import Part, Place
+from beam_ldp.counting.epochs import Addend, KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import read_reports
 
@@ -107,10 +107,10 @@ def _environment(values: dict[str, str]) -> Any:
 
 def _read(
     spec: Mechanism, grouping: Grouping, scratch: str, key: Any, path: str, start: int, stop: int
-) -> Iterable[tuple[int, list[tuple[Place, Part]]]]:
+) -> Iterable[tuple[int, list[tuple[KeyEpoch, Addend]]]]:
     """Gives a range's parts in a few buckets, since each Flink key costs a round trip to Java."""
 
-    def parts() -> Iterator[tuple[Place, Part]]:
+    def parts() -> Iterator[tuple[KeyEpoch, Addend]]:
         with storage.open_avro(path) as reader:
             need_time = grouping.windows is not None
             for reports, rejections in read_reports(spec, reader, start, stop, need_time):

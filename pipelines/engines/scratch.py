@@ -12,13 +12,13 @@ from typing import Any
 
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.core.errors import InputError
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import Rejection
 from beam_ldp.counting.tally import Tally
 
 
-def store_tally(scratch: str, place: Place, tally: Tally, shard: int = 0) -> None:
+def store_tally(scratch: str, place: KeyEpoch, tally: Tally, shard: int = 0) -> None:
     if storage.is_local(scratch) and not os.path.isdir(scratch):
         # To make it here would lose this tally without a trace.
         raise InputError("A worker cannot see the output folder. Put it on storage that all share.")
@@ -26,11 +26,11 @@ def store_tally(scratch: str, place: Place, tally: Tally, shard: int = 0) -> Non
         file.write(json.dumps(place).encode() + b"\n" + tally.to_bytes())
 
 
-def load_tallies(scratch: str, spec: Mechanism) -> Iterator[tuple[Place, Tally]]:
+def load_tallies(scratch: str, spec: Mechanism) -> Iterator[tuple[KeyEpoch, Tally]]:
     with ThreadPoolExecutor(16) as pool:  # Remote files take a round trip each.
         for content in pool.map(_read, storage.files_in(scratch, "tally-")):
             place, _, message = content.partition(b"\n")
-            yield Place(*json.loads(place)), Tally.from_bytes(spec, message)
+            yield KeyEpoch(*json.loads(place)), Tally.from_bytes(spec, message)
 
 
 def store_rejections(rejections: Sequence[Any], scratch: str) -> None:

@@ -275,7 +275,7 @@ def test_ten_thousand_keys_ship_small_accumulators(collect):
             | ldp.Randomise(spec, per_key=True)
         )
         tallies = reports | beam.CombinePerKey(ldp.TallyFn(spec)) | beam.Values()
-        sizes = tallies | beam.Map(lambda tally: (tally.n, tally._cells.values.nbytes))
+        sizes = tallies | beam.Map(lambda tally: (tally.n, tally.settled_cells().values.nbytes))
         total = collect(sizes | beam.combiners.ToList())
     assert Counter(n for n, _ in only(total)) == {1: 10_000}
     assert sum(size for _, size in only(total)) < 2e6  # 10 GB if dense.

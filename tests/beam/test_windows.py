@@ -39,7 +39,7 @@ def panes(collect):
 
     def describe(result, window=beam.DoFn.WindowParam, pane=beam.DoFn.PaneInfoParam):
         key, result = result if isinstance(result, tuple) else (None, result)
-        counts = +Counter(result.tally._counts) + Counter(
+        counts = +Counter(result.tally.counts) + Counter(
             dict(zip("ab", result.estimate.round().astype(int).tolist(), strict=False))
         )
         del counts["accepted"]
@@ -196,7 +196,7 @@ def test_a_batch_without_windows_is_deduplicated(per_key, collect):
         found = collect(reports | ldp.EstimateFrequencies(SPEC, per_key=per_key, deduplicate=True))
     ((result, _),) = found()
     tally = (result[1] if per_key else result).tally
-    assert tally._counts == {"accepted": 100, "duplicate": 200, "rejected": 1, "late": 0}
+    assert tally.counts == {"accepted": 100, "duplicate": 200, "rejected": 1, "late": 0}
 
 
 POOL = [report("ab"[number % 2]) for number in range(40)]
@@ -213,7 +213,7 @@ def test_any_delivery_counts_each_report_once(blocks):
     delivered = [message for block in blocks for message in block]
     expected = SPEC.aggregate(set(delivered))
     assert np.array_equal(distinct.tally.dense_cells(), expected.dense_cells())
-    assert distinct.tally._counts["duplicate"] == len(delivered) - expected.n
+    assert distinct.tally.counts["duplicate"] == len(delivered) - expected.n
 
 
 @pytest.mark.parametrize("runner", ["FnApiRunner", "BundleBasedDirectRunner", "DirectRunner"])

@@ -23,7 +23,7 @@ import beam_ldp as ldp
 from beam_ldp.beam.central.aggregator_home import Home
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.counting import tally_format, wire
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.report_files import read_reports, require_reports_of
 from beam_ldp.evolving.spec import METHODS
 from beam_ldp.federated import keys, receipts, share_files
@@ -249,7 +249,7 @@ def _stream_state():
         )
         state = OpenWindows.from_bytes(job, path.read_bytes(), "state")
         reports = wire.decode_messages(spec, [golden("state-message.bin")]).reports
-        state.add(Parcel(Cursor(0, 3, _DAY + 86400), [(Place("fr", _DAY), reports)], True))
+        state.add(Parcel(Cursor(0, 3, _DAY + 86400), [(KeyEpoch("fr", _DAY), reports)], True))
         list(state.publish_closed())
         state.to_bytes()
 

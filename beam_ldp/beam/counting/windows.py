@@ -21,7 +21,7 @@ from ...core.errors import InputError
 from ...core.reports import Reports, joined
 from ...core.times import EARLIEST
 from ...counting.duplicates import DistinctTally, ids_from_bytes, shards
-from ...counting.epochs import Part, split_arrived, split_stored
+from ...counting.epochs import Addend, split_arrived, split_stored
 from ...counting.mechanism import Mechanism
 from ...counting.windows import Windows
 from ..elements import split_key
@@ -87,10 +87,10 @@ class GatherUnsorted(beam.DoFn):
             yield pair
             return
         if not self._keep_ids:
-            reports = replace(reports, _records=None)
+            reports = replace(reports, records=None)
         self._blocks[key].append(reports)
         self._size += sum(
-            it.nbytes for it in (reports.rows, times, reports._records) if it is not None
+            it.nbytes for it in (reports.rows, times, reports.records) if it is not None
         )
         if self._size >= self._BYTES:
             yield from self.finish_bundle()
@@ -169,7 +169,7 @@ def _stamp_epochs(
 ) -> Iterator[Any]:
     key, reports = pair
     second = timestamp.micros // 10**6
-    parts: Iterable[tuple[int | None, Part]]
+    parts: Iterable[tuple[int | None, Addend]]
     if reports.coarse_timestamp:  # It is stamped with its reports' time, not their arrival.
         parts = [(windows.epoch_of(second), reports)]
     elif bounded and timestamp == MIN_TIMESTAMP:
@@ -195,7 +195,7 @@ def _restamp(pair: Any, window: Any = beam.DoFn.WindowParam) -> TimestampedValue
 def _is_worth_showing(pair: Any, windows: Windows, window: Any = beam.DoFn.WindowParam) -> bool:
     """Drops empty panes, and all but one of the sliding windows that hold reports with no time."""
     start, nowhen = window.start.micros // 10**6, _nowhen(windows)
-    return any(pair[1]._counts.values()) and start + windows.every > nowhen
+    return any(pair[1].counts.values()) and start + windows.every > nowhen
 
 
 def _shard(pair: Any) -> Iterator[Any]:

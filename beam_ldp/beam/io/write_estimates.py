@@ -65,7 +65,7 @@ def _write(panes: list[Any], folder: str, accumulating: bool) -> str:
 
 
 def _complete(panes: list[Estimates], accumulating: bool) -> Estimates:
-    fullest = max(panes, key=lambda pane: pane.tally._counts.total())
+    fullest = max(panes, key=lambda pane: pane.tally.counts.total())
     if accumulating or len(panes) == 1:
         return fullest
     total = sum((pane.tally for pane in panes[1:]), panes[0].tally)

@@ -14,7 +14,7 @@ from apache_beam.utils.timestamp import Duration, Timestamp
 
 from beam_ldp.beam import DecodeReports
 from beam_ldp.beam.counting.windows import TallyParts, just_before
-from beam_ldp.counting.epochs import Part, Place, split_arrived
+from beam_ldp.counting.epochs import Addend, KeyEpoch, split_arrived
 
 from ...jobs.local.grouping import tally_by_place
 from .job import StreamJob, Subscription, publish_window
@@ -131,7 +131,7 @@ class _ReadKafka(beam.DoFn):
         self._reader.close()
 
 
-def _stamped(job: StreamJob, place: Place, part: Part) -> TimestampedValue:
+def _stamped(job: StreamJob, place: KeyEpoch, part: Addend) -> TimestampedValue:
     """Just before its epoch closes, which is after it arrived: so nothing is late to Beam."""
     assert place.epoch is not None
     closes = place.epoch + job.windows.epoch_seconds + job.windows.lateness
@@ -149,12 +149,12 @@ def _split(block: Any, job: StreamJob, timestamp: Any = beam.DoFn.TimestampParam
     second = timestamp.micros // 10**6
     arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
     for epoch, part in split_arrived(job.spec, job.windows, reports, arrivals, rejected_at):
-        yield _stamped(job, Place(key, epoch), part)
+        yield _stamped(job, KeyEpoch(key, epoch), part)
 
 
 def _publish(group: Any, job: StreamJob, window: Any = beam.DoFn.WindowParam) -> None:
     start = window.start.micros // 10**6 - job.windows.lateness
     if job.until_end and job.windows.closing_time(start) > time.time():
         return  # The end of the source fires every window, even one that is still open.
-    tallies = tally_by_place(job.spec, ((Place(*place), tally) for place, tally in group[1]))
+    tallies = tally_by_place(job.spec, ((KeyEpoch(*place), tally) for place, tally in group[1]))
     logging.info(publish_window(job, start, tallies, list(tallies)))

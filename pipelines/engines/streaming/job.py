@@ -9,7 +9,7 @@ from apache_beam.io.filesystems import FileSystems
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import iso
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.windows import Windows, bounds
 
@@ -54,7 +54,7 @@ def parse_source(address: str, settings_file: str | None) -> Topic | Subscriptio
     )
 
 
-def publish_window(job: StreamJob, start: int, tallies: Tallies, places: Sequence[Place]) -> str:
+def publish_window(job: StreamJob, start: int, tallies: Tallies, places: Sequence[KeyEpoch]) -> str:
     """Writes one window's folder, all or nothing, and gives a line about it.
 
     Its tally.avro holds only the epochs that no earlier window held, so that the files of

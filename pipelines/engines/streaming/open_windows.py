@@ -11,7 +11,7 @@ import fastavro
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import EARLIEST, LATEST
 from beam_ldp.counting.duplicates import DistinctTally, ids_from_bytes
-from beam_ldp.counting.epochs import Place, epochs_by_window
+from beam_ldp.counting.epochs import KeyEpoch, epochs_by_window
 from beam_ldp.counting.tally import Tally
 from beam_ldp.storage.avro import BlockReader
 
@@ -47,7 +47,7 @@ class OpenWindows:
     def __init__(self, job: StreamJob) -> None:
         self._job = job
         self.cursors: dict[int, Cursor] = {}
-        self._epochs: dict[Place, DistinctTally] = {}
+        self._epochs: dict[KeyEpoch, DistinctTally] = {}
         self._published_until = 0
 
     @property
@@ -75,7 +75,7 @@ class OpenWindows:
         """Writes the windows that the watermark has passed, and forgets epochs that are spent."""
         windows, watermark = self._job.windows, self.watermark
         tallies = {place: epoch.tally for place, epoch in self._epochs.items()}
-        still_needed: set[Place] = set()
+        still_needed: set[KeyEpoch] = set()
         for start, places in epochs_by_window(windows, tallies).items():
             if windows.closing_time(start) > watermark:
                 still_needed.update(places)
@@ -119,7 +119,7 @@ class OpenWindows:
         for stored in record["epochs"]:
             epoch = DistinctTally(job.spec, stored["ids"])
             epoch.tally = Tally.from_bytes(job.spec, stored["tally"])
-            state._epochs[Place(stored["key"], stored["start"])] = epoch
+            state._epochs[KeyEpoch(stored["key"], stored["start"])] = epoch
         return state
 
 

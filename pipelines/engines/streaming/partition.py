@@ -16,7 +16,7 @@ from beam_ldp.beam.elements import key_text
 from beam_ldp.core.arrays import Ints, group_positions
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting import wire
-from beam_ldp.counting.epochs import CLOCK_SKEW, Part, Place, split_arrived
+from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, split_arrived
 
 from ...console import note
 from ...jobs.local.grouping import tally_by_place
@@ -44,7 +44,7 @@ class Parcel(NamedTuple):
     """What one read gave, and where the next begins."""
 
     cursor: Cursor
-    parts: list[tuple[Place, Part]]
+    parts: list[tuple[KeyEpoch, Addend]]
     at_end: bool
 
 
@@ -101,7 +101,7 @@ class PartitionReader:
         self._position = cursor.partition, offset
         return messages, offset, offset >= end
 
-    def _split(self, messages: Sequence[Any], arrivals: Ints) -> Iterator[tuple[Place, Part]]:
+    def _split(self, messages: Sequence[Any], arrivals: Ints) -> Iterator[tuple[KeyEpoch, Addend]]:
         spec = self._job.spec
         values: list[Any] = list(map(Message.value, messages))
         if None in values:
@@ -122,7 +122,7 @@ class PartitionReader:
             good, bad = positions[accepted[positions]], positions[~accepted[positions]]
             block = reports[rows[good]]
             parts = split_arrived(spec, self._job.windows, block, arrivals[good], arrivals[bad])
-            yield from ((Place(key, epoch), part) for epoch, part in parts)
+            yield from ((KeyEpoch(key, epoch), part) for epoch, part in parts)
 
     def _by_key(self, messages: Sequence[Any]) -> list[tuple[str | None, Ints]]:
         if not self._job.per_key:

@@ -19,7 +19,7 @@ from beam_ldp.catalogue import load_spec
 from beam_ldp.core.arrays import group_positions
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.tally import Tally
 
 from ...commands.typed_numbers import as_share
@@ -69,7 +69,8 @@ def replay(
                 | "Sum" >> beam.CombineGlobally(_sum, size)
                 | "Report" >> beam.FlatMap(_report, head_list, seed)
                 | TallyReports(head_list, per_key=False)
-                | "Store" >> beam.Map(lambda tally: store_tally(scratch, Place(None, None), tally))
+                | "Store"
+                >> beam.Map(lambda tally: store_tally(scratch, KeyEpoch(None, None), tally))
             )
         ((_, tally),) = load_tallies(scratch, head_list)
         return tally.to_bytes()

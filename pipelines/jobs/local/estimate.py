@@ -14,7 +14,7 @@ from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.beam.io.read_reports import ReadBlocks
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting import tally_format
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import Rejection
 from beam_ldp.counting.tally import Tally
@@ -57,7 +57,7 @@ def tally_places(
     engine: Engine,
     max_rejected: float,
     grouping: Grouping,
-) -> dict[Place, Tally]:
+) -> dict[KeyEpoch, Tally]:
     """Like `tally_inputs`, but for each key and epoch that the grouping tells apart."""
     paths = storage.match_files(inputs)
     with ThreadPoolExecutor(16) as pool:
@@ -117,7 +117,7 @@ def _split(block: Any, spec: Mechanism, grouping: Grouping) -> Iterator[Any]:
 
 def _store(pair: Any, scratch: str) -> None:
     place, tally = pair
-    store_tally(scratch, Place(*place), tally)
+    store_tally(scratch, KeyEpoch(*place), tally)
 
 
 def _is_tally_file(path: str) -> bool:
@@ -125,7 +125,9 @@ def _is_tally_file(path: str) -> bool:
         return tally_format.version_of(reader) is not None
 
 
-def _read_stored(spec: Mechanism, path: str, grouping: Grouping) -> Iterator[tuple[Place, Tally]]:
+def _read_stored(
+    spec: Mechanism, path: str, grouping: Grouping
+) -> Iterator[tuple[KeyEpoch, Tally]]:
     windows = grouping.windows
     with storage.open_avro(path) as reader:
         for stored in tally_format.read_disjoint(spec, reader):
@@ -145,14 +147,17 @@ def _read_stored(spec: Mechanism, path: str, grouping: Grouping) -> Iterator[tup
                     f"{path} was stored without windows, so its reports' times are gone. Pass "
                     "the reports, or drop --window."
                 )
-            yield Place(key if grouping.per_key else None, epoch), Tally.from_stored(spec, stored)
+            yield (
+                KeyEpoch(key if grouping.per_key else None, epoch),
+                Tally.from_stored(spec, stored),
+            )
 
 
 def _list_rejections(tallies: Sequence[Tally], max_rejected: float, draft: storage.Draft) -> None:
     rejected = sum(tally.rejected for tally in tallies)
     if not rejected:
         return
-    total = sum(tally._counts.total() for tally in tallies)
+    total = sum(tally.counts.total() for tally in tallies)
     if rejected / total > max_rejected:
         reasons = Counter(rejection.reason for rejection in load_rejections(draft.scratch))
         first = min(load_rejections(draft.scratch))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.reports import Reports
-from beam_ldp.counting.epochs import Part, Place, split_stored
+from beam_ldp.counting.epochs import Addend, KeyEpoch, split_stored
 from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
@@ -23,13 +23,13 @@ class Grouping:
 
     def split(
         self, spec: Mechanism, key: str | None, reports: Reports
-    ) -> Iterator[tuple[Place, Part]]:
+    ) -> Iterator[tuple[KeyEpoch, Addend]]:
         """Sorts a block from a file into its places."""
         if self.windows is None:
-            yield Place(key, None), reports
+            yield KeyEpoch(key, None), reports
         else:
             for epoch, part in split_stored(spec, self.windows, reports):
-                yield Place(key, epoch), part
+                yield KeyEpoch(key, epoch), part
 
 
 def parse_windows(spec: Mechanism, window: str | None, every: str | None) -> Windows | None:
@@ -42,8 +42,10 @@ def parse_windows(spec: Mechanism, window: str | None, every: str | None) -> Win
     return windows
 
 
-def tally_by_place(spec: Mechanism, parts: Iterable[tuple[Place, Part]]) -> dict[Place, Tally]:
-    tallies: dict[Place, Tally] = {}
+def tally_by_place(
+    spec: Mechanism, parts: Iterable[tuple[KeyEpoch, Addend]]
+) -> dict[KeyEpoch, Tally]:
+    tallies: dict[KeyEpoch, Tally] = {}
     for place, part in parts:
         if place not in tallies:
             tallies[place] = Tally.empty(spec)

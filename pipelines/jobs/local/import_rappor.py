@@ -64,7 +64,7 @@ def _read_tally(spec: Rappor, files: RapporFiles) -> Tally:
 
 
 def _estimate_mapped(spec: Rappor, tally: Tally, texts: list[str], mapped: Ints) -> Estimates:
-    return tally._result(
+    return tally.result_of(
         spec, spec.count_mapped(tally.dense_cells(), tally.n, texts, mapped), 0.95, None
     )
 

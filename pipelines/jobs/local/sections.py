@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from beam_ldp.core.errors import counted
-from beam_ldp.counting.epochs import Place, epochs_by_window, sum_by_key
+from beam_ldp.counting.epochs import KeyEpoch, epochs_by_window, sum_by_key
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.tally_format import Window
@@ -15,7 +15,7 @@ from beam_ldp.results.result_files import Create, Section, report_counts, write_
 
 from .grouping import Readout
 
-Tallies = Mapping[Place, Tally]
+Tallies = Mapping[KeyEpoch, Tally]
 
 
 def all_sections(
@@ -33,7 +33,7 @@ def all_sections(
 def window_sections(
     spec: Mechanism,
     tallies: Tallies,
-    places: Iterable[Place],
+    places: Iterable[KeyEpoch],
     window: Window | None,
     readout: Readout,
 ) -> list[Section]:
@@ -48,13 +48,13 @@ def totals(spec: Mechanism, tallies: Iterable[Tally]) -> Tally:
     """The sum of the tallies' counts, with no cells."""
     total = Tally.empty(spec)
     for tally in tallies:
-        total._counts.update(tally._counts)
+        total.counts.update(tally.counts)
         total.simulated |= tally.simulated
     return total
 
 
 def described(total: Tally) -> str:
-    others = [f"{n:,} {name}" for name, n in total._counts.items() if n and name != "accepted"]
+    others = [f"{n:,} {name}" for name, n in total.counts.items() if n and name != "accepted"]
     return ", ".join([counted(total.n, "report"), *others])
 
 

@@ -22,7 +22,7 @@ from beam_ldp_pipelines.jobs.local import estimate
 from beam_ldp_pipelines.jobs.local.grouping import Grouping
 
 import beam_ldp as ldp
-from beam_ldp.counting.epochs import Place
+from beam_ldp.counting.epochs import KeyEpoch
 from runners.dataflow import launch
 from tests.support.files import ROOT
 from tests.support.in_process import pipeline
@@ -136,7 +136,7 @@ def test_the_template_takes_every_parameter_of_its_metadata(cli, graphs, tmp_pat
 
 def test_a_worker_that_cannot_see_the_output_folder_says_so(tmp_path):
     with pytest.raises(ldp.InputError, match="storage that all share"):
-        store_tally(str(tmp_path / "elsewhere"), Place(None, None), ldp.Tally.empty(SPEC))
+        store_tally(str(tmp_path / "elsewhere"), KeyEpoch(None, None), ldp.Tally.empty(SPEC))
 
 
 def test_beam_knows_every_option_in_the_options_file():

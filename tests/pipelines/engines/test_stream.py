@@ -178,7 +178,7 @@ def test_an_open_window_is_kept_for_the_next_run_and_a_closed_one_never_changes(
     assert counts("s") == {hour(0): {"reports": 1}}
     job = StreamJob(SPEC, Topic("", "reports"), ldp.Windows("1h", lateness="1h"), None, "s")
     state = OpenWindows.from_bytes(job, Path("s/state.avro").read_bytes(), "state")
-    assert sum((it.tally._counts for it in state._epochs.values()), Counter()) == {
+    assert sum((it.tally.counts for it in state._epochs.values()), Counter()) == {
         "accepted": 2,
         "late": 1,
     }
