@@ -1,0 +1,102 @@
+"""The one writer of an output folder: the table as CSV and Avro, further files and a summary."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from .result import Files, Result, Section
+from .table_files import write_avro_table, write_csv_table
+
+Create = Callable[[str], IO[bytes]]
+# It gives the text of report.html, from the sections and their summary.
+DrawPage = Callable[[Sequence[Section], dict[str, Any]], str]
+
+_ARROW_TYPES = {
+    "double": pa.float64(),
+    "long": pa.int64(),
+    "int": pa.int32(),
+    "boolean": pa.bool_(),
+}
+
+
+def write_folder(
+    create: Create,
+    sections: Sequence[Section],
+    *,
+    summary: Mapping[str, Any] | None = None,
+    files: Files | None = None,
+    page: DrawPage | None = None,
+    kind: type[Result] = Result,
+) -> dict[str, Any]:
+    """Writes results of one kind, and returns their summary.
+
+    Args:
+        create: opens a new file of the folder, by name.
+        sections: a result for each key and window, or just `[Section(result)]`.
+        summary, files: these add to the results' own, and replace any of the same name.
+        page: draws report.html. Without it there is no page.
+        kind: the class of result that the folder is for, in case there are no sections.
+    """
+    kind = type(sections[0].result) if sections else kind
+    facts = kind.joint_summary(sections) | dict(summary or {})
+    table, schema = tabulate(sections, kind)
+    contents: dict[str, Any] = {
+        "estimates.csv": partial(write_csv_table, table=table),
+        "estimates.avro": partial(write_avro_table, table=table, schema=schema),
+        **kind.joint_files(sections),
+        **(files or {}),
+        "summary.json": json.dumps(facts, indent=2, ensure_ascii=False).encode() + b"\n",
+    }
+    if page:
+        contents["report.html"] = page(sections, facts).encode()
+    for name, content in contents.items():
+        with create(name) as file:
+            if callable(content):
+                content(file)
+            else:
+                file.write(content)
+    return facts
+
+
+def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:
+    """The rows of all the sections as one table, and the Avro schema of a row."""
+    columns, labels = [it.columns for it in sections], [it.labels for it in sections]
+    examples = dict.fromkeys(kind.column_names, np.empty(0))
+    for own in columns:
+        examples |= own
+    label_names = dict.fromkeys(name for own in labels for name in own)
+    types = {name: kind.avro_type(name, column) for name, column in examples.items()}
+    types |= dict.fromkeys(label_names, "string")
+    types = {name: types[name] for name in kind.leading_columns if name in types} | types
+    orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
+    owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))
+    table = {}
+    for name, avro_type in types.items():
+        if name in label_names:
+            table[name] = pa.array([own.get(name, "") for own in labels]).take(owners)
+            continue
+        # A result may leave out a column that tells nothing new, such as `raw`, and yet have it.
+        parts = [
+            (own[name] if name in own else getattr(section.result, name))[order]
+            for section, own, order in zip(sections, columns, orders, strict=True)
+        ]
+        table[name] = _as_arrow(np.concatenate(parts or [examples[name]]), avro_type)
+    fields = [{"name": name, "type": avro_type} for name, avro_type in types.items()]
+    return pa.table(table), {"type": "record", "name": kind.record_name, "fields": fields}
+
+
+def _listed_rows(section: Section, windowed: bool) -> Any:
+    """Among windows, a section with none may only count reports rejected for having no time."""
+    is_listed = section.window or section.result.has_reports or not windowed
+    return section.result.row_order() if is_listed else np.empty(0, int)
+
+
+def _as_arrow(column: Any, avro_type: Any) -> pa.Array:
+    if "string" not in avro_type:
+        return pa.array(column, _ARROW_TYPES[avro_type])
+    texts = column.tolist()
+    return pa.array(texts if "null" in avro_type else map(str, texts), pa.string(), size=len(texts))

@@ -1,0 +1,191 @@
+"""The role that every result takes on, so that one writer and one page serve them all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Ints
+from ..core.times import iso
+from .text import aligned, label
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Columns = dict[str, NDArray[Any]]
+# Each file's name, with its bytes or a function that writes them.
+Files = Mapping[str, bytes | Callable[[IO[bytes]], object]]
+
+INTERVAL_COLUMNS = ("value", "estimate", "std_error", "low", "high")
+SIMULATION_NOTICE = (
+    "This result is a simulation and protects nobody: it holds true counts, or noise that anyone "
+    "who knows the seed can undo. A real collection would have this guarantee:"
+)
+
+
+class Result(ABC):
+    """A table of estimates, with all that is needed to print, draw and store it.
+
+    It assumes nothing about what is estimated, or about where the error bars come from.
+    """
+
+    # The columns, each of which is an attribute that holds an array.
+    column_names: ClassVar[tuple[str, ...]] = INTERVAL_COLUMNS
+    # The Avro type of each column that does not simply take its array's.
+    column_types: ClassVar[Mapping[str, Any]] = {"value": "string"}
+    # In files these columns come first, and in this order. They may include a section's own.
+    leading_columns: ClassVar[tuple[str, ...]] = ()
+    record_name: ClassVar[str] = "beam_ldp.v1.Estimate"
+    row_noun: ClassVar[str] = "values"
+    nothing_found: ClassVar[str] = "No string stands out from the noise."
+    printed_rows: ClassVar[int] = 15
+    drawn_rows: ClassVar[int] = 20
+
+    if TYPE_CHECKING:  # A result may give each of these as a field or as a property.
+
+        @property
+        def title(self) -> str: ...
+
+        @property
+        def unit(self) -> str:
+            """What the estimates measure, such as "users" or "minutes"."""
+
+        @property
+        def simulated(self) -> bool: ...
+
+        @property
+        def privacy_statement(self) -> str: ...
+
+        @property
+        def caveats(self) -> Sequence[str]:
+            """What a reader must know besides the numbers."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """What summary.json says of this result."""
+
+    @abstractmethod
+    def facts(self) -> list[str | None]:
+        """The phrases under the printed table. Any that is None is left out."""
+
+    def files(self) -> Files:
+        """What an output folder stores besides the table and the summary."""
+        return {}
+
+    def columns(self) -> Columns:
+        return {name: getattr(self, name) for name in self.column_names}
+
+    def row_order(self) -> Ints:
+        """The positions of the rows as files list them. By default the largest comes first."""
+        return np.argsort(-self.columns()["estimate"], kind="stable")
+
+    @property
+    def has_reports(self) -> bool:
+        return True
+
+    @classmethod
+    def joint_summary(cls, sections: Sequence["Section"]) -> dict[str, Any]:
+        """The summary of a folder: what its sections agree on, and under "groups" the rest."""
+        summaries = [section.result.summary() for section in sections]
+        if len(sections) == 1 and not sections[0].labels:
+            return summaries[0]
+        shared = {
+            name: fact
+            for summary in summaries[:1]
+            for name, fact in summary.items()
+            if all(other.get(name) == fact for other in summaries)
+        }
+        groups = [
+            section.labels | {name: fact for name, fact in summary.items() if name not in shared}
+            for section, summary in zip(sections, summaries, strict=True)
+        ]
+        simulated = any(section.result.simulated for section in sections)
+        return shared | {"simulated": simulated, "groups": groups}
+
+    @classmethod
+    def joint_files(cls, sections: Sequence["Section"]) -> Files:
+        """The further files of a folder. Those of a group start with its number in "groups"."""
+        return {
+            f"group-{number}-{name}" if section.labels else name: content
+            for number, section in enumerate(sections, 1)
+            for name, content in section.result.files().items()
+        }
+
+    def shown_rows(self, top: int) -> Ints:
+        """The positions of the rows that a reader sees, if there is room for `top`."""
+        return self.row_order()[:top]
+
+    def shown_columns(self) -> Columns:
+        """The columns that a reader sees."""
+        return self.columns()
+
+    def format_number(self, number: float) -> str:
+        return f"{round(number):,}"
+
+    def format_text(self, column: str, value: Any) -> str:
+        return label(value)
+
+    def format_table(self, top: int | None = None, **more: NDArray[Any]) -> str:
+        """The first rows, with `more` as further columns, and then the facts and caveats."""
+        shown = self.shown_rows(self.printed_rows if top is None else top)
+        texts, numbers = {}, {}
+        for name, column in (self.shown_columns() | more).items():
+            if "string" in self.avro_type(name, column):
+                texts[name] = [self.format_text(name, value) for value in column[shown]]
+            else:
+                numbers[name] = [self.format_number(number) for number in column[shown]]
+        facts = [
+            f"{len(shown):,} of {len(self):,} {self.row_noun}",
+            *self.facts(),
+            "simulation" if self.simulated else None,
+        ]
+        lines = aligned(texts, numbers) if len(self) else [self.nothing_found]
+        return "\n".join([*lines, f"({', '.join(filter(None, facts))})", *self.caveats])
+
+    @classmethod
+    def avro_type(cls, name: str, column: NDArray[Any]) -> Any:
+        kinds = {"f": "double", "i": "long", "u": "long", "b": "boolean"}
+        return cls.column_types.get(name) or kinds.get(column.dtype.kind, "string")
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """The columns as a data frame, with the rows in the order of the arrays."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def plot(self, top: int | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Draws the first `top` rows with their intervals, on `ax` or in a new figure."""
+        from .plotting import plot_estimates
+
+        return plot_estimates(self, self.drawn_rows if top is None else top, ax)
+
+    def __len__(self) -> int:
+        return len(self.columns()["estimate"])
+
+    def __repr__(self) -> str:
+        return self.format_table()
+
+
+class Section(NamedTuple):
+    """The result for one key and window. In a simulation, `truth` has each row's true figure."""
+
+    result: Any
+    key: str | None = None
+    window: tuple[datetime, datetime] | None = None
+    truth: NDArray[Any] | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = {} if self.key is None else {"key": self.key}
+        if self.window:
+            labels |= {"window_start": iso(self.window[0]), "window_end": iso(self.window[1])}
+        return labels
+
+    @property
+    def columns(self) -> Columns:
+        return self.result.columns() | ({} if self.truth is None else {"truth": self.truth})

@@ -1,0 +1,96 @@
+"""Tables as CSV and Avro files. Whole columns are encoded at once, as rows may be millions."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+import fastavro
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# A spreadsheet runs text as a formula if it starts with one of these signs, even after spaces.
+_FORMULA = r"^([\s\v\x1c-\x1f\x85\pZ]*[=+\-@]|[\t\r])"
+_NEGATIVE_NUMBER = r"^-[0-9]+(\.[0-9]+)?$"
+_ROWS_AT_ONCE = 2**16
+_BLOCK_BYTES = 16_000
+# A fixed marker makes equal results equal files.
+_SYNC = b"beam-ldp results"
+
+
+def write_csv_table(file: IO[bytes], table: pa.Table) -> None:
+    """Arrow's own writer would quote all text, and write 1.0 as if it were an integer."""
+    file.write(",".join(table.column_names).encode() + b"\r\n")
+    for batch in table.to_batches(_ROWS_AT_ONCE):
+        rows = pc.binary_join_element_wise(*map(_csv_cells, batch.columns), ",")
+        file.write(_joined(pc.binary_join_element_wise(rows, "", "\r\n")))
+
+
+def write_avro_table(file: IO[bytes], table: pa.Table, schema: Mapping[str, Any]) -> None:
+    """fastavro writes the header, but it could encode the records only one by one."""
+    fastavro.writer(file, dict(schema), [], sync_marker=_SYNC)
+    kinds = [field["type"] for field in schema["fields"]]
+    for batch in table.to_batches(_ROWS_AT_ONCE):
+        records = _concatenated(list(map(_avro_cells, batch.columns, kinds)))
+        ends = np.append(0, pc.binary_length(records)).cumsum()
+        start = 0
+        while start < len(records):
+            block = records[start : ends.searchsorted(ends[start] + _BLOCK_BYTES)]
+            data = _joined(block)
+            file.write(_long(len(block)) + _long(len(data)) + data + _SYNC)
+            start += len(block)
+
+
+def _csv_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        return _decimals(column)
+    if not pa.types.is_string(column.type):
+        return column.cast(pa.string())
+    texts = column.fill_null("")
+    is_formula = pc.and_not(
+        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NEGATIVE_NUMBER)
+    )
+    texts = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(texts, '[",\r\n]'), quoted, texts)
+
+
+def _decimals(column: pa.Array) -> pa.Array:
+    """Floats as Python spells them. Arrow differs on whole, tiny and huge ones."""
+    numbers, texts = column.to_numpy(), column.cast(pa.string())
+    is_whole = numbers == np.rint(numbers)
+    texts = pc.if_else(is_whole, pc.binary_join_element_wise(texts, ".0", ""), texts)
+    is_extreme = (numbers != 0) & ((np.abs(numbers) < 1e-4) | (np.abs(numbers) >= 1e10))
+    extremes = pa.array(map(repr, numbers[is_extreme].tolist()), pa.string())
+    return pc.replace_with_mask(texts, is_extreme, extremes)
+
+
+def _avro_cells(column: pa.Array, kind: Any) -> pa.Array:
+    if isinstance(kind, list):  # A union of null and one type starts with the branch's number.
+        present = _concatenated([_long(1), _avro_cells(column.fill_null(""), kind[1])])
+        return pc.if_else(column.is_null(), _long(0), present)
+    if kind == "string":
+        return _concatenated([_longs(pc.binary_length(column)), column.cast(pa.binary())])
+    if kind == "boolean":
+        return pc.if_else(column, b"\1", b"\0")
+    return column.view(pa.binary(8)).cast(pa.binary()) if kind == "double" else _longs(column)
+
+
+def _longs(column: pa.Array) -> pa.Array:
+    coded = column.dictionary_encode()
+    return pa.array(map(_long, coded.dictionary.to_pylist()), pa.binary()).take(coded.indices)
+
+
+def _long(number: int) -> bytes:
+    encoded = io.BytesIO()
+    fastavro.schemaless_writer(encoded, "long", number)
+    return encoded.getvalue()
+
+
+def _concatenated(columns: Sequence[Any]) -> pa.Array:
+    return pc.binary_join_element_wise(*columns, b"")
+
+
+def _joined(cells: pa.Array) -> bytes:
+    whole = pa.ListArray.from_arrays([0, len(cells)], cells.cast(pa.binary()))
+    return pc.binary_join(whole, b"")[0].as_py()
