@@ -1,6 +1,5 @@
 """The published head list, which is also the spec that clients report against."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_one_of
 from ..core.payload import Field
 from ..counting.estimates import Counts, Debiased
-from ..counting.mechanism import BEST, Mechanism, decoding
+from ..counting.mechanism import BEST, SPEC_FORMAT, Mechanism, decoding
 from ..counting.tally import Tally
 from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
@@ -108,11 +107,11 @@ class HeadList(Mechanism):
 
     def to_json(self) -> bytes:
         """The noise has a key of its own, since older devices refuse a new one in `release`."""
-        document = json.loads(super().to_json())
+        _, document = SPEC_FORMAT.unwrap(super().to_json(), "The head list")
         if self.release is not None:
             scale = float(noise_scale(self.privacy_loss))
             document["noise"] = {"scale": scale, "threshold": threshold(self.privacy_loss)}
-        return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"
+        return SPEC_FORMAT.dump(document)
 
     @cached_property
     def listing(self) -> Listing:

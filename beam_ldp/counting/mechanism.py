@@ -1,8 +1,6 @@
 """The interface that every mechanism implements."""
 
 import dataclasses
-import hashlib
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,14 +16,18 @@ from ..core.errors import InputError, require_between, require_integer
 from ..core.limits import MAX_EPSILON, MAX_PAYLOAD_BYTES, MAX_TALLY_CELLS, MIN_EPSILON
 from ..core.payload import Field, out_of_range, payload_dtype
 from ..core.reports import Reports
-from ..storage.documents import require_path
+from ..storage.documents import Envelope, digest_of, require_path
 from ..storage.files import PathLike, write_atomically
 from . import wire
 from .estimates import Counts
 from .tally import Tally
 
-SPEC_FORMAT = "beam-ldp spec"
-SPEC_FORMAT_VERSION = 1
+SPEC_FORMAT = Envelope(
+    "spec",
+    mend="Pass a file that `beam-ldp spec` wrote.",
+    ensure_ascii=False,
+    mix_ups={"federated spec": "Use it with `beam-ldp secure-sum`, or FederatedSpec.load."},
+)
 
 Draw = Callable[[Ints, Entropy], Rows]
 
@@ -41,17 +43,6 @@ def decoding(default: Any) -> Any:
 def sizing(default: Any) -> Any:
     """A hint that only picks other parameters' defaults, and is not saved."""
     return dataclasses.field(default=default, compare=False, metadata={"role": "sizing"})
-
-
-def digest_of(document: Mapping[str, Any]) -> str:
-    """The SHA-256 of canonical JSON, in hex."""
-    canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
-
-
-def fingerprint_of(document: Mapping[str, Any]) -> str:
-    """The digest's first 8 bytes. They catch a mix-up, but a publisher can make two collide."""
-    return digest_of(document)[:16]
 
 
 def require_pinned(path: PathLike, sha256: str, pin: str | None) -> None:
@@ -260,15 +251,10 @@ class Mechanism(ABC):
         return Reports(self.fingerprint, rows, simulated=entropy.seeded)
 
     def to_json(self) -> bytes:
-        header = {
-            "format": SPEC_FORMAT,
-            "format_version": SPEC_FORMAT_VERSION,
-            "fingerprint": self.fingerprint,
-        }
-        document = header | self._identity()
+        document = {"fingerprint": self.fingerprint} | self._identity()
         if settings := self.stored_parameters("decoding"):
             document["decoding"] = settings
-        return json.dumps(document, ensure_ascii=False, indent=2).encode() + b"\n"
+        return SPEC_FORMAT.dump(document)
 
     def _identity(self) -> dict[str, Any]:
         return {

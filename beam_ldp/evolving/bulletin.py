@@ -1,13 +1,11 @@
 """Bulletin format 1: what the coordinator publishes after each round. All of it is public."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..core.errors import InputError
-from ..storage.documents import MALFORMED, call_typed, parse_object, typed, without_header
+from ..storage.documents import Envelope, call_typed, typed
 
-_FORMAT = {"format": "beam-ldp bulletin", "format_version": 1}
+_FORMAT = Envelope("bulletin", mend="Fetch it again.", indent=None)
 _MEMORY = {"estimate": list[float], "trail": list[list[float]]}
 
 
@@ -56,17 +54,12 @@ class Bulletin:
     _memory: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def to_bytes(self) -> bytes:
-        return json.dumps(_FORMAT | asdict(self), allow_nan=False).encode() + b"\n"
+        return _FORMAT.dump(asdict(self))
 
     @classmethod
     def from_bytes(cls, text: bytes) -> "Bulletin":
-        try:
-            bulletin = call_typed(cls, without_header(parse_object(text), _FORMAT))
+        with _FORMAT.opened(text, "This") as (_, fields):
+            bulletin = call_typed(cls, fields)
             for name, samples in bulletin._memory.items():
                 typed(samples, _MEMORY[name])
             return bulletin
-        except MALFORMED:
-            raise InputError(
-                "This is not a bulletin that this release reads. Fetch it again, or upgrade "
-                "beam-ldp."
-            ) from None

@@ -120,7 +120,7 @@ class EvolvingClient:
     @contextmanager
     def _changing(self) -> Iterator[tuple[dict[str, Any], Devices]]:
         spec = self._spec
-        with changing_state(self._path, spec.epochs, self._check) as document:
+        with changing_state(self._path, spec, self._check) as document:
             yield document, DEVICES[spec.method](spec, _as_arrays(document["device"]))
 
     def _check(
@@ -133,7 +133,6 @@ class EvolvingClient:
     ) -> None:
         """Raises unless the state has the shape of a new device's, with nothing negative."""
         spec = self._spec
-        wire.require_same_spec(spec, fingerprint, str(self._path))
         bytes.fromhex(pending or "")
         for epoch, counts in observed.items():
             fits = len(counts) == spec.item_count and 0 <= min(counts) <= max(counts) < 2**53

@@ -1,7 +1,6 @@
 """Evolving client state formats 1 and 2: a JSON document in SQLite, changed whole or not at all."""
 
 import hashlib
-import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -10,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..counting.wire import require_same_spec
 from ..storage.databases import create_tables, require_tables
-from ..storage.documents import MALFORMED, call_typed, parse_object, without_header
-from ..storage.files import create_once
+from ..storage.documents import MALFORMED, Envelope, call_typed
+from ..storage.store import create_once
+from .spec import EvolvingSpec
 
-_FORMAT = {"format": "beam-ldp evolving client state", "format_version": 2}
+_STOP = "The device must stop until the horizon ends: enrolling again would be a new budget."
+_FORMAT = Envelope("evolving client state", 2, _STOP, indent=None, ending=b"")
 _TABLES = {"state": "document TEXT, checksum TEXT"}
 _WAIT_SECONDS = 60
 
@@ -22,7 +24,7 @@ _WAIT_SECONDS = 60
 def create_state(path: Path, document: dict[str, Any]) -> None:
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
         create_tables(database, _TABLES)
-        database.execute("INSERT INTO state VALUES (?, ?)", _sealed(_FORMAT | document))
+        database.execute("INSERT INTO state VALUES (?, ?)", _sealed(document))
         if not create_once(path, database.serialize()):
             raise InputError(
                 f"{path} already exists. A device enrols once: a second time would be a second "
@@ -31,15 +33,16 @@ def create_state(path: Path, document: dict[str, Any]) -> None:
 
 
 @contextmanager
-def changing_state(path: Path, epochs: int, check: Callable[..., None]) -> Iterator[dict[str, Any]]:
+def changing_state(
+    path: Path, spec: EvolvingSpec, check: Callable[..., None]
+) -> Iterator[dict[str, Any]]:
     """Locks the file and gives its document, whose changes are on disk when the block is left.
 
     `check` takes the document's fields by name and as it annotates them, and raises on a bad one.
     """
-    stopped = "The device must stop until the horizon ends: enrolling again would be a new budget."
     if not os.path.isfile(path):
         raise InputError(
-            f"{path} is missing. If it was never made, enrol first. If it is lost: {stopped}"
+            f"{path} is missing. If it was never made, enrol first. If it is lost: {_STOP}"
         )
     try:
         with closing(
@@ -51,7 +54,7 @@ def changing_state(path: Path, epochs: int, check: Callable[..., None]) -> Itera
             database.execute("PRAGMA secure_delete = ON")
             database.execute("BEGIN IMMEDIATE")
             require_tables(database, _TABLES)
-            document = _opened(database, path, epochs, check)
+            document = _opened(database, path, spec, check)
             yield document
             database.execute("UPDATE state SET document = ?, checksum = ?", _sealed(document))
             database.execute("COMMIT")
@@ -60,32 +63,30 @@ def changing_state(path: Path, epochs: int, check: Callable[..., None]) -> Itera
             ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
         ):
             raise InputError(f"Cannot update {path}: {error}. Mend that, and try again.") from None
-        raise InputError(f"{path} is damaged or is not a client's state. {stopped}") from None
+        raise _FORMAT.damaged(path) from None
 
 
 def _sealed(document: dict[str, Any]) -> tuple[str, str]:
-    text = json.dumps(document)
+    text = _FORMAT.dump(document).decode()
     return text, hashlib.sha256(text.encode()).hexdigest()
 
 
 def _opened(
-    database: sqlite3.Connection, path: Path, epochs: int, check: Callable[..., None]
+    database: sqlite3.Connection, path: Path, spec: EvolvingSpec, check: Callable[..., None]
 ) -> dict[str, Any]:
+    match database.execute("SELECT document, checksum FROM state").fetchall():
+        case [(str(text), checksum)] if hashlib.sha256(text.encode()).hexdigest() == checksum:
+            version, document = _FORMAT.unwrap(text, path)
+        case _:
+            raise _FORMAT.damaged(path)
+    require_same_spec(spec, str(document.get("fingerprint")), str(path))
     try:
-        ((text, checksum),) = database.execute("SELECT document, checksum FROM state")
-        if hashlib.sha256(text.encode()).hexdigest() != checksum:
-            raise ValueError
-        document = parse_object(text)
-        if document.get("format_version") == 1:
+        if version == 1:
             # Version 1 kept only the latest epoch answered, so any up to it may have been.
             _, (answered,) = document["device"]["answered"]
-            document["device"]["closed"] = ["bool", [it < answered for it in range(epochs + 1)]]
-            document["format_version"] = 2
-        if {key: document.get(key) for key in _FORMAT} != _FORMAT:
-            raise InputError(f"{path} has a format that this release lacks. Upgrade beam-ldp.")
-        call_typed(check, without_header(document, _FORMAT))
-    except InputError:
-        raise
+            closed = [epoch < answered for epoch in range(spec.epochs + 1)]
+            document["device"]["closed"] = ["bool", closed]
+        call_typed(check, document)
     except MALFORMED:
-        raise sqlite3.DatabaseError from None
+        raise _FORMAT.damaged(path) from None
     return document

@@ -8,13 +8,14 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, counted
 from ..core.hashing import Words
 from ..core.values import is_array
-from ..storage.files import PathLike, anchored, create_once
-from . import documents
+from ..storage.documents import Envelope, as_base64, from_base64, short_digest
+from ..storage.files import PathLike, anchored
+from ..storage.store import create_once
 from .count_sketch import keys_of, require_round
 from .shares import ROLES, Clients, message_header, split
 from .spec import FederatedSpec
 
-_KIND = "federated client state"
+_FORMAT = Envelope("federated client state", checksum=short_digest)
 
 
 class FederatedClient:
@@ -64,7 +65,7 @@ class FederatedClient:
                 create_once(
                     path, self._sealed(Clients(keys, np.array([0, len(keys)])), round, seed)
                 )
-            joined, messages = documents.load(path, _KIND, _parse)
+            joined, messages = _FORMAT.load(path, _parse)
             if joined == round:
                 return messages
         raise InputError(
@@ -91,10 +92,10 @@ class FederatedClient:
     def _sealed(self, clients: Clients, round: int, seed: int | None) -> bytes:
         (records,) = split(self._spec, clients, round, Entropy(seed, f"shares {round}"))
         messages = {
-            role: documents.as_base64(message_header(self._spec, role) + record)
+            role: as_base64(message_header(self._spec, role) + record)
             for role, (record,) in zip(ROLES, records, strict=True)
         }
-        return documents.dump(_KIND, round=round, **messages)
+        return _FORMAT.dump({"round": round} | messages)
 
 
 def require_spec(spec: Any) -> FederatedSpec:
@@ -107,6 +108,6 @@ def require_spec(spec: Any) -> FederatedSpec:
 
 def _parse(round: int, leader: str, helper: str) -> tuple[int, tuple[bytes, bytes]]:
     return require_round(round), (
-        documents.from_base64(leader).tobytes(),
-        documents.from_base64(helper).tobytes(),
+        from_base64(leader).tobytes(),
+        from_base64(helper).tobytes(),
     )

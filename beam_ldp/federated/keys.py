@@ -8,7 +8,8 @@ from cryptography.hazmat.primitives import hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from ..core.errors import InputError
-from ..storage.files import PathLike, create_once, open_to_read
+from ..storage.files import PathLike, open_to_read
+from ..storage.store import create_once
 
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 SEALING_BYTES = 32 + 16  # The sender's one-time key, and the tag.

@@ -11,13 +11,24 @@ import numpy as np
 from ..core.arrays import Rows
 from ..core.errors import InputError, counted, require_one_of
 from ..counting import wire
-from ..storage.documents import path_as_text, path_from_text, read_bytes
+from ..storage.documents import (
+    Envelope,
+    as_base64,
+    call_typed,
+    from_base64,
+    path_as_text,
+    path_from_text,
+    read_bytes,
+    short_digest,
+)
 from ..storage.files import PathLike
-from . import documents
 from .count_sketch import require_round
 from .share_files import Share
 from .shares import CLEAR, CLEAR_BYTES, HELPER, LEADER, ROLES, Opener
 from .spec import FederatedSpec
+
+_ID_LIST = Envelope("id list", checksum=short_digest)
+_RECEIPT = Envelope("receipt", 2, checksum=short_digest)
 
 # Fixed words, like those of ordinary reports. A share's verdict is an index into them.
 VERDICTS = (
@@ -115,14 +126,14 @@ class IdList:
         def parse(
             fingerprint: str, round: int, role: str, ids: str, left_out: dict[str, int]
         ) -> "IdList":
-            listed = np.unique(documents.from_base64(ids, "S16"))
+            listed = np.unique(from_base64(ids, "S16"))
             role = require_one_of("role", role, ROLES)
             return cls(fingerprint, require_round(round), role, listed, left_out)
 
-        return documents.load(path, "id list", parse)
+        return _ID_LIST.load(path, parse)
 
     def to_json(self) -> bytes:
-        return documents.dump("id list", **vars(self) | {"ids": documents.as_base64(self.ids)})
+        return _ID_LIST.dump(vars(self) | {"ids": as_base64(self.ids)})
 
 
 def read_lists(spec: FederatedSpec, paths: Iterable[PathLike]) -> dict[str, IdList]:
@@ -184,10 +195,10 @@ class Receipt:
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
                 raise ValueError
             files = list(map(path_from_text, files))
-            return cls(files, rows, documents.from_base64(sealed_sum).tobytes(), version)
+            return cls(files, rows, from_base64(sealed_sum).tobytes(), version)
 
         def parse_1(files: list[str], entries: str, sealed_sum: str) -> "Receipt":
-            return checked(files, documents.from_base64(entries, _ENTRY_1), sealed_sum, 1)
+            return checked(files, from_base64(entries, _ENTRY_1), sealed_sum, 1)
 
         def parse_2(files: list[str], entries_sha256: str, sealed_sum: str) -> "Receipt":
             rows = np.frombuffer(packed, ENTRY)
@@ -195,18 +206,17 @@ class Receipt:
                 raise ValueError
             return checked(files, rows, sealed_sum, 2)
 
-        return documents.parse(header, path, "receipt", parse_1, parse_2)
+        with _RECEIPT.opened(header, path) as (version, fields):
+            return call_typed(parse_1 if version == 1 else parse_2, fields)
 
     def write(self, file: IO[bytes]) -> None:
         """A JSON header, a zero byte, and the entries as they are in memory."""
-        header = documents.dump(
-            "receipt",
-            self.version,
-            files=list(map(path_as_text, self.files)),
-            entries_sha256=digest(self.entries),
-            sealed_sum=documents.as_base64(self.sealed_sum),
-        )
-        file.writelines([header, b"\0", self.entries.data])
+        fields = {
+            "files": list(map(path_as_text, self.files)),
+            "entries_sha256": digest(self.entries),
+            "sealed_sum": as_base64(self.sealed_sum),
+        }
+        file.writelines([_RECEIPT.dump(fields, self.version), b"\0", self.entries.data])
 
     def judged(self, batch: Any) -> Rows:
         """The entries, with only those of the batch accepted."""

@@ -15,8 +15,8 @@ from ..core.central.noise import Noise
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.limits import MAX_USERS_PER_TABLE
 from ..counting.wire import require_same_spec
+from ..storage.documents import Envelope, as_base64, from_base64, short_digest
 from ..storage.files import PathLike, write_atomically
-from . import documents
 from .count_sketch import Residues, Table, as_signed, require_round
 from .shares import ROLES
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 CURATOR = "curator"
 
-_KIND = "round sums"
+_FORMAT = Envelope("round sums", 2, checksum=short_digest)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,29 +93,29 @@ class RoundSum:
 def dump_sums(sums: Iterable[RoundSum]) -> bytes:
     stored = [
         {name.lstrip("_"): value for name, value in vars(one).items()}
-        | {"cells": documents.as_base64(one._cells.astype("<u4"))}
+        | {"cells": as_base64(one._cells.astype("<u4"))}
         for one in sums
     ]
     if any(one["sigma"] for one in stored):
-        return documents.dump(_KIND, 2, sums=stored)
+        return _FORMAT.dump({"sums": stored}, 2)
     # Sums from a version 1 file are saved as they came.
     for one in stored:
         del one["sigma"], one["draws"]
-    return documents.dump(_KIND, 1, sums=stored)
+    return _FORMAT.dump({"sums": stored}, 1)
 
 
 def load_sums(path: PathLike) -> list[RoundSum]:
     def parse(sums: list[Any]) -> list[RoundSum]:
         return [_parse(**stored) for stored in sums]
 
-    return documents.load(path, _KIND, parse, parse)
+    return _FORMAT.load(path, parse)
 
 
 def load_sum(path: PathLike) -> RoundSum:
     def parse(sums: list[Any]) -> RoundSum:
         return _parse(**sums[0])
 
-    return documents.load(path, _KIND, parse, parse)
+    return _FORMAT.load(path, parse)
 
 
 def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
@@ -197,7 +197,7 @@ def _parse(
         require_integer("clients", clients, 0, MAX_USERS_PER_TABLE),
         bool(simulated),
         str(fingerprint),
-        documents.from_base64(cells, "<u4"),
+        from_base64(cells, "<u4"),
         str(accounting),
         str(batch),
         {why: require_integer(why, n, 0, MAX_USERS_PER_TABLE) for why, n in left_out.items()},

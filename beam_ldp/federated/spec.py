@@ -16,9 +16,13 @@ from ..core.limits import (
     MAX_SKETCH_CELLS,
     MAX_USERS_PER_TABLE,
 )
-from ..counting.mechanism import BEST, digest_of, require_pinned
+from ..counting.mechanism import BEST, require_pinned
+from ..storage.documents import (
+    Envelope,
+    digest_of,
+    short_digest,
+)
 from ..storage.files import PathLike, write_atomically
-from . import documents
 from .count_sketch import MAX_ROWS
 from .keys import require_public_keys
 from .shares import upload_bytes
@@ -32,7 +36,7 @@ NEIGHBOURS = ("replace", "add-remove")
 BINDINGS = ("fingerprint", "sha256")
 BITS = (8, 16, 24, 32)
 
-_KIND = "federated spec"
+_FORMAT = Envelope("federated spec", checksum=short_digest)
 # Noise passes this many deviations in about one cell of 10**15.
 _NOISE_REACH = 8
 
@@ -124,7 +128,7 @@ class FederatedSpec:
                 raise ValueError
             return spec
 
-        spec = documents.load(path, _KIND, parse)
+        spec = _FORMAT.load(path, parse)
         require_pinned(path, spec.sha256, sha256)
         return spec
 
@@ -266,6 +270,4 @@ class FederatedSpec:
             self.require_room(max_clients)
 
     def to_json(self) -> bytes:
-        return documents.dump(
-            _KIND, fingerprint=self.fingerprint, parameters=self.stored_parameters
-        )
+        return _FORMAT.dump({"fingerprint": self.fingerprint, "parameters": self.stored_parameters})

@@ -1,6 +1,5 @@
 """A released set of heavy nodes, and the format in which it is stored."""
 
-import json
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.errors import InputError
 from ..results.count_table import label
-from ..storage.documents import MALFORMED, parse_object, read_bytes, typed, without_header
+from ..storage.documents import Envelope, read_bytes, typed
 from ..storage.files import PathLike
 from .findings import Findings
 
@@ -32,7 +30,7 @@ COLUMNS = (
     "total_high",
 )
 
-_FORMAT = "beam-ldp heavy nodes"
+_FORMAT = Envelope("heavy nodes", 2, indent=None, ensure_ascii=False)
 _ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": str, "level": int, "parent": int}
 _PRINTED_ROWS = 15
 
@@ -86,19 +84,13 @@ class HeavyNodes:
     @classmethod
     def load(cls, path: PathLike) -> "HeavyNodes":
         """Reads a `release.json`, or a window's file in a journal."""
-        content = read_bytes(path)
         kinds = {field.name: field.type for field in fields(cls)}
-        try:
-            document = parse_object(content)
-            stored = without_header(document, _header(document))
+        with _FORMAT.opened(read_bytes(path), path) as (version, stored):
+            if version != _version(stored):
+                raise ValueError
             columns = {name: _column(stored.pop(name), kind) for name, kind in _ARRAY_TYPES.items()}
             _require_forest(columns)
             return cls(**columns, **{name: typed(it, kinds[name]) for name, it in stored.items()})
-        except MALFORMED:
-            raise InputError(
-                f"{path} is damaged, or is not a release that this version reads. Check the path, "
-                "or upgrade beam-ldp."
-            ) from None
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
@@ -134,8 +126,7 @@ class HeavyNodes:
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.noise_scale is None:
             del stored["noise_scale"]
-        document = _header(stored) | stored
-        return json.dumps(document, default=np.ndarray.tolist, ensure_ascii=False).encode() + b"\n"
+        return _FORMAT.dump(stored, _version(stored))
 
     def outline(self, top: int) -> list[tuple[int, int, int]]:
         """The largest nodes, each before those under it: (position, indent, parent's line)."""
@@ -154,9 +145,9 @@ class HeavyNodes:
         return lines
 
 
-def _header(stored: dict[str, Any]) -> dict[str, Any]:
+def _version(stored: dict[str, Any]) -> int:
     """Version 2 added the scale."""
-    return {"format": _FORMAT, "format_version": 2 if "noise_scale" in stored else 1}
+    return 2 if "noise_scale" in stored else 1
 
 
 def _column(items: Any, kind: Any) -> Any:

@@ -26,27 +26,11 @@ def write_atomically(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
-    with _draft_beside(target, path) as draft:
+    with draft_beside(target, path) as draft:
         with draft.open("wb") as file:
             yield file
         sync(draft)
         draft.replace(target)
-
-
-def create_once(path: PathLike, content: bytes, mode: int = PRIVATE) -> bool:
-    """Creates a whole file, on disk. False if one was there.
-
-    A hard link, unlike a rename, never replaces a rival's file.
-    """
-    with _draft_beside(Path(path), path) as draft:
-        draft.touch(mode, exist_ok=False)
-        draft.write_bytes(content)
-        sync(draft)
-        try:
-            os.link(draft, path)
-        except FileExistsError:
-            return False
-    return True
 
 
 def draft_name() -> str:
@@ -77,7 +61,7 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def _draft_beside(target: Path, name: PathLike) -> Iterator[Path]:
+def draft_beside(target: Path, name: PathLike) -> Iterator[Path]:
     draft = target.with_name(draft_name())
     try:
         make_folders(target.parent)

@@ -18,12 +18,13 @@ from typing import Any
 from ..core.central.budget import Loss
 from ..core.entropy import Entropy
 from ..core.errors import InputError
+from .documents import Envelope
 from .ledger import Ledger, charge, new_token, refund
 from .store import Store
 
 CLAIM = "claimed"
 
-_VERSION = 2
+_FORMAT = Envelope("journal", 2, "Restore it.", ending=b"", named=False, strict=False)
 _DRAWN, _REFUNDED = b"drawn", b"refunded"
 
 
@@ -46,13 +47,8 @@ class Journal:
     @classmethod
     def claim(cls, store: Store, facts: Mapping[str, Any]) -> "Journal":
         """Begins a journal, or gives the one that is there. `differences` tells whose it is."""
-        record = {
-            "version": _VERSION,
-            "token": new_token(),
-            "secret": secrets.token_hex(32),
-            "facts": facts,
-        }
-        claim = store.keep(CLAIM, json.dumps(record, indent=2).encode)
+        record = {"token": new_token(), "secret": secrets.token_hex(32), "facts": facts}
+        claim = store.keep(CLAIM, lambda: _FORMAT.dump(record))
         return cls(store, _parsed(claim, store)["token"])
 
     def differences(self, facts: Mapping[str, Any]) -> list[str]:
@@ -145,15 +141,7 @@ def _mark(name: str) -> str:
 def _parsed(claim: bytes, store: Store) -> dict[str, Any]:
     if not claim:
         return {"token": "", "facts": {}}
-    try:
-        record = json.loads(claim)
-    except (ValueError, RecursionError):
-        record = None
-    match record:
-        case {"version": 2, "token": str(token), "secret": str(), "facts": dict()} if (
-            token.isalnum()
-        ):
-            return dict(record)
-    raise InputError(
-        f"{store.path(CLAIM)} is damaged, or is from a later beam-ldp. Restore it, or upgrade."
-    )
+    match _FORMAT.unwrap(claim, store.path(CLAIM)):
+        case 2, {"token": str(token), "secret": str(), "facts": dict()} as found if token.isalnum():
+            return dict(found)
+    raise _FORMAT.damaged(store.path(CLAIM))

@@ -13,7 +13,8 @@ from ..core.central.budget import Loss, as_written
 from ..core.errors import InputError, require_between
 from ..core.times import iso
 from .databases import create_tables, require_tables
-from .files import PathLike, anchored, create_once
+from .files import PathLike, anchored
+from .store import create_once
 
 DEFAULT_DELTA = 1e-4
 

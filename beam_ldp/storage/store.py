@@ -5,7 +5,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .files import PRIVATE, create_once, open_to_read
+from .files import PRIVATE, PathLike, draft_beside, open_to_read, sync
+
+
+def create_once(path: PathLike, content: bytes, mode: int = PRIVATE) -> bool:
+    """Creates a whole file, on disk. False if one was there.
+
+    A hard link, unlike a rename, never replaces a rival's file.
+    """
+    with draft_beside(Path(path), path) as draft:
+        draft.touch(mode, exist_ok=False)
+        draft.write_bytes(content)
+        sync(draft)
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            return False
+    return True
 
 
 @dataclass(frozen=True)

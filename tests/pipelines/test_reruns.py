@@ -355,7 +355,7 @@ def test_a_version_2_journal_resumes(collect, tmp_path):
         results = collect(p | beam.Create([]) | heavy)
     assert list(results()[0][0].value) == ["/a"]
     (folder / "claimed").write_text('{"version": 3}')
-    with pytest.raises(ldp.InputError, match="damaged, or is from a later"):
+    with pytest.raises(ldp.InputError, match="Upgrade beam-ldp"):
         _ = beam.Pipeline("FnApiRunner") | beam.Create([]) | heavy
 
 
