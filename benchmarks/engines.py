@@ -19,9 +19,9 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
+from beam_ldp_pipelines.engines.grouping import Grouping
 from beam_ldp_pipelines.engines.runner import Engine
 from beam_ldp_pipelines.jobs.local.estimate import tally_places
-from beam_ldp_pipelines.jobs.local.grouping import Grouping
 from beam_ldp_pipelines.jobs.local.sections import all_sections
 
 import beam_ldp as ldp

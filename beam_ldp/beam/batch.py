@@ -18,7 +18,7 @@ from .elements import split_key
 _BATCH_SIZE = 2**14
 
 
-class Batch(beam.PTransform):
+class GatherInLists(beam.PTransform):
     """Gives (key, list of elements). The key is None unless `per_key`."""
 
     def __init__(self, per_key: bool) -> None:
@@ -46,10 +46,10 @@ class _Gather(beam.DoFn):
     def process(self, element: Any, whole: Any = beam.DoFn.WindowedValueParam) -> Any:
         key, value = split_key(element, self._per_key)
         if not whole.windows:  # It fell in a gap between sliding windows.
-            return None
+            return ()
         self._groups[key, whole.timestamp_micros, tuple(whole.windows)].append(value)
         self._size += 1 if isinstance(value, str | bytes | int) else _size_of(value)
-        return [(whole.windows[0], self._take())] if self._size >= _BATCH_SIZE else None
+        return [(whole.windows[0], self._take())] if self._size >= _BATCH_SIZE else ()
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         if self._groups:
@@ -68,9 +68,9 @@ def _size_of(element: Any) -> int:
     return len(values) if is_many(values) else 1  # type: ignore[arg-type]
 
 
-def _release(parcel: tuple[Any, list[Any]], window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
-    """Beam repeats an output for each window of its input, so a parcel is opened in only one."""
-    chosen, groups = parcel
+def _release(lists: tuple[Any, list[Any]], window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+    """Beam repeats an output for each window of its input, so the lists are released in one."""
+    chosen, groups = lists
     if window == chosen:
         for (key, micros, windows), values in groups:
             yield WindowedValue((key, values), Timestamp(micros=micros), windows)

@@ -63,7 +63,7 @@ def audit(
 
     from ..console import progress
     from ..jobs.audit import import_client, parse_values, to_json
-    from .typed_numbers import parse_number
+    from ..typed_numbers import parse_number
 
     if spec is None and client is None:
         raise ldp.InputError("There is nothing to audit. Give a SPEC, a --client, or both.")

@@ -11,7 +11,7 @@ from . import options as opt
 if TYPE_CHECKING:
     from beam_ldp import Mechanism
 
-    from ..jobs.local.grouping import Grouping
+    from ..engines.grouping import Grouping
     from ..jobs.local.question import Question
 
 
@@ -105,8 +105,8 @@ def estimate(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from ..engines.grouping import Grouping, parse_windows
     from ..jobs.inputs import listing
-    from ..jobs.local.grouping import Grouping, parse_windows
     from ..jobs.local.question import Question
     from ..jobs.local.spec import load_with_settings, read_candidates
 
@@ -132,7 +132,7 @@ def discover(
     runner: opt.Runner = "local",
 ) -> None:
     """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
-    from ..jobs.local.grouping import Grouping, parse_windows
+    from ..engines.grouping import Grouping, parse_windows
     from ..jobs.local.question import Question
     from ..jobs.local.spec import load_with_settings
 

@@ -115,7 +115,7 @@ def plan(
     from ..jobs.inputs import listing
     from ..jobs.overwriting import refuse_overwriting
     from ..jobs.plan import publish, read_values
-    from .typed_numbers import parse_number, parse_target
+    from ..typed_numbers import parse_number, parse_target
 
     if output:
         refuse_overwriting(output, domain)

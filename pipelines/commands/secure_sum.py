@@ -92,7 +92,7 @@ def spec(
 ) -> None:
     """Collector: write the public spec that every role reads."""
     from ..jobs.central.secure_sum import write_spec
-    from .typed_numbers import parse_number
+    from ..typed_numbers import parse_number
 
     say(
         write_spec(
@@ -213,7 +213,7 @@ def size(
     """Collector: from a pilot's spec and answers, write the spec that meets a target error."""
     from ..jobs.central.federate import target_share
     from ..jobs.central.secure_sum import collected, save_spec
-    from .typed_numbers import parse_number
+    from ..typed_numbers import parse_number
 
     total = parse_number("--clients", clients) or 0
     pilot = collected(spec_path, answers, candidates, column, encoding)

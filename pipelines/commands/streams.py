@@ -31,10 +31,10 @@ def stream(
 
     from ..engines.runner import Engine
     from ..engines.streaming.job import StreamJob, parse_source
-    from ..engines.streaming.run import run_stream
     from ..jobs.inputs import listing
     from ..jobs.local.question import Question
     from ..jobs.local.spec import load_with_settings, read_candidates
+    from ..jobs.local.stream import run_stream
 
     loaded = load_with_settings(spec_path, settings or ())
     listed = read_candidates(listing(candidates, column, encoding))
@@ -64,7 +64,7 @@ def replay(
     from beam_ldp.core.errors import counted
 
     from ..engines.streaming.job import parse_source
-    from ..engines.streaming.replay import send_reports
+    from ..jobs.local.replay import send_reports
 
     sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
     say(f"Sent {counted(sent, 'report')} to {to}.")

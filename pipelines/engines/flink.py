@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
 
@@ -25,11 +25,9 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.counting.mechanism import Mechanism
 
 from ..console import note, progress
-from ..jobs.local.grouping import Grouping
+from .grouping import Grouping
 from .runner import raise_input_error_in
-
-if TYPE_CHECKING:
-    from .streaming.job import StreamJob
+from .streaming.job import StreamJob
 
 _CANCEL_SECONDS = 60
 
@@ -54,7 +52,7 @@ def run_batch(
             _submit(arguments, ("batch", spec, ranges, grouping, scratch))
 
 
-def run_stream(arguments: Sequence[str], job: "StreamJob", partitions: list[int]) -> None:
+def run_stream(arguments: Sequence[str], job: StreamJob, partitions: list[int]) -> None:
     """Runs until it is interrupted or, with `until_end`, until the job leaves its mark."""
     mark = FileSystems.join(job.folder, f".ended-{os.getpid()}")
     try:

@@ -34,7 +34,7 @@ from beam_ldp.counting.epochs import Addend, KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import read_reports
 
-from ..jobs.local.grouping import Grouping, tally_by_place
+from .grouping import Grouping, tally_by_place
 from .scratch import store_rejections, store_tally
 from .streaming.job import StreamJob
 from .streaming.open_windows import OpenWindows
@@ -90,7 +90,7 @@ def stream(job: StreamJob, partitions: list[int], mark: str) -> Any:
         .process(_ReadPartition(job))
         .name("Read Kafka")
         .uid("read")
-        .key_by(lambda parcel: 0, Types.INT())
+        .key_by(lambda reading: 0, Types.INT())
         .process(_PublishWindows(job, partitions, mark))
         .name("Publish windows")
         .uid("publish")
@@ -191,10 +191,10 @@ class _ReadPartition(KeyedProcessFunction):
         cursor = Cursor(*self._cursor.value() or [context.get_current_key()])
         if cursor.partition not in self._readers:
             self._readers[cursor.partition] = PartitionReader(self._job)
-        parcel = self._readers[cursor.partition].read(cursor)
-        self._cursor.update(list(parcel.cursor))
-        self._wake(context, _PAUSE_MILLISECONDS if parcel.at_end else 1)
-        yield parcel
+        reading = self._readers[cursor.partition].read(cursor)
+        self._cursor.update(list(reading.cursor))
+        self._wake(context, _PAUSE_MILLISECONDS if reading.at_end else 1)
+        yield reading
 
     def close(self) -> None:
         for reader in self._readers.values():
@@ -218,7 +218,7 @@ class _PublishWindows(KeyedProcessFunction):
         self._state: OpenWindows | None = None
         self._ended: set[int] = set()
 
-    def process_element(self, parcel: Any, context: Any) -> None:
+    def process_element(self, reading: Any, context: Any) -> None:
         if self._state is None:
             stored = self._stored.value()
             self._state = (
@@ -227,12 +227,12 @@ class _PublishWindows(KeyedProcessFunction):
                 else OpenWindows(self._job)
             )
             self._state.include(self._partitions)
-        self._state.add(parcel)
+        self._state.add(reading)
         for line in self._state.publish_closed():
             logging.info(line)
         self._stored.update(self._state.to_bytes())
-        if parcel.at_end and self._job.until_end and parcel.cursor.partition not in self._ended:
-            self._ended.add(parcel.cursor.partition)
+        if reading.at_end and self._job.until_end and reading.cursor.partition not in self._ended:
+            self._ended.add(reading.cursor.partition)
             if len(self._ended) == len(self._partitions):
                 storage.create(*FileSystems.split(self._mark)).close()
 

@@ -78,10 +78,10 @@ def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
         raise InputError(" ".join(str(error).split())) from None
     yield pipeline
     with progress("Streaming" if streaming else "Combining"):
-        finish(pipeline, quiet=in_process)
+        _finish(pipeline, quiet=in_process)
 
 
-def finish(pipeline: beam.Pipeline, quiet: bool) -> None:
+def _finish(pipeline: beam.Pipeline, quiet: bool) -> None:
     """Runs a pipeline. In process, Beam's log would only repeat its error as a traceback."""
     logging.disable(logging.CRITICAL if quiet else logging.NOTSET)
     try:

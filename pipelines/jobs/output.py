@@ -12,9 +12,9 @@ from beam_ldp.counting.tally import Tally
 from beam_ldp.results.result_files import Section, write_results
 
 from ..console import progress
+from ..engines.grouping import Grouping
 from ..report.page import render, render_groups
 from .inputs import Population
-from .local.grouping import Grouping
 from .local.question import Question
 from .local.sections import Tallies, all_sections, described, overview, totals, write_sections
 from .local.simulate import scores, true_counts

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from beam_ldp_pipelines.engines.streaming.job import StreamJob, Topic
 from beam_ldp_pipelines.engines.streaming.open_windows import OpenWindows
-from beam_ldp_pipelines.engines.streaming.partition import Cursor, Parcel
+from beam_ldp_pipelines.engines.streaming.partition import Cursor, Reading
 
 import beam_ldp as ldp
 from beam_ldp.beam.central.aggregator_home import Home
@@ -249,7 +249,7 @@ def _stream_state():
         )
         state = OpenWindows.from_bytes(job, path.read_bytes(), "state")
         reports = wire.decode_messages(spec, [golden("state-message.bin")]).reports
-        state.add(Parcel(Cursor(0, 3, _DAY + 86400), [(KeyEpoch("fr", _DAY), reports)], True))
+        state.add(Reading(Cursor(0, 3, _DAY + 86400), [(KeyEpoch("fr", _DAY), reports)], True))
         list(state.publish_closed())
         state.to_bytes()
 

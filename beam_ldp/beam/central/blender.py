@@ -20,7 +20,7 @@ from ...core.values import is_many
 from ...counting.estimates import require_confidence
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
-from ..batch import Batch
+from ..batch import GatherInLists
 from ..counting.combine import TallyReports
 from ..elements import Transform
 from .release import PaidRelease, Release, rerun_facts
@@ -75,7 +75,7 @@ class PublishHeadList(Transform):
             self._ledger,
             facts=self._facts,
         )
-        blocks = elements | Batch(per_key=False) | "Read" >> beam.FlatMap(_as_blocks)
+        blocks = elements | GatherInLists(per_key=False) | "Read" >> beam.FlatMap(_as_blocks)
         return publish(release, blocks, query, self._seed)
 
 

@@ -19,7 +19,7 @@ from ...federated.round_sum import RoundSum, load_sum
 from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
-from ..batch import Batch
+from ..batch import GatherInLists
 from ..elements import Transform
 from .release import PaidRelease, Release, rerun_facts
 
@@ -67,7 +67,7 @@ class SumRounds(Transform):
         release = Release(
             clients, spec.privacy_loss, spec.purpose, self._journal, self._ledger, facts=self._facts
         )
-        tables = clients | Batch(per_key=False) | "Sketch" >> beam.Map(_sketch, spec)
+        tables = clients | GatherInLists(per_key=False) | "Sketch" >> beam.Map(_sketch, spec)
         return publish(release, tables, spec, self._seed)
 
 

@@ -14,7 +14,7 @@ from ...hierarchies.query import HierarchyQuery
 from ...hierarchies.result import HeavyNodes
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
-from ..batch import Batch
+from ..batch import GatherInLists
 from ..elements import Transform
 from .hierarchy_summaries import DEFAULT_SHARDS, MOST_SHARDS, BoundContributions, Summarise
 from .release import PaidRelease, Release, rerun_facts
@@ -79,7 +79,7 @@ class HierarchicalHeavyHitters(Transform):
             self._ledger,
             facts=self._facts,
         )
-        records = elements | Batch(per_key=False) | "Locate" >> beam.FlatMap(_locate, query)
+        records = elements | GatherInLists(per_key=False) | "Locate" >> beam.FlatMap(_locate, query)
         return publish(
             release, summarise(records, query, self._seed, self._shards), query, self._seed
         )

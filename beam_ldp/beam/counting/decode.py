@@ -10,7 +10,7 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 from ...counting import wire
 from ...counting.mechanism import Mechanism
 from ...counting.report_files import Rejection
-from ..batch import Batch
+from ..batch import GatherInLists
 from ..elements import (
     REJECTED,
     Transform,
@@ -44,7 +44,7 @@ class DecodeReports(Transform):
     def expand(self, messages: beam.PCollection) -> Any:
         unwindowed = isinstance(messages.windowing.windowfn, GlobalWindows)
         decode = _Decode(self._spec, self._per_key, unwindowed)
-        reports, rejections = split_outputs(messages | Batch(self._per_key), decode)
+        reports, rejections = split_outputs(messages | GatherInLists(self._per_key), decode)
         return (reports, rejections) if self._dead_letters else reports
 
 

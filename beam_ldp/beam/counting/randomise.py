@@ -15,7 +15,7 @@ from ...core.entropy import Entropy, optional_seed
 from ...core.errors import InputError
 from ...core.values import is_many
 from ...counting.mechanism import Mechanism
-from ..batch import Batch
+from ..batch import GatherInLists
 from ..elements import Transform, require_spec, with_key
 
 
@@ -40,7 +40,7 @@ class Randomise(Transform):
 
     def expand(self, values: beam.PCollection) -> beam.PCollection:
         spec, per_key = self._spec, self._per_key
-        items = values | Batch(per_key) | "Encode" >> beam.FlatMap(_encode, spec, per_key)
+        items = values | GatherInLists(per_key) | "Encode" >> beam.FlatMap(_encode, spec, per_key)
         if self._seed is None:
             return items | "Draw" >> beam.FlatMap(_draw, spec, per_key)
         # Bundles are cut differently in every run, so only a whole group can own a seeded stream.

@@ -16,7 +16,7 @@ from beam_ldp.beam import DecodeReports
 from beam_ldp.beam.counting.windows import TallyParts, just_before
 from beam_ldp.counting.epochs import Addend, KeyEpoch, split_arrived
 
-from ...jobs.local.grouping import tally_by_place
+from ..grouping import tally_by_place
 from .job import StreamJob, Subscription, publish_window
 from .partition import Cursor, PartitionReader
 

@@ -13,8 +13,8 @@ from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.windows import Windows, bounds
 
-from ...jobs.local.grouping import Readout
 from ...jobs.local.sections import Tallies, described, totals, window_sections, write_sections
+from ..grouping import Readout
 
 
 @dataclass(frozen=True)

@@ -1,100 +1,72 @@
-"""A stream without a cluster: small Beam batch jobs, each from one stored state to the next."""
+"""A stream without a cluster: a loop that reads Kafka, stores its state and publishes windows."""
 
 import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.core.errors import InputError
 from beam_ldp.storage.files import open_to_read, write_atomically
 
 from ...console import say
-from ..runner import finish
 from . import kafka
 from .job import StreamJob, Topic
 from .open_windows import OpenWindows
-from .partition import Cursor, PartitionReader
+from .partition import PartitionReader
 
 STATE_FILE = "state.avro"
 
 _PAUSE = 0.25
 
-# Beam copies what a job is given, so jobs find their open connections here, by folder.
-_LOOPS: dict[str, "_Loop"] = {}
-
 
 def run(job: StreamJob, topic: Topic) -> None:
-    with closing(kafka.consumer(topic)) as client:
-        kafka.partitions(topic, client)  # Fail before the folder is made.
-        with _locked(job.folder), closing(_Loop(job)) as loop:
-            _LOOPS[job.folder] = loop
-            while not (loop.at_end and job.until_end):
-                loop.state.include(kafka.partitions(topic, client))
-                loop.run_one_job()
-                time.sleep(_PAUSE if loop.at_end and not job.until_end else 0)
+    with closing(kafka.consumer(topic)) as client, ExitStack() as stack:
+        kafka.partitions(topic, client)  # This fails before the folder is made.
+        stack.enter_context(_locked(job.folder))
+        path = os.path.join(job.folder, STATE_FILE)
+        state = _load(job, path)
+        reader_of = cache(lambda partition: stack.enter_context(closing(PartitionReader(job))))
+        while True:
+            state.include(kafka.partitions(topic, client))
+            # A partition that is far ahead waits, or catching up would hold ever more windows open.
+            horizon = state.watermark + max(job.windows.size, 60)
+            due = [cursor for cursor in state.cursors.values() if cursor.clock <= horizon]
+            readings = [reader_of(cursor.partition).read(cursor) for cursor in due]
+            for reading in readings:
+                state.add(reading)
+            _store_and_publish(state, path)
+            if sum(reading.at_end for reading in readings) == len(state.cursors):
+                if job.until_end:
+                    return
+                time.sleep(_PAUSE)
 
 
-class _Loop:
-    def __init__(self, job: StreamJob) -> None:
-        self._job, self._path = job, os.path.join(job.folder, STATE_FILE)
-        self._readers: dict[int, PartitionReader] = {}
-        self._options = PipelineOptions([])
-        self.state, self.at_end = OpenWindows(job), False
-        if os.path.exists(self._path):
-            with open_to_read(self._path) as file:
-                self.state = OpenWindows.from_bytes(job, file.read(), self._path)
-        else:
-            require_no_windows_in(job.folder)
+def _load(job: StreamJob, path: str) -> OpenWindows:
+    if not os.path.exists(path):
+        require_no_windows_in(job.folder)
+        return OpenWindows(job)
+    with open_to_read(path) as file:
+        return OpenWindows.from_bytes(job, file.read(), path)
 
-    def run_one_job(self) -> None:
-        # A partition that is far ahead waits, or catching up would hold ever more windows open.
-        horizon = self.state.watermark + max(self._job.windows.size, 60)
-        cursors = [tuple(it) for it in self.state.cursors.values() if it.clock <= horizon]
-        pipeline = beam.Pipeline(FnApiRunner(), self._options)
-        _ = (
-            pipeline
-            | beam.Create(cursors, reshuffle=False)
-            | "Read" >> beam.Map(_read, self._job.folder)
-            | beam.GroupByKey()
-            | "Advance" >> beam.Map(_advance, self._job.folder)
-        )
-        finish(pipeline, quiet=True)
 
-    def read(self, cursor: Cursor) -> Any:
-        if cursor.partition not in self._readers:
-            self._readers[cursor.partition] = PartitionReader(self._job)
-        return self._readers[cursor.partition].read(cursor)
+def _store_and_publish(state: OpenWindows, path: str) -> None:
+    """Storing comes first, so after a kill a window is at worst written again, unchanged."""
+    _store(state, path)
+    published = False
+    for line in state.publish_closed():
+        say(line)
+        published = True
+    if published:
+        _store(state, path)
 
-    def advance(self, parcels: list[Any]) -> None:
-        for parcel in parcels:
-            self.state.add(parcel)
-        # Stored before anything is published: after a kill, a window is at worst written again,
-        # and then with the same contents.
-        self._store()
-        published = False
-        for line in self.state.publish_closed():
-            say(line)
-            published = True
-        if published:
-            self._store()
-        self.at_end = sum(parcel.at_end for parcel in parcels) == len(self.state.cursors)
 
-    def close(self) -> None:
-        _LOOPS.pop(self._job.folder, None)
-        for reader in self._readers.values():
-            reader.close()
-
-    def _store(self) -> None:
-        with write_atomically(self._path) as file:
-            file.write(self.state.to_bytes())
+def _store(state: OpenWindows, path: str) -> None:
+    with write_atomically(path) as file:
+        file.write(state.to_bytes())
 
 
 def require_no_windows_in(folder: str) -> None:
@@ -103,14 +75,6 @@ def require_no_windows_in(folder: str) -> None:
             f"{folder} holds windows, but this run has no state to resume from and would write "
             "over them. Stream into a new folder."
         )
-
-
-def _read(cursor: Any, folder: str) -> Any:
-    return None, _LOOPS[folder].read(Cursor(*cursor))
-
-
-def _advance(group: Any, folder: str) -> None:
-    _LOOPS[folder].advance(list(group[1]))
 
 
 @contextmanager

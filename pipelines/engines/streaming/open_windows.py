@@ -16,7 +16,7 @@ from beam_ldp.counting.tally import Tally
 from beam_ldp.storage.avro import BlockReader
 
 from .job import StreamJob, Topic, publish_window
-from .partition import Cursor, Parcel
+from .partition import Cursor, Reading
 
 
 def _record(name: str, **fields: Any) -> dict[str, Any]:
@@ -64,9 +64,9 @@ class OpenWindows:
         for partition in partitions:
             self.cursors.setdefault(partition, Cursor(partition, clock=watermark))
 
-    def add(self, parcel: Parcel) -> None:
-        self.cursors[parcel.cursor.partition] = parcel.cursor
-        for place, part in parcel.parts:
+    def add(self, reading: Reading) -> None:
+        self.cursors[reading.cursor.partition] = reading.cursor
+        for place, part in reading.parts:
             if place not in self._epochs:
                 self._epochs[place] = DistinctTally(self._job.spec)
             self._epochs[place].add(part)

@@ -19,7 +19,7 @@ from beam_ldp.counting import wire
 from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, split_arrived
 
 from ...console import note
-from ...jobs.local.grouping import tally_by_place
+from ..grouping import tally_by_place
 from . import kafka
 from .job import StreamJob, Topic
 
@@ -40,7 +40,7 @@ class Cursor(NamedTuple):
     clock: int = 0
 
 
-class Parcel(NamedTuple):
+class Reading(NamedTuple):
     """What one read gave, and where the next begins."""
 
     cursor: Cursor
@@ -57,7 +57,7 @@ class PartitionReader:
         self._last_heard = time.monotonic()
         self._most = max(1, min(_MOST_MESSAGES, _MOST_BYTES // job.spec.payload_dtype.itemsize))
 
-    def read(self, cursor: Cursor) -> Parcel:
+    def read(self, cursor: Cursor) -> Reading:
         """What the partition holds after the cursor, up to a limit. Does not wait for more."""
         now = int(time.time())  # Before the broker is asked, so no older message can follow.
         with kafka.explained(self._topic):
@@ -72,7 +72,7 @@ class PartitionReader:
         quiet = time.monotonic() - self._last_heard > _PATIENCE
         if at_end and (self._job.until_end or clock > now - _LIVE or quiet):
             clock = max(clock, now - _IN_FLIGHT)
-        return Parcel(Cursor(cursor.partition, offset, clock), parts, at_end)
+        return Reading(Cursor(cursor.partition, offset, clock), parts, at_end)
 
     def close(self) -> None:
         self._consumer.close()

@@ -22,9 +22,9 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.tally import Tally
 
-from ...commands.typed_numbers import as_share
 from ...engines.runner import Engine, running
 from ...engines.scratch import load_tallies, store_tally
+from ...typed_numbers import as_share
 from ..inputs import Table
 from ..inputs.clicks import ClickLog, one_click_each
 from ..inputs.rows import read_rows

@@ -13,9 +13,9 @@ from beam_ldp.federated.round_sum import as_curators, gather
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target
 from beam_ldp.federated.spec import FederatedSpec
 
-from ...commands.typed_numbers import parse_target
 from ...console import note
 from ...engines.runner import Engine
+from ...typed_numbers import parse_target
 from ..inputs import Table
 from ..inputs.outside import SAVED_AS_FLOATS, differ_as_floats
 from ..inputs.rounds import Rounds, read_rounds

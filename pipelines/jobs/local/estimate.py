@@ -21,13 +21,13 @@ from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.windows import bounds
 from beam_ldp.results.result_files import defuse, write_csv
 
-from ...commands.typed_numbers import as_share
 from ...console import note
 from ...engines import flink
+from ...engines.grouping import Grouping, tally_by_place
 from ...engines.runner import Engine, running
 from ...engines.scratch import load_rejections, load_tallies, store_rejections, store_tally
+from ...typed_numbers import as_share
 from .file_keys import folder_name, report_keys
-from .grouping import Grouping, tally_by_place
 
 
 def parse_share(text: str) -> float:

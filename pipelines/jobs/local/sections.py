@@ -13,7 +13,7 @@ from beam_ldp.counting.windows import Windows, bounds
 from beam_ldp.results.count_table import label
 from beam_ldp.results.result_files import Create, Section, report_counts, write_results
 
-from .grouping import Readout
+from ...engines.grouping import Readout
 
 Tallies = Mapping[KeyEpoch, Tally]
 

@@ -15,11 +15,12 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.window import TimestampedValue
+from beam_ldp_pipelines.engines.grouping import Grouping
 from beam_ldp_pipelines.engines.scratch import store_tally
-from beam_ldp_pipelines.engines.streaming import beam_pipeline, run
+from beam_ldp_pipelines.engines.streaming import beam_pipeline
 from beam_ldp_pipelines.engines.streaming.job import StreamJob, Subscription
 from beam_ldp_pipelines.jobs.local import estimate
-from beam_ldp_pipelines.jobs.local.grouping import Grouping
+from beam_ldp_pipelines.jobs.local import stream as stream_job
 
 import beam_ldp as ldp
 from beam_ldp.counting.epochs import KeyEpoch
@@ -58,8 +59,8 @@ def graphs(cli, monkeypatch):
         kept.append(beam.Pipeline("PortableRunner", argv=["--streaming"]))
         yield kept[-1]
 
-    monkeypatch.setattr(run, "running", keeping)
-    monkeypatch.setattr(run.kafka, "partitions", lambda topic: [0, 1])
+    monkeypatch.setattr(stream_job, "running", keeping)
+    monkeypatch.setattr(stream_job.kafka, "partitions", lambda topic: [0, 1])
     return kept
 
 

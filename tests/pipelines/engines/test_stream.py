@@ -100,15 +100,15 @@ def test_a_stream_resumes_exactly_after_kills(cli, replayed):
 
 @pytest.mark.parametrize("fatal", range(1, 7))
 def test_a_crash_at_any_store_loses_and_repeats_nothing(fatal, cli, replayed, monkeypatch):
-    store, calls = local._Loop._store, iter(range(1, 10**6))
+    store, calls = local._store, iter(range(1, 10**6))
 
-    def store_or_crash(loop):
+    def store_or_crash(state, path):
         if next(calls) == fatal:
             raise ldp.InputError("The power failed.")
-        store(loop)
+        store(state, path)
 
     monkeypatch.setattr(partition, "_MOST_MESSAGES", 300)
-    monkeypatch.setattr(local._Loop, "_store", store_or_crash)
+    monkeypatch.setattr(local, "_store", store_or_crash)
     command = f"stream spec.json {replayed} --window 12h --deduplicate --until-end -o stream"
     cli(command, status=2)
     cli(command)

@@ -11,10 +11,10 @@ from beam_ldp.beam.io.file_systems import absolute
 from beam_ldp.core.errors import InputError
 
 from ...console import note
-from .. import flink
-from ..runner import Engine, running
-from . import beam_pipeline, kafka, local
-from .job import StreamJob, Topic
+from ...engines import flink
+from ...engines.runner import Engine, running
+from ...engines.streaming import beam_pipeline, kafka, local
+from ...engines.streaming.job import StreamJob, Topic
 
 # With one of these, the engine restores a stream's state from a job that ran before.
 _RESUMING = {"-s", "--fromSavepoint", "--update", "--savepoint_path", "--create_from_snapshot"}

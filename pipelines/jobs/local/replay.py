@@ -16,9 +16,9 @@ from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import whole_records
 
 from ...console import progress
-from ...jobs.local.file_keys import report_keys
-from . import kafka
-from .job import Subscription, Topic
+from ...engines.streaming import kafka
+from ...engines.streaming.job import Subscription, Topic
+from .file_keys import report_keys
 
 _AT_ONCE = 2**14
 _STAMP_NOW = 0
