@@ -11,7 +11,8 @@ _RELEASED = (RELEASE_FILE, "head-list.json", "federated-spec.json")
 
 
 def refuse_overwriting(output: str, *patterns: str | None) -> None:
-    sources = [path for pattern in patterns if pattern for path in local_files(pattern)]
+    local = (pattern for pattern in patterns if pattern and "://" not in pattern)
+    sources = [path for pattern in local for path in local_files(pattern)]
     if not os.path.exists(output):
         return
     if any(os.path.samefile(output, source) for source in sources):

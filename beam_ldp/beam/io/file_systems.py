@@ -33,7 +33,7 @@ def match_files(patterns: Iterable[PathLike]) -> list[str]:
         if is_local(pattern):
             found = match_local(pattern) | found
             continue
-        with _explained("read", pattern):
+        with explained("read", pattern):
             paths = [file.path for file in FileSystems.match([pattern])[0].metadata_list]
         if not paths:
             raise InputError(f"No file matches {pattern}. Check the path.")
@@ -49,7 +49,7 @@ def files_in(folder: str, prefix: str) -> list[str]:
         return sorted(
             os.path.join(folder, name) for name in glob.glob(f"{prefix}*", root_dir=folder)
         )
-    with _explained("read", folder):
+    with explained("read", folder):
         matched = FileSystems.match([FileSystems.join(folder, f"{prefix}*")])
     return sorted(file.path for file in matched[0].metadata_list)
 
@@ -57,7 +57,7 @@ def files_in(folder: str, prefix: str) -> list[str]:
 @contextmanager
 def open_file(path: str) -> Iterator[IO[bytes]]:
     with (
-        _explained("read", path),
+        explained("read", path),
         FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file,
     ):
         yield file
@@ -70,7 +70,7 @@ def open_avro(path: str) -> Iterator[BlockReader]:
 
 
 def create(folder: str, name: str) -> IO[bytes]:
-    with _explained("write in", folder):
+    with explained("write in", folder):
         return FileSystems.create(
             FileSystems.join(folder, name), compression_type=CompressionTypes.UNCOMPRESSED
         )
@@ -113,7 +113,7 @@ class Draft:
         self.folder = os.fspath(folder)
         self._created: set[str] = set()
         home = self._home()
-        with _explained("write in", self.folder):
+        with explained("write in", self.folder):
             self.path: str = FileSystems.join(home, draft_name())
             self.scratch: str = FileSystems.join(self.path, "scratch")
 
@@ -134,13 +134,13 @@ class Draft:
                 file.write(content)
 
     def __enter__(self) -> "Draft":
-        with _explained("write in", self.folder):
+        with explained("write in", self.folder):
             FileSystems.mkdirs(self.scratch)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
-            with _explained("write in", self.folder):
+            with explained("write in", self.folder):
                 if isinstance(error, OSError):
                     raise error
                 if error is None:
@@ -196,7 +196,7 @@ def remove(path: str) -> None:
 
 
 @contextmanager
-def _explained(action: str, path: str) -> Iterator[None]:
+def explained(action: str, path: str) -> Iterator[None]:
     try:
         FileSystems.get_filesystem(path)
     except ValueError:

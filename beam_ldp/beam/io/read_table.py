@@ -15,7 +15,7 @@ from ...tables.files import TableFile, data_files, local_files
 from ...tables.reader import quietly, read_file, split_file
 from ...tables.reading import COUNT, DEFAULT_COLUMN, MODES, PRIVATE, TIME, Reading, Wanted
 from ..elements import Transform
-from .file_systems import absolute, is_local, open_file
+from .file_systems import absolute, explained, is_local, open_file
 
 
 class ReadTable(Transform):
@@ -66,8 +66,7 @@ class ReadTable(Transform):
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        folder = absolute(os.path.expanduser(self._pattern))
-        files = [TableFile(absolute(path), folder, open_file) for path in _match(self._pattern)]
+        files = table_files(self._pattern)
         next(read_file(files[0], quietly(self._reading)), None)
         return (
             begin
@@ -78,12 +77,17 @@ class ReadTable(Transform):
         )
 
 
-def _match(pattern: str) -> list[str]:
+def table_files(pattern: str) -> list[TableFile]:
+    """The data files that a path, a glob or a folder names, on any of Beam's file systems."""
     if is_local(pattern):
-        return local_files(pattern)
-    matches = FileSystems.match([pattern, FileSystems.join(pattern, "**")])
-    found = (file for match in matches for file in match.metadata_list)
-    return data_files(pattern, {f.path: f.size_in_bytes for f in found if f.path[-1] != "/"})
+        paths = local_files(pattern)
+    else:
+        with explained("read", pattern):
+            matches = FileSystems.match([pattern, FileSystems.join(pattern, "**")])
+        found = (file for match in matches for file in match.metadata_list)
+        paths = data_files(pattern, {f.path: f.size_in_bytes for f in found if f.path[-1] != "/"})
+    folder = absolute(os.path.expanduser(pattern))
+    return [TableFile(absolute(path), folder, open_file) for path in paths]
 
 
 def _batches(file: TableFile, reading: Reading) -> Iterator[pa.RecordBatch]:

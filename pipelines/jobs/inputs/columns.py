@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from beam_ldp.tables.files import local_files
+from beam_ldp.tables.files import TableFile, local_files
 from beam_ldp.tables.reading import COUNT, PUBLIC, TEXT, TIME, Reading, Wanted
 
 from ...console import note
@@ -11,7 +11,7 @@ _FLAGS = {"value": "--column", "count": "--count-column", "time": "--time-column
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSource:
     """A path, a glob or a folder, and how to read it."""
 
     pattern: str
@@ -38,7 +38,15 @@ class Table:
 
     @property
     def paths(self) -> list[str]:
-        return local_files(self.pattern)
+        return [file.path for file in table_files(self.pattern)]
+
+    def file(self, path: str) -> TableFile:
+        """One of `paths`."""
+        if "://" not in path:
+            return TableFile(path, self.pattern)
+        from beam_ldp.beam.io.file_systems import open_file
+
+        return TableFile(path, self.pattern, open_file)
 
     @property
     def reading(self) -> Reading:
@@ -64,6 +72,18 @@ class Table:
             note(message)
 
 
+Table = TableSource
+
+
+def table_files(pattern: str) -> list[TableFile]:
+    """Beam takes a second to import, so a local table is found without it."""
+    if "://" not in pattern:
+        return [TableFile(path, pattern) for path in local_files(pattern)]
+    from beam_ldp.beam.io import read_table
+
+    return read_table.table_files(pattern)
+
+
 def listing(
     pattern: str | None,
     column: str | None,
@@ -71,11 +91,11 @@ def listing(
     count_column: str | None = None,
     *,
     borrowed: bool = False,
-) -> Table | None:
+) -> TableSource | None:
     """A table that only lists values, if one was named."""
     if pattern is None:
         return None
-    return Table(
+    return TableSource(
         pattern,
         column,
         count_column,

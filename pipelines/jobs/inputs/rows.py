@@ -6,7 +6,6 @@ import numpy as np
 
 from beam_ldp.core.arrays import Cells
 from beam_ldp.tables.cells import Rows
-from beam_ldp.tables.files import TableFile
 from beam_ldp.tables.reader import read_file
 from beam_ldp.tables.reading import folded
 
@@ -17,7 +16,7 @@ def read_rows(table: Table, path: str) -> Iterator[tuple[Rows, Cells]]:
     """No batch is empty."""
     reading = table.reading
     hints = table.counts_users and not table.count_column and reading.attended
-    for number, rows in enumerate(read_file(TableFile(path, table.pattern), reading)):
+    for number, rows in enumerate(read_file(table.file(path), reading)):
         if hints and not number and "count" in map(folded, rows.header):
             table.note(
                 f"{path}: each row counts as one user. To use its count column, pass "
