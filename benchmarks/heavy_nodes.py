@@ -35,9 +35,9 @@ def _runs(
 ) -> tuple[dict[str, int], list[ldp.HeavyNodes]]:
     """The exact answer and some private ones. Only the noise differs, so one summary serves."""
     query = ldp.HierarchyQuery(epsilon=1, delta=1e-6, **parameters)
-    summary = query._summary(query._records(values, counts, None), 0)
+    summary = query.summarise(query.records_of(values, counts, None), 0)
     return query.exact(values, counts=counts), [
-        query._draw(summary, seed, "", "") for seed in range(_RUNS)
+        query.draw(summary, seed, "", "") for seed in range(_RUNS)
     ]
 
 

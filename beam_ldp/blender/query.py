@@ -75,7 +75,7 @@ class HeadListQuery:
         """
         seed = optional_seed(seed)
         with spending(ledger, self.privacy_loss, self.purpose) as accounting:
-            return self._draw([as_block(records)], seed, accounting)
+            return self.draw([as_block(records)], seed, accounting)
 
     @cached_property
     def privacy_loss(self) -> Loss:
@@ -85,7 +85,7 @@ class HeadListQuery:
     def purpose(self) -> str:
         return f"head list by the {self.method} method, for each user"
 
-    def _draw(self, blocks: Sequence[Any], seed: int | None, accounting: str) -> HeadList:
+    def draw(self, blocks: Sequence[Any], seed: int | None, accounting: str) -> HeadList:
         """Every random choice is made here, so no retry can mix one attempt's with another's."""
         noise, block = Noise(seed, "head list"), in_order(summed(blocks))
         if "user" in block.column_names:

@@ -77,7 +77,7 @@ class Devices(ABC):
         return items
 
     def _message(self, epoch: int, kind: Any, sent: Rows) -> Rows:
-        head = np.empty(len(sent), payload_dtype(self.spec._head))
+        head = np.empty(len(sent), payload_dtype(self.spec.head_fields))
         head["epoch"], head["kind"] = epoch, kind
         return joined(self.spec.payload_dtype, head, sent)
 

@@ -202,12 +202,12 @@ class EvolvingSpec(Mechanism):
         return self.oracle_at(self.report_epsilon or self.epsilon)
 
     @cached_property
-    def _head(self) -> tuple[Field, ...]:
+    def head_fields(self) -> tuple[Field, ...]:
         return Field("epoch", 2**16), Field("kind", 4)
 
     @property
     def payload_fields(self) -> tuple[Field, ...]:
-        return *self._head, *self.inner_oracle.payload_fields
+        return *self.head_fields, *self.inner_oracle.payload_fields
 
     @property
     def cell_count(self) -> int:
@@ -215,7 +215,7 @@ class EvolvingSpec(Mechanism):
         return 4 + 2 * self.inner_oracle.cell_count
 
     def _split(self, rows: Rows) -> list[Any]:
-        return separated(rows, payload_dtype(self._head), self.inner_oracle.payload_dtype)
+        return separated(rows, payload_dtype(self.head_fields), self.inner_oracle.payload_dtype)
 
     def malformed(self, rows: Rows) -> Bools:
         head, sent = self._split(rows)
@@ -224,7 +224,7 @@ class EvolvingSpec(Mechanism):
         wrong_epoch = (head["epoch"] < 1) | (head["epoch"] > self.epochs + 1)
         wrong_kind = (head["kind"] != SAMPLE) & (self.method != "thresh")
         wrong_body = np.where(head["kind"] >= VOTE_NO, ~is_blank, self.inner_oracle.malformed(sent))
-        return out_of_range(self._head, head) | wrong_epoch | wrong_kind | wrong_body
+        return out_of_range(self.head_fields, head) | wrong_epoch | wrong_kind | wrong_body
 
     def add_payloads(self, cells: Cells, rows: Rows) -> None:
         head, sent = self._split(rows)

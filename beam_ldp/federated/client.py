@@ -60,7 +60,7 @@ class FederatedClient:
         spec, round = self._spec, require_round(round)
         keys = self._keys(items)
         for turn in range(spec.rounds_per_client):
-            path = self._state / f"{spec._name}-{turn}.json"
+            path = self._state / f"{spec.storage_name}-{turn}.json"
             if not path.exists():
                 create_once(
                     path, self._sealed(Clients(keys, np.array([0, len(keys)])), round, seed)

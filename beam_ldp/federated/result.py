@@ -100,7 +100,7 @@ class FederatedEstimates(CountTable):
     def privacy_statement(self) -> str:
         sentences = [
             SIMULATION_NOTICE * self.simulated,
-            self._spec._statement(all(part.source != CURATOR for part in self._parts)),
+            self._spec.statement_for(all(part.source != CURATOR for part in self._parts)),
             self._shortfall,
             *dict.fromkeys(part._accounting for part in self._parts),
         ]

@@ -181,9 +181,9 @@ class FederatedSpec:
     @property
     def privacy_statement(self) -> str:
         """The guarantee, its unit and whom it trusts, in plain words."""
-        return self._statement(self._is_secure)
+        return self.statement_for(self._is_secure)
 
-    def _statement(self, two_aggregators: bool) -> str:
+    def statement_for(self, two_aggregators: bool) -> str:
         instead = "other items" if self.neighbours == "replace" else "no items"
         trust = (
             "Each of two aggregators sees only a random share, and adds all the noise needed: the "
@@ -217,13 +217,13 @@ class FederatedSpec:
         return self.binding == "sha256"
 
     @property
-    def _name(self) -> str:
+    def storage_name(self) -> str:
         """What its journal, its charge and a device's state are kept under."""
         return self.sha256 if self.is_bound else self.fingerprint
 
     @property
     def purpose(self) -> str:
-        return f"federated sums under spec {self._name}"
+        return f"federated sums under spec {self.storage_name}"
 
     @property
     def cell_count(self) -> int:

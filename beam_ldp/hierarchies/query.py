@@ -67,8 +67,8 @@ class HierarchyQuery:
     rounds: int | None = None
 
     def __post_init__(self) -> None:
-        least = self._method.least_threshold
-        if self._method.threshold < least:
+        least = self.algorithm.least_threshold
+        if self.algorithm.threshold < least:
             raise InputError(
                 f"A threshold of {self.threshold:,} is too low for this budget. The least usable "
                 f"one is {least}: raise the threshold to that, or raise epsilon or delta."
@@ -95,21 +95,21 @@ class HierarchyQuery:
         self.require_users(users is not None)
         seed = optional_seed(seed)
         with spending(ledger, self.privacy_loss, self.purpose) as accounting:
-            records = self._records(values, counts, users)
+            records = self.records_of(values, counts, users)
         if self.max_contributions:
             records = bounded(records, self.max_contributions, Entropy(seed, "bounding")).in_order()
-        return self._draw(self._summary(records, seed), seed, "", accounting)
+        return self.draw(self.summarise(records, seed), seed, "", accounting)
 
     def exact(
         self, values: Iterable[Any], *, counts: Iterable[int] | None = None
     ) -> dict[str, int]:
         """The true heavy nodes and their residuals. NOT private: only for scoring on test data."""
-        lattice = self._lattice(self._records(values, counts, None), self.threshold - 1)
+        lattice = self._lattice(self.records_of(values, counts, None), self.threshold - 1)
         nodes, residuals = lattice.sweep(lambda residuals: residuals >= self.threshold)
         return dict(zip(labels(lattice.forests, nodes), residuals.tolist(), strict=True))
 
     @cached_property
-    def tree_count(self) -> tuple[Hierarchy, ...]:
+    def trees(self) -> tuple[Hierarchy, ...]:
         given: Any = (
             self.hierarchy if isinstance(self.hierarchy, list | tuple) else [self.hierarchy]
         )
@@ -122,14 +122,14 @@ class HierarchyQuery:
         return Loss.checked(self.epsilon, self.delta)
 
     @cached_property
-    def _method(self) -> Method:
+    def algorithm(self) -> Method:
         if str(self.method).lower() == "exact":
             raise InputError(
                 "No method turns the noise off. To score a method on test data, call "
                 "HierarchyQuery.exact in Python."
             )
         kind = METHODS[require_one_of("method", self.method, METHODS)]
-        if len(self.tree_count) == 2 and not kind.takes_two_dimensions:
+        if len(self.trees) == 2 and not kind.takes_two_dimensions:
             raise InputError(f"{kind.name} takes one hierarchy. For two, use offline.")
         size = None
         for name, value in ("counters", self.counters), ("rounds", self.rounds):
@@ -140,7 +140,7 @@ class HierarchyQuery:
         most = min(MAX_CONTRIBUTIONS, round(self.privacy_loss.epsilon / _LEAST_EPSILON_OF_A_RECORD))
         loss = self.privacy_loss.for_each_of(require_integer("max_contributions", each, 1, most))
         return kind(
-            self.tree_count,
+            self.trees,
             require_integer("threshold", self.threshold, 1, MAX_USERS_PER_TABLE),
             loss,
             size,
@@ -149,20 +149,20 @@ class HierarchyQuery:
     @property
     def purpose(self) -> str:
         unit = "user" if self.max_contributions else "row"
-        return f"heavy nodes by {self._method.name}, for each {unit}"
+        return f"heavy nodes by {self.algorithm.name}, for each {unit}"
 
     def require_users(self, given: bool) -> None:
         if given != bool(self.max_contributions):
             raise InputError("Users and max_contributions go together. Give both, or neither.")
 
-    def _records(self, values: Any, counts: Any, users: Any, time: int = 0) -> Records:
+    def records_of(self, values: Any, counts: Any, users: Any, time: int = 0) -> Records:
         columns = [values]
-        if len(self.tree_count) == 2:
+        if len(self.trees) == 2:
             pairs = as_tuples(values, ("one value", "the other"))
             if set(map(len, pairs)) - {2}:
                 raise InputError("With two hierarchies, each value must be a pair.")
             columns = [[pair[side] for pair in pairs] for side in (0, 1)]
-        return Records.of(self.tree_count, columns, counts, users, time)
+        return Records.of(self.trees, columns, counts, users, time)
 
     def empty_sketches(self, seed: int | None) -> Sketches:
         """With a hash key that whoever supplies the records cannot know."""
@@ -177,12 +177,12 @@ class HierarchyQuery:
                     for level, counted in count_levels(tree, nodes, records.counts)
                 },
             )
-            for tree, nodes in zip(self.tree_count, records.nodes, strict=True)
+            for tree, nodes in zip(self.trees, records.nodes, strict=True)
         ]
         return Lattice(forests, [place(forests, records)] if len(forests) == 2 else [])
 
-    def _summary(self, records: Records, seed: int | None) -> Any:
-        method: Any = self._method
+    def summarise(self, records: Records, seed: int | None) -> Any:
+        method: Any = self.algorithm
         if isinstance(method, ExactMethod):
             return self._lattice(records, method.floor)
         if isinstance(method, Ordered):
@@ -191,16 +191,16 @@ class HierarchyQuery:
         method.add(sketches, records)
         return sketches
 
-    def _draw(self, summary: Any, seed: int | None, window: str, accounting: str) -> HeavyNodes:
+    def draw(self, summary: Any, seed: int | None, window: str, accounting: str) -> HeavyNodes:
         return HeavyNodes._of(
-            self._method.draw(summary, Noise(seed, window)),
-            method=self._method.name,
-            threshold=self._method.threshold,
+            self.algorithm.draw(summary, Noise(seed, window)),
+            method=self.algorithm.name,
+            threshold=self.algorithm.threshold,
             epsilon=float(self.epsilon),
             delta=float(self.delta),
             simulated=seed is not None,
             privacy_statement=_SIMULATION * (seed is not None) + f"{self._guarantee} {accounting}",
-            noise_scale=float(self._method.scale),
+            noise_scale=float(self.algorithm.scale),
         )
 
     @property
@@ -218,6 +218,6 @@ class HierarchyQuery:
             f"This release has differential privacy with {self.privacy_loss}: "
             "adding or removing one unit "
             f"multiplies the chance of any result by at most exp(epsilon), and adds at most delta. "
-            f"{unit}{self._method.proviso} Whoever ran it, "
+            f"{unit}{self.algorithm.proviso} Whoever ran it, "
             "and its workers, saw the raw rows and are trusted; its readers are not."
         )

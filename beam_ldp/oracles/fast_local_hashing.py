@@ -44,7 +44,7 @@ class FastLocalHashing(LocalHashing, CountingOracle):
 
     name = "flh"
     title = "fast local hashing"
-    _row_defaults: ClassVar[dict[str, Any]] = {"k": 500}
+    row_defaults: ClassVar[dict[str, Any]] = {"k": 500}
 
     g: int = BEST
     k: int = BEST

@@ -25,7 +25,7 @@ class HadamardMechanism(ParityHashing):
 
     name = "hm"
     title = "Hadamard mechanism"
-    _is_signed = True
+    is_signed = True
 
     def _settle(self) -> None:
         gain = math.expm1(self.epsilon)

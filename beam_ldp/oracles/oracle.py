@@ -58,9 +58,9 @@ class Oracle(Mechanism):
     """
 
     # The defaults that differ when this oracle is one of a sketch's many rows.
-    _row_defaults: ClassVar[dict[str, Any]] = {}
+    row_defaults: ClassVar[dict[str, Any]] = {}
     # Whether it has `negate`, and so can count a user as -1.
-    _is_signed: ClassVar[bool] = False
+    is_signed: ClassVar[bool] = False
 
     domain: DomainField = DomainField()  # noqa: RUF009 - a descriptor, not a default
 

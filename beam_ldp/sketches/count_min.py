@@ -105,7 +105,7 @@ class CountSketch(LookupSketch):
 
     @property
     def _oracle_takes_sign(self) -> bool:
-        return getattr(ORACLES[self._choice["name"]], "_is_signed", False)
+        return getattr(ORACLES[self._choice["name"]], "is_signed", False)
 
     def _domain_for(self, columns: int) -> int:
         return columns if self._oracle_takes_sign else 2 * columns

@@ -153,7 +153,7 @@ class Sketch(Mechanism):
             return _best_oracle(self.epsilon, self._domain_for(columns))
         known = ORACLES.parameter_names(name)
         seed = {"hash_seed": self.hash_seed} if "hash_seed" in known else {}
-        defaults = getattr(ORACLES[name], "_row_defaults", {}) | seed
+        defaults = getattr(ORACLES[name], "row_defaults", {}) | seed
         shared = {"epsilon": self.epsilon, "domain": self._domain_for(columns)}
         return ORACLES.build(name, defaults | given | shared)
 

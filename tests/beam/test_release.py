@@ -37,8 +37,8 @@ def test_a_pipeline_gives_what_one_process_gives(method, run):
     asked, blocks = query(method=method), [["/e"] * 5, np.array(["/e"] * 7), "/e"]
     with pipeline("--direct_num_workers=3") as p:
         results = run(p | beam.Create(ROWS + blocks), asked, seed=1, shards=3)
-    records = asked._records([*PATHS, "/e"], [*PATHS.values(), 13], None).in_order()
-    expected = asked._draw(asked._summary(records, 1), 1, "all", "")
+    records = asked.records_of([*PATHS, "/e"], [*PATHS.values(), 13], None).in_order()
+    expected = asked.draw(asked.summarise(records, 1), 1, "all", "")
     assert set(expected.value) == set(HEAVY)
     assert only(results).to_pandas().equals(expected.to_pandas())
 
@@ -49,19 +49,19 @@ def test_two_dimensions_give_what_one_process_gives(run):
     asked = query(("ipv4", "ipv4"), 300)
     with pipeline() as p:
         results = run(p | beam.Create([pairs[:7000], pairs[7000:]]), asked, seed=1)
-    expected = asked._draw(asked._summary(asked._records(pairs, None, None), 1), 1, "all", "")
+    expected = asked.draw(asked.summarise(asked.records_of(pairs, None, None), 1), 1, "all", "")
     assert len(expected) > 10
     assert only(results).to_pandas().equals(expected.to_pandas())
 
 
 def test_only_nodes_that_could_be_selected_reach_one_worker(run, monkeypatch):
-    sizes, draw = [], ldp.HierarchyQuery._draw
+    sizes, draw = [], ldp.HierarchyQuery.draw
 
     def measuring(self, lattice, *rest):
         sizes.append(len(lattice.forests[0]))
         return draw(self, lattice, *rest)
 
-    monkeypatch.setattr(ldp.HierarchyQuery, "_draw", measuring)
+    monkeypatch.setattr(ldp.HierarchyQuery, "draw", measuring)
     with pipeline() as p:
         run(p | beam.Create([np.arange(100_000) * 40_000]), query("ipv4"))
     assert sizes == [1]

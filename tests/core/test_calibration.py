@@ -88,8 +88,8 @@ def test_a_hierarchy_release_stores_its_scale(method, scale, least_threshold, cu
     asked, path = query(method), tmp_path / "release.json"
     path.write_bytes(asked.release(["1.2.3.4"], seed=1).to_json())
     assert round(ldp.HeavyNodes.load(path).noise_scale, 2) == scale
-    assert asked._method.least_threshold == least_threshold
-    assert getattr(asked._method, "cutoff", None) == cutoff
+    assert asked.algorithm.least_threshold == least_threshold
+    assert getattr(asked.algorithm, "cutoff", None) == cutoff
 
 
 @pytest.mark.parametrize(("version", "scale"), [(1, None), (2, 40 / 7)])

@@ -34,12 +34,12 @@ SHAPES = {
 def query(hierarchy="path:2", threshold=None, **more):
     """By default, at the least usable threshold."""
     given = {"hierarchy": hierarchy, "epsilon": 1, "delta": DELTA} | more
-    least = ldp.HierarchyQuery(threshold=10**9, **given)._method.least_threshold
+    least = ldp.HierarchyQuery(threshold=10**9, **given).algorithm.least_threshold
     return ldp.HierarchyQuery(threshold=threshold or least, **given)
 
 
 def summary(asked, values, counts=None):
-    return asked._summary(asked._records(values, counts, None), 1)
+    return asked.summarise(asked.records_of(values, counts, None), 1)
 
 
 def excess(one, other, epsilon):
@@ -114,7 +114,7 @@ def worst_selection(shape, chance, epsilon, largest):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_offline_keeps_epsilon_and_delta(shape):
-    method = query(SHAPES[shape][0])._method
+    method = query(SHAPES[shape][0]).algorithm
     for_counts = 1 / method.scale
     worst, moved = worst_selection(shape, table_chance(method), 1 - for_counts, len(method.table))
     assert 0.3 * DELTA < worst <= DELTA
@@ -139,7 +139,7 @@ def offline_follows_its_law(asked, shape, claimed, trials=700):
     law = selection_law([2] if shape == "tree" else [1, 1], values, counts, table_chance(claimed))
     lattice, sizes, errors = summary(asked, values, counts), Counter(), []
     for seed in range(trials):
-        result = asked._draw(lattice, seed, "", "")
+        result = asked.draw(lattice, seed, "", "")
         sizes[tuple(sorted(result.level.tolist()))] += 1
         leaf = np.flatnonzero(
             [value in ("/b/x", "/b \N{MULTIPLICATION SIGN} /x") for value in result.value]
@@ -157,13 +157,13 @@ def offline_follows_its_law(asked, shape, claimed, trials=700):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_offline_draws_follow_that_law(shape):
     asked = query(SHAPES[shape][0])
-    assert offline_follows_its_law(asked, shape, asked._method)
+    assert offline_follows_its_law(asked, shape, asked.algorithm)
 
 
 def test_offline_with_twice_the_epsilon_is_caught():
     honest = query()
     assert not offline_follows_its_law(
-        query(threshold=honest.threshold, epsilon=2), "tree", honest._method
+        query(threshold=honest.threshold, epsilon=2), "tree", honest.algorithm
     )
 
 
@@ -175,7 +175,7 @@ def shown(count, scale, cutoff, shift=0):
 
 
 def test_per_level_laplace_keeps_epsilon_and_delta():
-    method = query("path:1", method="laplace")._method
+    method = query("path:1", method="laplace").algorithm
 
     def law(leaf, root, scale=method.scale):
         return np.outer(shown(leaf, scale, method.cutoff), shown(root, scale, method.cutoff))
@@ -205,7 +205,7 @@ def test_tree_counting_keeps_epsilon_and_delta():
     pairs = [(leaf, leaf + more) for leaf in range(30) for more in (0, 1, 5, 20)]
     assert max(excess(law(a, b), law(a + 1, b + 1), 1) for a, b in pairs) <= DELTA
     lattice = summary(asked, ["/a", "/"], [threshold - 2, 6])
-    drawn = Counter(tuple(asked._draw(lattice, seed, "", "").value) for seed in range(700))
+    drawn = Counter(tuple(asked.draw(lattice, seed, "", "").value) for seed in range(700))
     expected = law(threshold - 2, threshold + 4)
     assert is_plausible(
         [drawn["/a",], drawn["/",]], 700, [expected[:200].sum(), expected[201:401].sum()]
@@ -238,7 +238,7 @@ def test_one_more_record_raises_one_ordered_counter_or_lowers_all():
 
 
 def test_ordered_keeps_epsilon_and_delta_on_each_level():
-    method = query("path:1", method="ordered", counters=2)._method
+    method = query("path:1", method="ordered", counters=2).algorithm
     shifts = np.arange(-60, 61)
 
     def law(a, b, shared=shifts):
@@ -260,7 +260,7 @@ def test_ordered_keeps_epsilon_and_delta_on_each_level():
 def test_totals_have_their_stated_noise(method, draws):
     asked = query("path:1", 100, method=method)
     counted = summary(asked, ["/a"], [10_000])
-    totals = np.array([asked._draw(counted, seed, "", "").total[0] for seed in range(1000)])
+    totals = np.array([asked.draw(counted, seed, "", "").total[0] for seed in range(1000)])
     law = laplace(2).pmf(SUPPORT)
     law = np.convolve(law, law, "same") if draws == 2 else law
     assert is_plausible([np.sum(abs(totals - 10_000) <= 1)], 1000, [law[abs(SUPPORT) <= 1].sum()])
@@ -270,10 +270,10 @@ def test_ordered_ignores_where_blocks_are_cut_and_how_runs_are_written():
     asked, counts = query("ipv4", method="ordered", counters=5), np.arange(600) % 4
     values = zipf(50, 600) * 9_999_991
     blocks = [
-        asked._records(values[a : a + 37], counts[a : a + 37], None) for a in range(0, 600, 37)
+        asked.records_of(values[a : a + 37], counts[a : a + 37], None) for a in range(0, 600, 37)
     ]
-    whole, cut = summary(asked, values.repeat(counts)), asked._method.summarise(blocks)
-    assert asked._draw(whole, 1, "", "").to_json() == asked._draw(cut, 1, "", "").to_json()
+    whole, cut = summary(asked, values.repeat(counts)), asked.algorithm.summarise(blocks)
+    assert asked.draw(whole, 1, "", "").to_json() == asked.draw(cut, 1, "", "").to_json()
     assert all(np.array_equal(whole[i].in_order().counts, cut[i].in_order().counts) for i in whole)
 
 
@@ -302,7 +302,7 @@ def test_one_record_moves_a_merged_misra_gries_counter_by_thousands():
 @pytest.mark.parametrize("hierarchy", ["ipv4", "path:2"])
 def test_misra_gries_releases_the_same_under_any_split_and_merge_order(hierarchy):
     asked = query(hierarchy, 5000, method="misra-gries", counters=40, delta=1e-6)
-    method, numbers = asked._method, zipf(5000, 60_000) * 700_001
+    method, numbers = asked.algorithm, zipf(5000, 60_000) * 700_001
     values = numbers.tolist() if hierarchy == "ipv4" else [f"/{v % 7}/{v}" for v in numbers]
     fn, key = MisraGriesFn(method), asked.empty_sketches(1).hash_key
     releases, kept = set(), set()
@@ -311,18 +311,18 @@ def test_misra_gries_releases_the_same_under_any_split_and_merge_order(hierarchy
         values = sorted(values) if seed == 5 else generator.sample(values, len(values))
         edges = itertools.pairwise([0, *sorted(generator.sample(range(60_000), 20)), 60_000])
         parts = [
-            fn.add_input(fn.create_accumulator(), (key, asked._records(values[a:b], None, None)))
+            fn.add_input(fn.create_accumulator(), (key, asked.records_of(values[a:b], None, None)))
             for a, b in edges
         ]
         while len(parts) > 1:
             generator.shuffle(parts)
             parts = [*parts[2:], fn.merge_accumulators(parts[:2])]
         kept.add(frozenset(parts[0].counters[2].keys.to_pylist()))
-        releases.add(asked._draw(parts[0], 7, "", "").to_json())
+        releases.add(asked.draw(parts[0], 7, "", "").to_json())
     # The ideal mechanism of the argument tests every node, not only those that were kept.
-    records = asked._records(values, None, None)
-    parts[0].counters = dict(count_levels(asked.tree_count[0], records.nodes[0], records.counts))
-    ideal = asked._draw(parts[0], 7, "", "")
+    records = asked.records_of(values, None, None)
+    parts[0].counters = dict(count_levels(asked.trees[0], records.nodes[0], records.counts))
+    ideal = asked.draw(parts[0], 7, "", "")
     assert len(kept) > 1
     assert len(ideal) > 1
     assert releases == {ideal.to_json()}
@@ -330,7 +330,7 @@ def test_misra_gries_releases_the_same_under_any_split_and_merge_order(hierarchy
 
 def test_misra_gries_noise_covers_what_one_record_moves():
     asked = query("ipv4", method="misra-gries", delta=1e-6)
-    method, sketches = asked._method, summary(asked, ["1.2.3.4"])
+    method, sketches = asked.algorithm, summary(asked, ["1.2.3.4"])
     moved = math.sqrt(sketches.records + sum(np.sum(t**2) for t in sketches.tables.values()))
 
     def delta_at(sigma):
@@ -374,7 +374,7 @@ def test_a_cells_noise_is_drawn_once():
 
 def test_a_users_records_are_sampled_evenly_and_within_the_bound():
     asked, users = query(max_contributions=3), np.arange(6000).repeat(2)
-    records = asked._records(["/a", "/b"] * 6000, [5, 2] * 6000, users)
+    records = asked.records_of(["/a", "/b"] * 6000, [5, 2] * 6000, users)
     kept = bounded(records, 3, Entropy(1))
     assert (np.bincount(kept.users.dictionary_encode().indices, kept.counts) == 3).all()
     of_b = np.bincount(
@@ -384,6 +384,6 @@ def test_a_users_records_are_sampled_evenly_and_within_the_bound():
 
 
 def test_a_bound_divides_the_budget_by_group_privacy():
-    loss = query(max_contributions=4, delta=1e-6)._method.loss
+    loss = query(max_contributions=4, delta=1e-6).algorithm.loss
     assert loss.epsilon == Fraction(1, 4)
     assert 0.999e-6 < sum(float(loss.delta) * math.exp(step / 4) for step in range(4)) < 1.000001e-6

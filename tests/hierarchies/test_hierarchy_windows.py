@@ -14,7 +14,7 @@ def test_misra_gries_has_one_hash_key_for_each_window(collect):
         summaries = collect(
             p
             | beam.Create([1, 2, 11, 12])
-            | beam.Map(lambda time: TimestampedValue(asked._records(["/a"], None, None), time))
+            | beam.Map(lambda time: TimestampedValue(asked.records_of(["/a"], None, None), time))
             | beam.WindowInto(SlidingWindows(20, 10))
             | Summarise(asked, None, 1)
         )
@@ -22,5 +22,5 @@ def test_misra_gries_has_one_hash_key_for_each_window(collect):
     assert sorted(sketches.records for sketches in found) == [2, 2, 4]
     assert len({sketches.hash_key for sketches in found}) == 3
     for sketches in found:
-        cells = asked._method.cells(sketches.hash_key, 1, sketches.counters[1].keys)
+        cells = asked.algorithm.cells(sketches.hash_key, 1, sketches.counters[1].keys)
         assert (sketches.tables[1][cells] == sketches.records).all()

@@ -132,7 +132,7 @@ class _Answer(beam.PTransform):
         release = Release(
             tables,
             spec.privacy_loss,
-            f"secure sum of spec {spec._name}",
+            f"secure sum of spec {spec.storage_name}",
             home.journal,
             self._ledger,
             resume=True,

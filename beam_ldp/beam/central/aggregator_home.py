@@ -46,7 +46,7 @@ class Home:
 
     @property
     def journal(self) -> Path:
-        return self.folder / self.spec._name
+        return self.folder / self.spec.storage_name
 
     def answer_path(self, round: int) -> Path:
         return journal_entry(self.journal, IntervalWindow(round, round + 1))

@@ -119,7 +119,7 @@ def publish(
 def _draw(
     query: HeadListQuery, seed: int | None, blocks: list[Any], window: str, accounting: str
 ) -> HeadList:
-    return query._draw(blocks, seed, accounting)
+    return query.draw(blocks, seed, accounting)
 
 
 def _as_blocks(batch: Any) -> Iterator[Any]:

@@ -102,7 +102,7 @@ def publish(
 def _draw(
     query: HierarchyQuery, seed: int | None, summary: Any, window: str, accounting: str
 ) -> HeavyNodes:
-    return query._draw(summary, seed, window, accounting)
+    return query.draw(summary, seed, window, accounting)
 
 
 def _fields(element: Any, query: HierarchyQuery) -> tuple[Any, Any, Any]:
@@ -124,9 +124,9 @@ def _locate(
         counts = counts if is_many(counts) else np.full(len(values), counts)
         if query.max_contributions and not is_many(users):
             users = [users] * len(values)
-        yield query._records(values, counts, users, timestamp.micros)
+        yield query.records_of(values, counts, users, timestamp.micros)
     if rows:
         values, counts, users = map(list, zip(*rows, strict=True))
-        yield query._records(
+        yield query.records_of(
             values, counts, users if query.max_contributions else None, timestamp.micros
         )

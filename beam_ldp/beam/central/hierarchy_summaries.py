@@ -116,7 +116,7 @@ class Summarise(beam.PTransform):
         self._query, self._seed, self._shards = query, seed, shards
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        method = self._query._method
+        method = self._query.algorithm
         if isinstance(method, ExactMethod):
             return self._count_exactly(records, method)
         if isinstance(method, MisraGries):

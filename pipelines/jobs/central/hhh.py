@@ -72,7 +72,7 @@ def _summaries(
     with redirect_stderr(io.StringIO()):  # The workers will give the same notes.
         if not any(next(read_records(table, path, query), None) for path in paths):
             raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
-    if isinstance(query._method, Ordered) and not query.max_contributions:
+    if isinstance(query.algorithm, Ordered) and not query.max_contributions:
         return start | "Read in order" >> beam.Map(_summarise_in_order, paths, table, query)
     records = (
         start
@@ -89,7 +89,7 @@ def _read(path: str | bytes, table: Table, query: HierarchyQuery) -> Iterator[An
 
 def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> Any:
     """The stream is the files by name, and each from top to bottom."""
-    return query._method.summarise(block for path in paths for block in _read(path, table, query))
+    return query.algorithm.summarise(block for path in paths for block in _read(path, table, query))
 
 
 def _write(draft: Draft, result: HeavyNodes) -> None:

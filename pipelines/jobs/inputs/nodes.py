@@ -30,8 +30,8 @@ def with_hierarchy_columns(
     """Adds the roles "value", "value 2" and so on, in the hierarchies' order, and "user"."""
     if "" in (*columns, user_column):
         raise InputError("A column's name is empty. Give --column and --user-column a name.")
-    needed = sum(not isinstance(tree, Columns) for tree in query.tree_count)
-    if len(columns) != needed and (columns or len(query.tree_count) == 2):
+    needed = sum(not isinstance(tree, Columns) for tree in query.trees)
+    if len(columns) != needed and (columns or len(query.trees) == 2):
         raise InputError(
             f"These hierarchies take {needed} --column, not {len(columns)}: one for each that is "
             "not columns:A,B,C."
@@ -39,7 +39,7 @@ def with_hierarchy_columns(
     given = iter(columns)
     named = [
         (name, "--hierarchy") if isinstance(tree, Columns) else (name, "--column")
-        for tree in query.tree_count
+        for tree in query.trees
         for name in (tree.names if isinstance(tree, Columns) else [next(given, None)])
     ]
     others = [(_role(place), name, flag) for place, (name, flag) in enumerate(named) if name]
@@ -48,15 +48,15 @@ def with_hierarchy_columns(
 
 
 def read_records(table: Table, path: str, query: HierarchyQuery) -> Iterator[Records]:
-    clocks = [TimeParser(table.time_format, table.mode) for _ in query.tree_count]
+    clocks = [TimeParser(table.time_format, table.mode) for _ in query.trees]
     for batch, counts in read_rows(table, path):
         roles = map(_role, range(len(batch.cells)))
         columns = [
             _values(batch, tree, roles, clock, table.time_format)
-            for tree, clock in zip(query.tree_count, clocks, strict=True)
+            for tree, clock in zip(query.trees, clocks, strict=True)
         ]
         users = batch.cells["user"] if query.max_contributions else None
-        yield Records.of(query.tree_count, columns, counts, users)
+        yield Records.of(query.trees, columns, counts, users)
 
 
 def _role(place: int) -> str:
