@@ -1,0 +1,140 @@
+"""Draws a picture for the page, as static SVG, with the leather library.
+
+The page must work offline, without scripts and on a phone, and every command pays for the import.
+Leather writes labels as text, has the MIT licence and needs no other package. To import it and
+draw 200 points took 0.035 CPU seconds, against 0.08 for pygal, which is under the LGPL, and 0.46
+for Matplotlib. Libraries that draw in the browser would put their whole script into each page.
+
+Leather chooses the ticks and draws the axes and the paths. Every mark is a path, which the page's
+style sheet strokes or fills according to its class. Places are percentages, so a picture takes
+any width while its text keeps its size.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import leather
+import numpy as np
+
+from beam_ldp.core.arrays import Floats, Ints
+from beam_ldp.results.pictures import Bars, Line
+
+# In pixels. The style sheet gives each bar's label the same height.
+ROW_HEIGHT = 24
+LINE_HEIGHT = 110
+# The seconds in each unit of time, and the part of an ISO time that labels its ticks.
+TIME_UNITS = {86400: slice(10), 3600: slice(5, 16), 60: slice(11, 16), 1: slice(11, 19)}
+
+# A mark's class, and the x and the y of its points. Each row of those is a stroke of its own.
+Mark = tuple[str, Any, Any]
+
+
+class Span(leather.Scale):
+    """A linear scale from `low` to `high` exactly, where leather's own would go on to a tick."""
+
+    def __init__(self, low: float, high: float, suffix: str = "") -> None:
+        self.low, self.high, self.suffix = float(low), float(high), suffix
+
+    def project(self, value: float, range_min: float, range_max: float) -> str:
+        share = (value - self.low) / (self.high - self.low or 1)
+        return f"{range_min + share * (range_max - range_min):.2f}{self.suffix}"
+
+
+def draw_bars(bars: Bars) -> str:
+    places = np.arange(len(bars.rows)) + 0.5
+    level = np.c_[places, places]
+    lengths = np.c_[np.zeros(len(places)), bars.estimate]
+    muted = np.zeros(len(places), bool) if bars.muted is None else bars.muted
+    marks: list[Mark] = [
+        ("bar", lengths[~muted], level[~muted]),
+        ("bar muted", lengths[muted], level[muted]),
+        ("estimate", np.c_[bars.low, bars.high], level),
+    ]
+    if bars.adjusted:
+        marks.append(("dot adjusted", np.c_[bars.adjusted[1], bars.adjusted[1]], level))
+    if bars.truth is not None:
+        marks.append(("dot truth", np.c_[bars.truth, bars.truth], level))
+    if bars.threshold is not None:
+        marks.append(("dashed truth", [[bars.threshold] * 2], [[0, len(places)]]))
+    x = _extent([xs for _, xs, _ in marks])
+    axes = {"bottom": _number_axis(*x)}
+    return _svg(marks, x, (len(places), 0), axes, ROW_HEIGHT * len(places))
+
+
+def draw_line(line: Line, edges: Ints) -> str:
+    y = _extent([line.estimate, *(line.band or ()), *([] if line.truth is None else [line.truth])])
+    marks = list(_line_marks(line, np.c_[edges[:-1], edges[1:]], y))
+    axes = {"bottom": _time_axis(int(edges[0]), int(edges[-1])), "left": _number_axis(*y)}
+    return _svg(marks, (edges[0], edges[-1]), y, axes, LINE_HEIGHT)
+
+
+def _line_marks(line: Line, periods: Ints, extent: tuple[float, float]) -> Iterator[Mark]:
+    corners, times = periods[:, [0, 1, 1, 0]], [periods.ravel()]
+    if line.flagged is not None:
+        yield (
+            "flagged",
+            corners[line.flagged],
+            np.tile(np.repeat(extent, 2), (line.flagged.sum(), 1)),
+        )
+    if line.band:
+        yield "band", corners, np.transpose(line.band).repeat(2, axis=1)
+    yield "estimate", times, [line.estimate.repeat(2)]
+    if line.truth is not None:
+        yield "dashed truth", times, [line.truth.repeat(2)]
+    if line.updated is not None:
+        starts, figures = periods[line.updated, 0], line.estimate[line.updated]
+        yield "dot estimate", np.c_[starts, starts], np.c_[figures, figures]
+
+
+def _extent(figures: list[Floats]) -> tuple[float, float]:
+    """The least and the greatest of the figures and zero."""
+    known = np.nan_to_num(np.concatenate([[0.0], *map(np.ravel, figures)]))
+    return (known.min(), known.max()) if known.any() else (0, 1)
+
+
+def _axis(ticks: list[float], most: int, name: Callable[[float], str]) -> leather.Axis:
+    """Keeps at most `most` of the ticks, evenly spaced, and zero among them if it is there."""
+    step = -(-len(ticks) // most)
+    first = ticks.index(0) % step if 0 in ticks else 0
+    return leather.Axis(ticks[first::step], lambda tick, *_: name(tick))
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    return [float(tick) for tick in leather.Linear(low, high).ticks() if low <= tick <= high]
+
+
+def _number_axis(low: float, high: float) -> leather.Axis:
+    scale, suffix = (1e6, "M") if high >= 2e6 else (1e3, "k") if high >= 1e4 else (1, "")
+    ticks = _round_numbers(float(low), float(high))
+    return _axis(ticks, 5, lambda tick: f"{tick / scale:,g}{suffix}" if tick else "0")
+
+
+def _time_axis(first: int, last: int) -> leather.Axis:
+    unit = next((unit for unit in TIME_UNITS if last - first >= 3 * unit), 1)
+    start = -(-first // unit)
+    offsets = {int(tick) for tick in _round_numbers(0, last // unit - start)}
+    ticks = [float((start + offset) * unit) for offset in sorted(offsets)]
+    return _axis(
+        ticks,
+        3,
+        lambda tick: str(np.datetime64(int(tick), "s"))[TIME_UNITS[unit]].replace("T", " "),
+    )
+
+
+def _svg(marks: list[Mark], x: Any, y: Any, axes: dict[str, leather.Axis], height: int) -> str:
+    root = Element("svg", width="100%", height=str(height))
+    root.append(axes["bottom"].to_svg(100, height, Span(*x, "%"), "bottom"))
+    if "left" in axes:
+        root.append(axes["left"].to_svg("100%", height, Span(*y), "left"))
+    # A path cannot hold percentages, so it lies in a box that stretches.
+    box = SubElement(root, "svg", viewBox="0 0 100 100", preserveAspectRatio="none")
+    for kind, xs, ys in marks:
+        # A missing point ends each stroke.
+        points = np.pad(np.array([xs, ys], float), [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+        points = points.reshape(2, -1).T
+        if np.isfinite(points[:, 1]).any():
+            series = leather.Series(np.where(np.isnan(points), None, points).tolist())
+            paths = leather.Line("none").to_svg(100, 100, Span(*x), Span(*y), series, None)
+            SubElement(box, "path", {"class": kind, "d": " ".join(it.get("d") for it in paths)})
+    return tostring(root, encoding="unicode")
