@@ -89,7 +89,7 @@ class Columns(Hierarchy):
     def path(self, value: Any) -> Sequence[str]:
         return list(takewhile(bool, ((as_text(name) or "").strip() for name in value)))
 
-    def _locate(self, values: Iterable[Any]) -> Nodes:
+    def locate(self, values: Iterable[Any]) -> Nodes:
         if hasattr(values, "columns"):
             values = self._own_columns(values)
         return self._nodes(map(self.path, as_tuples(values, self.names)))
