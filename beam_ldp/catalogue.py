@@ -1,9 +1,12 @@
 """Every mechanism by name, for spec files and the command line."""
 
+from typing import Any
+
 from .blender.head_list import HeadList
 from .core.building import Builders
 from .core.errors import InputError
-from .counting.mechanism import SPEC_FORMAT, Mechanism, require_pinned
+from .core.roles import Role, require_role
+from .counting.mechanism import SPEC_FORMAT, Mechanism
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
@@ -24,24 +27,32 @@ _ALL: tuple[type[Mechanism], ...] = (
 )
 MECHANISMS = {kind.name: kind for kind in _ALL}
 BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
-_STORED = MECHANISMS | {EvolvingSpec.name: EvolvingSpec} | {HeadList.name: HeadList}
+_STORED: dict[str, Any] = MECHANISMS | {EvolvingSpec.name: EvolvingSpec} | {HeadList.name: HeadList}
 
 
-def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism:
-    """Reads a spec that `save` or `beam-ldp spec` wrote, and checks its fingerprint.
+def load_spec(path: PathLike, *, sha256: str | None = None) -> Any:
+    """Reads a spec of any kind that `save` or `beam-ldp spec` wrote, and checks its fingerprint.
 
     Args:
         path: the spec's file.
         sha256: the `sha256` of the one spec to accept. A device should always give it, and must
             not take it from whoever sends the file.
     """
-    _, document = SPEC_FORMAT.unwrap(read_bytes(path), path)
+    content = read_bytes(path)
+    try:
+        _, document = SPEC_FORMAT.unwrap(content, path)
+    except InputError:
+        if b'"beam-ldp federated spec"' not in content:
+            raise
+        from .federated.spec import FederatedSpec  # Other devices need not import it.
+
+        return FederatedSpec.load(path, sha256=sha256)
     name = document.get("mechanism")
     kind = _STORED.get(name) if isinstance(name, str) else None
     if kind is None or document.get("version") != kind.version:
         raise too_new(path)
     try:
-        spec = Builders[Mechanism]("mechanism", _STORED).build(
+        spec = Builders[Any]("mechanism", _STORED).build(
             kind.name, document.get("decoding", {}) | document["parameters"]
         )
     except InputError as error:
@@ -56,5 +67,14 @@ def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism:
             f"{path} was edited: its parameters do not give its fingerprint. "
             "Restore the file, or make a new spec with `beam-ldp spec`."
         )
-    require_pinned(path, spec.sha256, sha256)
+    spec.require_pinned(path, sha256)
     return spec
+
+
+def load_spec_as(role: type[Role], path: PathLike) -> Role:
+    """Reads a spec, and refuses one that lacks the role."""
+    spec = load_spec(path)
+    try:
+        return require_role(spec, role)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

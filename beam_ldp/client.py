@@ -9,9 +9,10 @@ import numpy as np
 from .core.arrays import Ints
 from .core.entropy import Entropy
 from .core.errors import InputError
+from .core.roles import Draw, Randomiser, require_role
+from .core.spec import Spec
 from .core.times import as_seconds, floor_to
 from .counting import wire
-from .counting.mechanism import Draw, Mechanism
 from .storage.documents import require_path
 from .storage.files import PathLike, anchored
 
@@ -33,17 +34,17 @@ class Client:
             unlisted query under a head list, and otherwise as the empty string.
     """
 
-    spec: Mechanism
+    spec: Randomiser
     state: PathLike | None = None
     _: KW_ONLY
     strict: bool = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.spec, Mechanism):
+        if not isinstance(self.spec, Spec):
             raise InputError("Client takes a spec. Read a spec file with load_spec first.")
         if self.state is not None:
             object.__setattr__(self, "state", str(anchored(require_path("state", self.state))))
-        self.spec.device_drawer(self.state)
+        require_role(self.spec, Randomiser).device_drawer(self.state)
 
     def report(
         self, value: Any, *, at: date | str | float | None = None, seed: int | None = None

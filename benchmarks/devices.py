@@ -7,8 +7,8 @@ import numpy as np
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
+from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.evolving.simulation import closed_loop
-from beam_ldp.evolving.spec import METHODS
 
 from .table import Table, verdict
 from .workload import cpu_seconds

@@ -13,10 +13,10 @@ from matplotlib.ticker import LogLocator
 import beam_ldp as ldp
 from beam_ldp.core.arrays import Cells, Floats
 from beam_ldp.federated.count_sketch import keys_of, sketch
+from beam_ldp.federated.parameters import SKETCHES
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import RoundSum
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target
-from beam_ldp.federated.spec import SKETCHES
 
 from .table import Table, verdict
 

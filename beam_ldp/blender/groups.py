@@ -8,8 +8,8 @@ from scipy import special
 from ..core.arrays import Floats
 from ..core.central.noise import laplace_deviation
 from ..counting.tally import Tally
-from .head_list import HeadList
 from .opt_in import noise_scale, threshold
+from .parameters import HeadListParameters
 
 
 class Group(NamedTuple):
@@ -34,7 +34,7 @@ class Groups(NamedTuple):
     clients: Group
 
     @classmethod
-    def of(cls, head_list: HeadList, tally: Tally) -> "Groups":
+    def of(cls, head_list: HeadListParameters, tally: Tally) -> "Groups":
         deviation, opt_in = (
             laplace_deviation(noise_scale(head_list.privacy_loss)),
             head_list.opt_in_group,
@@ -62,7 +62,7 @@ def mixed(weight: Floats | float, first: Floats, second: Floats) -> Floats:
     return weight * first + (1 - weight) * second
 
 
-def resemblance(head_list: HeadList, groups: Groups) -> float | None:
+def resemblance(head_list: HeadListParameters, groups: Groups) -> float | None:
     """The p-value of "discovery's users and the clients come from one population".
 
     A record is listed because its discovery count was high, which a plain chi-square test would

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,12 @@ from ..core.central.noise import Noise
 from ..core.entropy import optional_seed
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.limits import MAX_TOP, MAX_USERS_PER_RUN
+from ..core.roles import Query
 from ..storage.ledger import Ledger, spending
 from .discovery import discover, sample_users
-from .head_list import METHODS, HeadList
+from .head_list import HeadList
 from .opt_in import OptIn, noise_scale
+from .parameters import METHODS
 from .records import as_block, cells_of, histogram, in_order, one_for_each_user, summed
 
 # Discovery cannot see a query's rare items, so the clients also weigh some queries below the head.
@@ -24,7 +25,7 @@ _LISTED_PER_HEAD = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeadListQuery:
+class HeadListQuery(Query):
     """Asks the opt-in users for the top queries and their top items (BLENDER; Avent et al. 2017).
 
     Guarantee: (epsilon, delta)-DP for each release, noisy counts included.
@@ -76,10 +77,6 @@ class HeadListQuery:
         seed = optional_seed(seed)
         with spending(ledger, self.privacy_loss, self.purpose) as accounting:
             return self.draw([as_block(records)], seed, accounting)
-
-    @cached_property
-    def privacy_loss(self) -> Loss:
-        return Loss.checked(self.epsilon, self.delta)
 
     @property
     def purpose(self) -> str:

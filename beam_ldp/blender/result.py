@@ -15,9 +15,9 @@ from ..counting.wire import require_same_spec
 from ..results.count_table import aligned, label, whole
 from . import blending
 from .groups import Groups, resemblance
-from .head_list import HeadList
 from .listing import OTHER_ITEMS, Record
 from .opt_in import threshold
+from .parameters import HeadListParameters
 from .two_stage import TwoStage
 
 if TYPE_CHECKING:
@@ -68,11 +68,11 @@ class Blended:
     clients_std_error: Floats
     resemblance: float | None
     confidence: float
-    head_list: HeadList
+    head_list: HeadListParameters
     tally: Tally
 
     @classmethod
-    def _of(cls, head_list: HeadList, tally: Tally, confidence: float) -> "Blended":
+    def _of(cls, head_list: HeadListParameters, tally: Tally, confidence: float) -> "Blended":
         if not isinstance(tally, Tally):
             raise InputError("blend takes a tally. Make one with head_list.aggregate(reports).")
         require_same_spec(head_list, tally.spec.fingerprint, "This tally")
@@ -227,7 +227,7 @@ def _is_alarming(chance: float | None) -> bool:
 
 
 def _columns(
-    head_list: HeadList, tally: Tally, groups: Groups, alike: bool, confidence: float
+    head_list: HeadListParameters, tally: Tally, groups: Groups, alike: bool, confidence: float
 ) -> dict[str, Any]:
     listing, channel, opt_in = head_list.listing, head_list.channel, head_list.opt_in_group
     (share, variance), ranking, scores = (

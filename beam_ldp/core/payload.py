@@ -28,6 +28,11 @@ def payload_dtype(fields: Iterable[Field]) -> np.dtype[np.void]:
     )
 
 
+def opaque(rows: Rows) -> Rows:
+    """A view without fields, which NumPy copies many times faster."""
+    return rows.view(f"V{rows.itemsize}")
+
+
 def pack(dtype: np.dtype[np.void], **columns: Ints) -> Rows:
     """Payloads from one array for each field."""
     rows = np.empty(len(next(iter(columns.values()))), dtype)
@@ -40,7 +45,7 @@ def joined(dtype: np.dtype[np.void], *parts: NDArray[Any]) -> Rows:
     """Payloads whose bytes are those of each part in turn."""
     rows = np.empty(len(parts[0]), _opaque_fields(part.dtype for part in parts))
     for number, part in enumerate(parts):
-        rows[f"f{number}"] = part.view(f"V{part.itemsize}")
+        rows[f"f{number}"] = opaque(part)
     return rows.view(dtype)
 
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..core.arrays import group_positions
 from ..core.errors import InputError
 from ..core.reports import Reports
+from ..core.roles import Summable
 from .epochs import Addend, count_only
-from .mechanism import Mechanism
 from .tally import Tally
 
 Ids = NDArray[Any]
@@ -23,7 +23,7 @@ _ID = "S16"  # Sorts bytewise, which V16 cannot.
 class DistinctTally:
     """A tally, and the ids in it: 16 bytes for each report. A repeat only adds to a counter."""
 
-    def __init__(self, spec: Mechanism, seen: Iterable[Ids] = ()) -> None:
+    def __init__(self, spec: Summable, seen: Iterable[Ids] = ()) -> None:
         self.tally = Tally.empty(spec)
         # Sorted runs, each at least twice as long as the next, so that adding stays n log n.
         self._runs: list[Ids] = []

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..core.arrays import Ints
 from ..core.reports import Reports
+from ..core.roles import Summable
 from ..core.times import ABSENT
-from .mechanism import Mechanism
 from .tally import Tally
 from .windows import Windows
 
@@ -32,14 +32,14 @@ class KeyEpoch(NamedTuple):
     epoch: int | None
 
 
-def count_only(spec: Mechanism, counter: str, count: int) -> Tally:
+def count_only(spec: Summable, counter: str, count: int) -> Tally:
     tally = Tally.empty(spec)
     tally.counts[counter] = count
     return tally
 
 
 def split_stored(
-    spec: Mechanism, windows: Windows, reports: Reports
+    spec: Summable, windows: Windows, reports: Reports
 ) -> Iterator[tuple[int | None, Addend]]:
     """Splits reports whose arrival is unknown. None is late; one without a time is rejected."""
     timed = reports[:0] if reports.times is None else _present(reports, reports.times)
@@ -50,7 +50,7 @@ def split_stored(
 
 
 def split_arrived(
-    spec: Mechanism, windows: Windows, reports: Reports, arrivals: Ints, rejected_at: Ints
+    spec: Summable, windows: Windows, reports: Reports, arrivals: Ints, rejected_at: Ints
 ) -> Iterator[tuple[int, Addend]]:
     """Splits reports that arrived at known seconds. One without a time takes its arrival's.
 
@@ -83,7 +83,7 @@ def epochs_by_window(windows: Windows, places: Iterable[KeyEpoch]) -> dict[int, 
 
 
 def sum_by_key(
-    spec: Mechanism, tallies: Mapping[KeyEpoch, Tally], places: Iterable[KeyEpoch]
+    spec: Summable, tallies: Mapping[KeyEpoch, Tally], places: Iterable[KeyEpoch]
 ) -> list[tuple[str | None, Tally]]:
     sums: defaultdict[str | None, Tally] = defaultdict(lambda: Tally.empty(spec))
     for place in places:

@@ -8,9 +8,9 @@ import numpy as np
 from ..core.entropy import Entropy
 from ..core.errors import InputError, visible
 from ..core.reports import Reports
+from ..core.roles import Reporting
 from ..storage.avro import Block, BlockReader, BlockWriter
 from . import wire
-from .mechanism import Mechanism
 
 # The entry of a file's header that holds the public key of all its reports.
 KEY_ENTRY = "beam_ldp.key"
@@ -35,7 +35,7 @@ class ReportWriter:
     """Writes one file. It holds entropy for report ids, so make it where it is used."""
 
     def __init__(
-        self, file: IO[bytes], spec: Mechanism, entropy: Entropy, key: str | None = None
+        self, file: IO[bytes], spec: Reporting, entropy: Entropy, key: str | None = None
     ) -> None:
         self._spec, self._entropy = spec, entropy
         sync = entropy.uniform(np.uint8, 16).tobytes()
@@ -53,7 +53,7 @@ class ReportWriter:
             self._blocks.write(len(records), records.tobytes())
 
 
-def require_reports_of(spec: Mechanism, reader: BlockReader) -> None:
+def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
     """Refuses a file of another schema, or one in which no record is of this spec."""
     payload_bytes = _payload_bytes(reader)
     if payload_bytes is None:
@@ -82,7 +82,7 @@ def require_reports_of(spec: Mechanism, reader: BlockReader) -> None:
 
 
 def read_reports(
-    spec: Mechanism,
+    spec: Reporting,
     reader: BlockReader,
     start: int = 0,
     stop: int | None = None,

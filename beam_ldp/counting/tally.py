@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +11,14 @@ from ..core.arrays import Cells, Rows
 from ..core.counters import Counters
 from ..core.errors import InputError, require_integer
 from ..core.limits import MAX_STEP, MAX_TOP
+from ..core.payload import opaque
 from ..core.reports import Reports
+from ..core.roles import Decoder, Summable, require_role
 from ..core.values import listed_candidates
 from ..storage.avro import BlockReader
 from ..storage.files import PathLike, open_to_read, write_atomically
 from . import tally_format
-from .estimates import Counts, Estimates
-from .wire import opaque, require_same_spec
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
+from .wire import require_same_spec
 
 # Fewer reports than this wait in a list, which is smaller than the cells that they will touch.
 _FEW = 1024
@@ -34,7 +32,7 @@ class Tally:
         simulated: whether any of those reports came from a seed.
     """
 
-    def __init__(self, spec: "Mechanism") -> None:
+    def __init__(self, spec: Summable) -> None:
         self.spec = spec
         self.simulated = False
         # How many reports were accepted, rejected, late and duplicate.
@@ -44,7 +42,7 @@ class Tally:
         self._waiting_count = 0
 
     @classmethod
-    def empty(cls, spec: "Mechanism") -> "Tally":
+    def empty(cls, spec: Summable) -> "Tally":
         return cls(spec)
 
     @property
@@ -106,13 +104,16 @@ class Tally:
         self.simulated |= other.simulated
 
     def copy(self) -> "Tally":
-        copy = Tally(self.spec)
+        return self._copy_under(self.spec)
+
+    def _copy_under(self, spec: Any) -> "Tally":
+        copy = Tally(spec)
         copy.merge(self)
         return copy
 
     def estimate(
         self, confidence: float = 0.95, *, candidates: Iterable[Any] | None = None, **settings: Any
-    ) -> Estimates:
+    ) -> Any:
         """Counts with standard errors and intervals. Spends no privacy.
 
         Args:
@@ -120,32 +121,29 @@ class Tally:
             candidates: the values to count, under a spec that lists none. Repeats count once.
             settings: decoding parameters to use in place of the spec's, such as `estimator`.
         """
-        spec = self.spec.decoded_with(settings)
+        spec = require_role(self.spec.decoded_with(settings), Decoder)
         spec.require_countable(candidates is not None)
         listed = None if candidates is None else listed_candidates(candidates)
-        counts = spec.estimate_counts(self.checked_cells(), self.n, listed or [])
         again = methodcaller("estimate", confidence, candidates=listed, **settings)
-        return self.result_of(spec, counts, confidence, again)
+        return spec.decode(self._copy_under(spec), confidence, listed or [], again)
 
-    def discover(self, top: int = 10, *, confidence: float = 0.95, **settings: Any) -> Estimates:
+    def discover(self, top: int = 10, *, confidence: float = 0.95, **settings: Any) -> Any:
         """Up to `top` frequent strings, under a heavy-hitter protocol. Spends no privacy.
 
         `settings` are decoding parameters to use in place of the spec's, such as `alphabet`.
         """
-        self.spec.require_searchable()
-        spec = self.spec.decoded_with(settings)
+        require_role(self.spec, Decoder).require_searchable()
+        spec = require_role(self.spec.decoded_with(settings), Decoder)
         top = require_integer("top", top, 1, MAX_TOP)
         again = methodcaller("discover", top, confidence=confidence, **settings)
-        return self.result_of(
-            spec, spec.search_strings(self.checked_cells(), self.n, top), confidence, again
-        )
+        return spec.search(self._copy_under(spec), confidence, top, again)
 
     def to_bytes(self) -> bytes:
         """One Avro message. Equal tallies give equal bytes."""
         return tally_format.encode_message(self.to_stored())
 
     @classmethod
-    def from_bytes(cls, spec: "Mechanism", message: bytes) -> "Tally":
+    def from_bytes(cls, spec: Summable, message: bytes) -> "Tally":
         return cls.from_stored(spec, tally_format.decode_message(spec, message))
 
     def save(self, path: PathLike) -> None:
@@ -154,10 +152,13 @@ class Tally:
             tally_format.write_file(file, [self.to_stored()])
 
     @classmethod
-    def load(cls, spec: "Mechanism", path: PathLike) -> "Tally":
+    def load(cls, spec: Summable, path: PathLike) -> "Tally":
         """The sum of a stored file's tallies, over all its keys and windows."""
+        total = cls(spec)
         with open_to_read(path) as file:
-            return cls._read(spec, BlockReader(file, str(path)))
+            for stored in tally_format.read_disjoint(spec, BlockReader(file, str(path))):
+                total.merge(cls.from_stored(spec, stored))
+        return total
 
     def __add__(self, other: "Tally") -> "Tally":
         if not isinstance(other, Tally):
@@ -179,13 +180,6 @@ class Tally:
     def __repr__(self) -> str:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<Tally of {self.n:,} {kind} under spec {self.spec.fingerprint}>"
-
-    def result_of(
-        self, spec: "Mechanism", counts: Counts, confidence: float, again: Any
-    ) -> Estimates:
-        snapshot = Tally(spec)
-        snapshot.merge(self)
-        return Estimates._of(snapshot, counts, confidence, again)
 
     def settled_cells(self) -> Counters:
         """The cells, with every waiting report added."""
@@ -225,22 +219,15 @@ class Tally:
         )
 
     @classmethod
-    def from_cells(cls, spec: "Mechanism", cells: Cells, n: int) -> "Tally":
+    def from_cells(cls, spec: Summable, cells: Cells, n: int) -> "Tally":
         """Takes over the sums that another program made of n reports."""
         tally = cls(spec)
         tally.counts["accepted"], tally._cells = n, Counters.smallest(cells)
         return tally
 
     @classmethod
-    def from_stored(cls, spec: "Mechanism", stored: tally_format.Stored) -> "Tally":
+    def from_stored(cls, spec: Summable, stored: tally_format.Stored) -> "Tally":
         tally = cls(spec)
         tally.counts.update(stored.counts)
         tally._cells, tally.simulated = stored.cells, stored.simulated
         return tally
-
-    @classmethod
-    def _read(cls, spec: "Mechanism", reader: BlockReader) -> "Tally":
-        total = cls(spec)
-        for stored in tally_format.read_disjoint(spec, reader):
-            total.merge(cls.from_stored(spec, stored))
-        return total

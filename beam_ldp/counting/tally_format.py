@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, pairwise
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import fastavro
 import numpy as np
@@ -18,11 +18,9 @@ from ..core.arrays import Cells
 from ..core.counters import Counters
 from ..core.errors import InputError
 from ..core.limits import MAX_BLOCK_BYTES
+from ..core.roles import Summable
 from ..storage.avro import BlockReader, message_header
 from .wire import require_same_spec
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
 
 COUNTERS = ("accepted", "rejected", "late", "duplicate")
 
@@ -84,7 +82,7 @@ def encode_message(stored: Stored) -> bytes:
     return message.getvalue()
 
 
-def decode_message(spec: "Mechanism", message: bytes) -> Stored:
+def decode_message(spec: Summable, message: bytes) -> Stored:
     name = "The stored tally"
     data = io.BytesIO(message)
     if not (version := _VERSIONS.get(data.read(len(_HEADER)))):
@@ -113,7 +111,7 @@ def version_of(reader: BlockReader) -> int | None:
     return next((number for number, schema in _SCHEMAS.items() if reader.has_schema(schema)), None)
 
 
-def read_disjoint(spec: "Mechanism", reader: BlockReader) -> Iterator[Stored]:
+def read_disjoint(spec: Summable, reader: BlockReader) -> Iterator[Stored]:
     """A file's tallies, to be summed. Refuses windows that overlap, as they share reports."""
     if not (version := version_of(reader)):
         raise InputError(
@@ -166,7 +164,7 @@ def _encode(stored: Stored) -> dict[str, Any]:
     return record | {"checksum": _checksum(record)}
 
 
-def _decode(spec: "Mechanism", record: Any, version: int, name: str) -> Stored:
+def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
     require_same_spec(spec, record["fingerprint"].hex(), name)
     size, width, counts = record["size"], record["width"], record["counters"]
     sparse = record["layout"] == "sparse"

@@ -8,8 +8,8 @@ from datetime import timedelta
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.roles import Reporting
 from ..core.times import EARLIEST, LATEST, as_datetime, floor_to
-from .mechanism import Mechanism
 from .tally_format import Window
 
 Duration = str | int | timedelta
@@ -87,7 +87,7 @@ class Windows:
         """The arrival time from which a window can no longer change."""
         return start + self.size + self.lateness
 
-    def require_fit(self, spec: Mechanism) -> None:
+    def require_fit(self, spec: Reporting) -> None:
         if self.epoch_seconds % spec.time_resolution:
             raise InputError(
                 f"This spec's reports have times floored to {spelled(spec.time_resolution)}, too "

@@ -3,19 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Bools, Ints, Rows
 from ..core.entropy import Entropy
 from ..core.errors import InputError
+from ..core.payload import opaque
 from ..core.reports import Reports
+from ..core.roles import Reporting
+from ..core.spec import Spec
 from ..core.times import ABSENT, EARLIEST, LATEST, floor_to
 from ..storage.avro import message_header
-
-if TYPE_CHECKING:
-    from .mechanism import Mechanism
 
 SCHEMA_NAME = "beam_ldp.v1.Report"
 SIMULATED = 0x01
@@ -32,11 +32,6 @@ REASONS = (
 )
 _LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
 _ACCEPTED = 255
-
-
-class _Fingerprinted(Protocol):
-    @property
-    def fingerprint(self) -> str: ...
 
 
 class Decoded(NamedTuple):
@@ -70,7 +65,7 @@ def report_schema(payload_bytes: int) -> dict[str, Any]:
     }
 
 
-def record_dtype(spec: "Mechanism") -> np.dtype[np.void]:
+def record_dtype(spec: Reporting) -> np.dtype[np.void]:
     return record_around(np.dtype(f"V{spec.payload_dtype.itemsize}"))
 
 
@@ -86,12 +81,7 @@ def record_around(payload: np.dtype[np.void]) -> np.dtype[np.void]:
     )
 
 
-def opaque(rows: Rows) -> Rows:
-    """A view without fields, which NumPy copies many times faster."""
-    return rows.view(f"V{rows.itemsize}")
-
-
-def require_same_spec(spec: _Fingerprinted, fingerprint: str, what: str) -> None:
+def require_same_spec(spec: Spec, fingerprint: str, what: str) -> None:
     if fingerprint != spec.fingerprint:
         raise InputError(
             f"{what} was made under spec {fingerprint}, but this spec is {spec.fingerprint}. "
@@ -99,7 +89,7 @@ def require_same_spec(spec: _Fingerprinted, fingerprint: str, what: str) -> None
         )
 
 
-def encode_records(spec: "Mechanism", reports: Reports, entropy: Entropy) -> Rows:
+def encode_records(spec: Reporting, reports: Reports, entropy: Entropy) -> Rows:
     """Attaches a fingerprint, a fresh id, the time and the flags to each payload."""
     require_same_spec(spec, reports.fingerprint, "This block of reports")
     if reports.records is not None:
@@ -113,17 +103,17 @@ def encode_records(spec: "Mechanism", reports: Reports, entropy: Entropy) -> Row
     return records
 
 
-def encode_message(spec: "Mechanism", report: Reports, entropy: Entropy) -> bytes:
+def encode_message(spec: Reporting, report: Reports, entropy: Entropy) -> bytes:
     """One report in Avro's single-object encoding."""
     return header_for(spec.payload_dtype.itemsize) + encode_records(spec, report, entropy).tobytes()
 
 
-def as_messages(spec: "Mechanism", records: Rows) -> list[bytes]:
+def as_messages(spec: Reporting, records: Rows) -> list[bytes]:
     header = header_for(spec.payload_dtype.itemsize)
     return [header + record for record in opaque(records).tolist()]
 
 
-def decode_records(spec: "Mechanism", records: Rows, need_time: bool = False) -> Decoded:
+def decode_records(spec: Reporting, records: Rows, need_time: bool = False) -> Decoded:
     return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8), need_time)
 
 
@@ -132,7 +122,7 @@ def require_messages(messages: list[bytes]) -> None:
         raise InputError("Expected a list of messages, each the bytes that Client.report returns.")
 
 
-def decode_messages(spec: "Mechanism", messages: Iterable[bytes]) -> Decoded:
+def decode_messages(spec: Reporting, messages: Iterable[bytes]) -> Decoded:
     messages = list(messages)
     require_messages(messages)
     header = np.void(header_for(spec.payload_dtype.itemsize))
@@ -152,7 +142,7 @@ def header_for(payload_bytes: int) -> bytes:
     return message_header(report_schema(payload_bytes))
 
 
-def _sift(spec: "Mechanism", records: Rows, verdicts: Ints, need_time: bool = False) -> Decoded:
+def _sift(spec: Reporting, records: Rows, verdicts: Ints, need_time: bool = False) -> Decoded:
     """Checks every field of every record. A record keeps the first reason that applies."""
     rows = records["payload"].copy().view(spec.payload_dtype)
     times, flags = records["time"].copy(), records["flags"].copy()

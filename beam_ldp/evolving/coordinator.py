@@ -17,14 +17,14 @@ from ..counting.tally import Tally
 from . import ladder
 from .bulletin import Bulletin, Reading
 from .devices import idle_threshold
+from .parameters import ESTIMATE, SAMPLE, VOTE_NO, VOTE_YES, EvolvingParameters
 from .samples import EPOCHS, REPORTS, Shares, differ, extended, sample_of, shares_of
-from .spec import ESTIMATE, SAMPLE, VOTE_NO, VOTE_YES, EvolvingSpec
 
 _Z = 1.96
 _POOL_BREAK = 3.5
 
 
-def tally_round(spec: EvolvingSpec, reports: Reports, epoch: int) -> Tally:
+def tally_round(spec: EvolvingParameters, reports: Reports, epoch: int) -> Tally:
     """Counts each decoded message once, and as late if it is for another epoch."""
     own = reports[np.flatnonzero(reports.rows["epoch"] == epoch)]
     distinct = DistinctTally(spec)
@@ -32,7 +32,7 @@ def tally_round(spec: EvolvingSpec, reports: Reports, epoch: int) -> Tally:
     return distinct.tally + count_only(spec, "late", len(reports) - len(own))
 
 
-def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
+def advance(spec: EvolvingParameters, bulletin: Bulletin, tally: Tally) -> Bulletin:
     spec.require_own(bulletin)
     _require_sound(spec, bulletin)
     if bulletin.epoch > spec.epochs + 1:
@@ -61,7 +61,7 @@ def advance(spec: EvolvingSpec, bulletin: Bulletin, tally: Tally) -> Bulletin:
     )
 
 
-def _require_sound(spec: EvolvingSpec, bulletin: Bulletin) -> None:
+def _require_sound(spec: EvolvingParameters, bulletin: Bulletin) -> None:
     memory = bulletin._memory
     samples = memory.get("trail", [])
     if "estimate" in memory:
@@ -78,7 +78,7 @@ def _require_sound(spec: EvolvingSpec, bulletin: Bulletin) -> None:
 class _Thresh:
     """The memory holds the current slot's estimate, once it has come, and the audit since then."""
 
-    def __init__(self, spec: EvolvingSpec, bulletin: Bulletin, audit: Floats) -> None:
+    def __init__(self, spec: EvolvingParameters, bulletin: Bulletin, audit: Floats) -> None:
         self._spec, self._bulletin, self._audit = spec, bulletin, audit
 
     def advance(self, estimates: Floats, ones: int, zeros: int) -> dict[str, Any]:
@@ -150,7 +150,7 @@ class _Thresh:
         return bool(gaps.max() > ladder.upper_quantile(ladder.FAILURE / tests))
 
 
-def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, Any]:
+def _pool(spec: EvolvingParameters, bulletin: Bulletin, sample: Floats) -> dict[str, Any]:
     """The mean since the last change that the reports themselves show."""
     trail = extended(bulletin._memory.get("trail", []), sample)
     recent = trail.cumsum(axis=0)
@@ -171,7 +171,7 @@ def _pool(spec: EvolvingSpec, bulletin: Bulletin, sample: Floats) -> dict[str, A
     return {"readings": (reading,), "_memory": {"trail": trail.tolist()}}
 
 
-def _measured(spec: EvolvingSpec, epoch: int, sample: Floats, status: str) -> Reading:
+def _measured(spec: EvolvingParameters, epoch: int, sample: Floats, status: str) -> Reading:
     """From one epoch's own reports. Without any, the interval is 0 to 1."""
     if not sample[REPORTS]:
         nothing = Shares(np.full(spec.item_count, 1 / spec.item_count), np.ones(spec.item_count))

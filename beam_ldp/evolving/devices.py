@@ -12,7 +12,7 @@ from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.payload import joined, payload_dtype
 from . import ladder
 from .bulletin import Bulletin
-from .spec import ESTIMATE, SAMPLE, VOTE_NO, EvolvingSpec
+from .parameters import ESTIMATE, SAMPLE, VOTE_NO, EvolvingParameters
 
 VOTER, ESTIMATOR, AUDITOR = range(3)
 
@@ -29,11 +29,11 @@ class Devices(ABC):
     closed all earlier epochs could end the device. `answered` is the epoch that was answered last.
     """
 
-    def __init__(self, spec: EvolvingSpec, state: State) -> None:
+    def __init__(self, spec: EvolvingParameters, state: State) -> None:
         self.spec, self.state = spec, state
 
     @classmethod
-    def enrolled(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> "Devices":
+    def enrolled(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> "Devices":
         progress = {"answered": np.zeros(1, np.int64), "closed": np.zeros(spec.epochs + 1, bool)}
         return cls(spec, progress | cls._draw_state(spec, count, entropy))
 
@@ -61,7 +61,7 @@ class Devices(ABC):
         )
 
     @classmethod
-    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+    def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
         return {}
 
     @abstractmethod
@@ -102,7 +102,7 @@ class OneEpoch(Devices):
     """Argument: one report of an oracle at epsilon, in an epoch drawn without the data."""
 
     @classmethod
-    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+    def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
         return {"turn": entropy.below(spec.epochs, count).astype(np.uint16) + 1}
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
@@ -124,7 +124,7 @@ class Thresh(Devices):
     """
 
     @classmethod
-    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+    def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
         fifth = entropy.below(ladder.ALL, count)
         role = (fifth >= ladder.VOTERS).astype(np.uint8) + (
             fifth >= ladder.VOTERS + ladder.ESTIMATORS

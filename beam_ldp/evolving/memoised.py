@@ -14,7 +14,7 @@ from ..core.payload import pack
 from ..oracles.local_hashing import hash_items
 from .bulletin import Bulletin
 from .devices import Devices, State
-from .spec import SAMPLE, EvolvingSpec
+from .parameters import SAMPLE, EvolvingParameters
 
 _SECRET_BYTES = 32
 
@@ -38,7 +38,7 @@ class Memoised(Devices):
         return rows
 
     @classmethod
-    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+    def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
         return {"secret": entropy.uniform("u1", _SECRET_BYTES)}
 
     @cached_property
@@ -79,7 +79,7 @@ class Loloha(Memoised):
     """LOLOHA (Arcolezi et al. 2023): one hash for life, and a stored output for each bucket."""
 
     @classmethod
-    def _draw_state(cls, spec: EvolvingSpec, count: int, entropy: Entropy) -> State:
+    def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
         hashes = entropy.below(spec.buckets, spec.inner_oracle.item_bits * count).reshape(-1, count)
         return super()._draw_state(spec, count, entropy) | {"hash": hashes}
 

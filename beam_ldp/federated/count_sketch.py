@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,8 @@ from ..core.arrays import Cells, Ints
 from ..core.errors import InputError, require_integer
 from ..core.hashing import Words, hash_strings, splitmix64
 from ..core.values import distinct_strings
+from .parameters import MAX_ROWS, FederatedParameters
 
-if TYPE_CHECKING:
-    from .spec import FederatedSpec
-
-MAX_ROWS = 63
 MAX_ROUND = 2**32 - 1
 
 Residues = NDArray[np.uint32]
@@ -33,7 +30,7 @@ class Table:
     clients: int = 0
 
     @classmethod
-    def empty(cls, spec: "FederatedSpec", round: int) -> "Table":
+    def empty(cls, spec: FederatedParameters, round: int) -> "Table":
         return cls(spec.fingerprint, round, np.zeros(spec.cell_count, np.uint32))
 
     def merge(self, other: "Table") -> None:
@@ -51,23 +48,23 @@ def require_round(round: Any) -> int:
     return require_integer("round", round, 0, MAX_ROUND)
 
 
-def keys_of(spec: "FederatedSpec", values: Iterable[Any]) -> Words:
+def keys_of(spec: FederatedParameters, values: Iterable[Any]) -> Words:
     strings, codes = distinct_strings(values)
     return hash_strings(strings, spec.hash_seed)[codes]
 
 
-def places(spec: "FederatedSpec", keys: Words, round: int) -> Ints:
+def places(spec: FederatedParameters, keys: Words, round: int) -> Ints:
     """Each key's cell in each row, as an array of (keys, rows)."""
     words = _words(spec, keys, 2 * round * (spec.sketch == "fresh"))
     return (((words >> 32) * spec.width) >> 32).astype(np.intp) + spec.width * np.arange(spec.rows)
 
 
-def signs(spec: "FederatedSpec", keys: Words, round: int) -> Cells:
+def signs(spec: FederatedParameters, keys: Words, round: int) -> Cells:
     words = _words(spec, keys, 2 * round * (spec.sketch != "shared") + 1)
     return 1 - 2 * (words >> 63).astype(np.int64)
 
 
-def sketch(spec: "FederatedSpec", keys: Words, counts: Ints, round: int, clients: int) -> Table:
+def sketch(spec: FederatedParameters, keys: Words, counts: Ints, round: int, clients: int) -> Table:
     """The table of a round in which counts[i] items have keys[i]."""
     total = np.zeros(spec.cell_count, np.int64)
     for part in _parts(len(keys)):
@@ -76,12 +73,12 @@ def sketch(spec: "FederatedSpec", keys: Words, counts: Ints, round: int, clients
     return Table(spec.fingerprint, round, total.astype(np.uint32), clients)
 
 
-def as_signed(spec: "FederatedSpec", cells: Residues) -> Cells:
+def as_signed(spec: FederatedParameters, cells: Residues) -> Cells:
     spare = 32 - spec.bits
     return ((cells << spare).view(np.int32) >> spare).astype(np.int64)
 
 
-def decode(spec: "FederatedSpec", sums: Mapping[int, Cells], keys: Words) -> Cells:
+def decode(spec: FederatedParameters, sums: Mapping[int, Cells], keys: Words) -> Cells:
     """Each key's count over all the rounds.
 
     With one set of buckets, a row's readings are summed before the median, so that fresh signs
@@ -103,7 +100,7 @@ def decode(spec: "FederatedSpec", sums: Mapping[int, Cells], keys: Words) -> Cel
     return estimates
 
 
-def _words(spec: "FederatedSpec", keys: Words, stream: int) -> Words:
+def _words(spec: FederatedParameters, keys: Words, stream: int) -> Words:
     return splitmix64(keys[:, None], (MAX_ROWS + 1) * stream + np.arange(spec.rows))
 
 

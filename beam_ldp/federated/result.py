@@ -18,8 +18,8 @@ from ..results.count_table import CountTable
 from ..storage.files import PathLike
 from . import sizing
 from .count_sketch import decode, keys_of
+from .parameters import BITS, FederatedParameters
 from .round_sum import CURATOR, RoundSum, gather, opened
-from .spec import BITS, FederatedSpec
 
 # Their 95th percentile is then right to about 0.1 of a percentage point.
 _DECOYS = 2**15
@@ -43,7 +43,7 @@ class FederatedEstimates(CountTable):
     low: Floats
     high: Floats
     confidence: float
-    _spec: FederatedSpec
+    _spec: FederatedParameters
     _rounds: list[list[RoundSum]]
     # That of as many decoys as there are candidates.
     largest_error: int
@@ -52,7 +52,7 @@ class FederatedEstimates(CountTable):
     @classmethod
     def _of(
         cls,
-        spec: FederatedSpec,
+        spec: FederatedParameters,
         sums: Iterable[RoundSum | PathLike],
         candidates: Iterable[Any],
         confidence: float,
@@ -106,7 +106,7 @@ class FederatedEstimates(CountTable):
         ]
         return " ".join(filter(None, sentences))
 
-    def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedSpec:
+    def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedParameters:
         """Takes this as a pilot, and gives its spec with the shape that a target needs.
 
         The new spec has the rest of the pilot's budget. If the pilot took it all, so does the new

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +18,8 @@ from ..counting.wire import require_same_spec
 from ..storage.documents import Envelope, as_base64, from_base64, short_digest
 from ..storage.files import PathLike, write_atomically
 from .count_sketch import Residues, Table, as_signed, require_round
+from .parameters import FederatedParameters
 from .shares import ROLES
-
-if TYPE_CHECKING:
-    from .spec import FederatedSpec
 
 CURATOR = "curator"
 
@@ -58,7 +56,7 @@ class RoundSum:
     @classmethod
     def with_noise(
         cls,
-        spec: "FederatedSpec",
+        spec: FederatedParameters,
         table: Table,
         seed: int | None,
         source: str = CURATOR,
@@ -118,7 +116,7 @@ def load_sum(path: PathLike) -> RoundSum:
     return _FORMAT.load(path, parse)
 
 
-def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
+def gather(spec: FederatedParameters, given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
     """Each round's whole sum or its two shares, in order. A repeated one counts once."""
     if isinstance(given, RoundSum | str | os.PathLike):
         given = [given]
@@ -139,11 +137,11 @@ def gather(spec: "FederatedSpec", given: Iterable[RoundSum | PathLike]) -> list[
     return [_complete(round, rounds[round]) for round in sorted(rounds)]
 
 
-def opened(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> Cells:
+def opened(spec: FederatedParameters, parts: Sequence[RoundSum]) -> Cells:
     return as_signed(spec, as_curators(parts, "")._cells)
 
 
-def noise_variance(spec: "FederatedSpec", parts: Sequence[RoundSum]) -> float:
+def noise_variance(spec: FederatedParameters, parts: Sequence[RoundSum]) -> float:
     """Of a cell of a round's sum. Where no scale is stored, the spec's stands in."""
     return math.fsum(
         part._draws * part.sigma**2 if part.sigma else spec.noise_deviation**2 / len(parts)

@@ -7,7 +7,7 @@ binds the spec by its fingerprint or, if the spec's `binding` says so, by its wh
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -20,9 +20,7 @@ from ..core.times import ABSENT
 from ..counting import wire
 from .count_sketch import Residues, places, signs
 from .keys import SEALING_BYTES, SUITE, public_key, unseal
-
-if TYPE_CHECKING:
-    from .spec import FederatedSpec
+from .parameters import FederatedParameters
 
 LEADER, HELPER = ROLES = "leader", "helper"
 
@@ -44,25 +42,25 @@ class Clients(NamedTuple):
     starts: Ints
 
 
-def record_bytes(spec: "FederatedSpec", role: str) -> int:
+def record_bytes(spec: FederatedParameters, role: str) -> int:
     plain = spec.cell_count * spec.bits // 8 if role == LEADER else SEED_BYTES
     return CLEAR_BYTES + plain + SEALING_BYTES
 
 
-def payload_bytes(spec: "FederatedSpec", role: str) -> int:
+def payload_bytes(spec: FederatedParameters, role: str) -> int:
     return record_bytes(spec, role) - CLEAR_BYTES + CLEAR["payload"].itemsize
 
 
-def message_header(spec: "FederatedSpec", role: str) -> bytes:
+def message_header(spec: FederatedParameters, role: str) -> bytes:
     return wire.header_for(payload_bytes(spec, role))
 
 
-def upload_bytes(spec: "FederatedSpec") -> int:
+def upload_bytes(spec: FederatedParameters) -> int:
     return sum(len(message_header(spec, role)) + record_bytes(spec, role) for role in ROLES)
 
 
 def split(
-    spec: "FederatedSpec", clients: Clients, round: int, entropy: Entropy
+    spec: FederatedParameters, clients: Clients, round: int, entropy: Entropy
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
     """Blocks of (the leader's records, the helper's), with one of each for every client."""
     spec.require_secure()
@@ -89,7 +87,7 @@ class Opener:
     """Sums the shares that it opens. It holds a secret key, so make it on the worker."""
 
     def __init__(
-        self, spec: "FederatedSpec", role: str, round: int, secret: X25519PrivateKey
+        self, spec: FederatedParameters, role: str, round: int, secret: X25519PrivateKey
     ) -> None:
         self._cells = np.zeros(spec.cell_count, np.uint32)
         self._waiting: list[bytes] = []
@@ -126,7 +124,7 @@ class Opener:
 class _Masks:
     """Expands seeds into one buffer, so each mask lasts only until the next."""
 
-    def __init__(self, spec: "FederatedSpec") -> None:
+    def __init__(self, spec: FederatedParameters) -> None:
         self._zeros = bytes(4 * spec.cell_count)
         self._mask = np.empty(spec.cell_count, "<u4")
         self._room = self._mask.view(np.uint8).data
@@ -136,7 +134,9 @@ class _Masks:
         return self._mask
 
 
-def _clear_parts(spec: "FederatedSpec", count: int, round: int, entropy: Entropy) -> list[bytes]:
+def _clear_parts(
+    spec: FederatedParameters, count: int, round: int, entropy: Entropy
+) -> list[bytes]:
     parts = np.empty(count, CLEAR)
     parts["fingerprint"], parts["id"] = int(spec.fingerprint, 16), entropy.uniform("V16", count)
     parts["time"], parts["flags"] = ABSENT, wire.SIMULATED * entropy.seeded
@@ -152,7 +152,7 @@ def _sealed(clear: list[bytes], plain: list[bytes], label: bytes, key: str) -> l
     ]
 
 
-def _label(spec: "FederatedSpec", role: str) -> bytes:
+def _label(spec: FederatedParameters, role: str) -> bytes:
     """HPKE's `info` is this, and then the clear bytes of the record."""
     if spec.is_bound:
         return f"beam-ldp share 2 {role} {spec.sha256} ".encode()

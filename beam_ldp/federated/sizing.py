@@ -10,10 +10,10 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.errors import InputError, require_between, require_integer
 from ..core.limits import MAX_SKETCH_CELLS, MAX_USERS_PER_TABLE
-from ..counting.mechanism import BEST
+from ..core.spec import BEST
 from .count_sketch import MAX_ROUND, keys_of, sketch
+from .parameters import FederatedParameters
 from .round_sum import noise_variance, opened
-from .spec import FederatedSpec
 
 if TYPE_CHECKING:
     from .result import FederatedEstimates
@@ -35,7 +35,7 @@ class Target:
     """
 
     def __init__(
-        self, like: FederatedSpec, error: float, clients: int, rounds: int, candidates: int
+        self, like: FederatedParameters, error: float, clients: int, rounds: int, candidates: int
     ) -> None:
         error = require_between("The target error", error, 1e-12, 1)
         clients = require_integer("clients", clients, 1, MAX_USERS_PER_TABLE)
@@ -81,7 +81,7 @@ class Target:
         hardness = np.minimum(1, (shares / self._left) ** 2).sum()
         return min(self._buckets(hardness), self.worst_case_width)
 
-    def spec(self, width: int, **changes: Any) -> FederatedSpec:
+    def spec(self, width: int, **changes: Any) -> FederatedParameters:
         if width > self.widest:
             raise InputError(
                 f"This target needs a width of {width:,}; the limit is {self.widest:,}. Raise it "

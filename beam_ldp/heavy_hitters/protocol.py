@@ -14,9 +14,10 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, splitmix64
 from ..core.limits import MAX_TALLY_CELLS, MAX_USERS_PER_TABLE
+from ..core.spec import BEST, decoding, sizing
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts, Debiased
-from ..counting.mechanism import BEST, Mechanism, decoding, sizing
+from ..counting.mechanism import Mechanism
 from ..sketches.by_name import SKETCHES
 from ..sketches.sizing import EXPECTED_USERS
 from ..sketches.sketch import MAX_ROWS, Sketch

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..core.central.budget import Loss
 from ..core.central.noise import Noise
 from ..core.entropy import Entropy, optional_seed
 from ..core.errors import InputError, require_integer, require_one_of
 from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
+from ..core.roles import Query
 from ..storage.ledger import Ledger, spending
 from .bounding import bounded
 from .by_name import as_hierarchy
@@ -38,7 +38,7 @@ _SIMULATION = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class HierarchyQuery:
+class HierarchyQuery(Query):
     """Asks which nodes of a hierarchy are heavy once their heavy descendants are taken out.
 
     Guarantee: (epsilon, delta)-DP for each release. Each method's class has the argument.
@@ -116,10 +116,6 @@ class HierarchyQuery:
         if len(given) not in (1, 2):
             raise InputError(f"There can be one hierarchy or two, not {len(given)}.")
         return tuple(map(as_hierarchy, given))
-
-    @cached_property
-    def privacy_loss(self) -> Loss:
-        return Loss.checked(self.epsilon, self.delta)
 
     @cached_property
     def algorithm(self) -> Method:

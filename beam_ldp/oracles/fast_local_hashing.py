@@ -10,8 +10,8 @@ from ..core.arrays import Bools, Cells, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, splitmix64
 from ..core.payload import Field, pack
+from ..core.spec import BEST
 from ..counting.estimates import Debiased
-from ..counting.mechanism import BEST
 from .forecast import Crowd, Forecast
 from .local_hashing import LocalHashing, best_buckets, hash_items
 from .oracle import CountingOracle

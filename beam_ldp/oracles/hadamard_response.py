@@ -9,8 +9,8 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Ints, Rows, parity, select, walsh_transform
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
+from ..core.spec import BEST
 from ..counting.estimates import Debiased
-from ..counting.mechanism import BEST
 from .oracle import CountingOracle, best_near
 
 

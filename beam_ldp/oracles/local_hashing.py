@@ -15,7 +15,7 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Ints, Rows, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
-from ..counting.mechanism import BEST
+from ..core.spec import BEST
 from .oracle import MixtureOracle, best_near
 
 _MAX_BUCKETS = 2**30

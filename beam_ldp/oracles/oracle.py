@@ -14,9 +14,9 @@ from ..core.arrays import Bools, Cells, Ints, Rows, group_positions
 from ..core.domain import DomainField
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.errors import InputError
+from ..core.payload import opaque
 from ..counting.estimates import Counts, Debiased
 from ..counting.mechanism import Mechanism
-from ..counting.wire import opaque
 from .forecast import Crowd, Forecast
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Bools, Ints, Rows, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
-from ..counting.mechanism import BEST
+from ..core.spec import BEST
 from .oracle import CountingOracle, best_near
 
 

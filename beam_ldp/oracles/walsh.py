@@ -9,8 +9,8 @@ import numpy as np
 from ..core.arrays import Bools, Cells, Floats, Ints, Rows, parity, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
+from ..core.spec import BEST
 from ..counting.estimates import Debiased
-from ..counting.mechanism import BEST
 from .local_hashing import LocalHashing, hashing_noise
 
 MAX_BITS = 16

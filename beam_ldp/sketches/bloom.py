@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Floats
+from ..core.spec import BEST
 from ..counting.estimates import Counts
-from ..counting.mechanism import BEST
 from ..oracles.forecast import Crowd, Forecast
 from .sketch import MAX_ROWS, Sketch
 from .table import Table

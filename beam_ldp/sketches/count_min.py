@@ -8,8 +8,8 @@ import numpy as np
 from ..core.arrays import Floats, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.errors import require_one_of
+from ..core.spec import BEST, decoding
 from ..counting.estimates import Counts
-from ..counting.mechanism import BEST, decoding
 from ..oracles.by_name import ORACLES
 from ..oracles.forecast import Crowd, Forecast
 from .sketch import Sketch

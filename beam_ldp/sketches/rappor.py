@@ -15,9 +15,11 @@ from ..core.errors import InputError, require_between, require_one_of
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_EPSILON, MIN_EPSILON
 from ..core.payload import Field, pack
+from ..core.roles import Draw
+from ..core.spec import BEST
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts
-from ..counting.mechanism import BEST, Draw, Mechanism
+from ..counting.mechanism import Mechanism
 from ..oracles.forecast import Crowd, Forecast
 from ..storage.files import PathLike
 from .rappor_chances import Chances, solve

@@ -14,9 +14,10 @@ from ..core.errors import InputError, require_integer
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE
 from ..core.payload import Field
+from ..core.spec import BEST, sizing
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts
-from ..counting.mechanism import BEST, Mechanism, sizing
+from ..counting.mechanism import Mechanism
 from ..oracles.by_name import ORACLES
 from ..oracles.choose import choose
 from ..oracles.forecast import Crowd, Forecast

@@ -2,7 +2,6 @@
 
 import base64
 import dataclasses
-import hashlib
 import inspect
 import json
 import os
@@ -18,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..core.errors import InputError, visible
 from ..core.limits import MAX_SPEC_BYTES
+from ..core.spec import digest_of
 from .files import PathLike, open_to_read
 
 Made = TypeVar("Made")
@@ -119,12 +119,6 @@ def _a(noun: str) -> str:
 
 def too_new(name: PathLike) -> InputError:
     return InputError(f"{name} has a format that this release lacks. Upgrade beam-ldp.")
-
-
-def digest_of(document: Mapping[str, Any]) -> str:
-    """The SHA-256 of canonical JSON, in hex."""
-    canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def short_digest(document: Mapping[str, Any]) -> str:

@@ -60,6 +60,8 @@ def audit(
     from contextlib import redirect_stdout
 
     import beam_ldp as ldp
+    from beam_ldp.catalogue import load_spec_as
+    from beam_ldp.counting.mechanism import LocalSpec
 
     from ..console import progress
     from ..jobs.audit import import_client, parse_values, to_json
@@ -70,7 +72,7 @@ def audit(
     # What a team's client prints must not mix with the result.
     with redirect_stdout(sys.stderr), progress("Auditing"):
         result = ldp.audit(
-            None if spec is None else ldp.load_spec(spec),
+            None if spec is None else load_spec_as(LocalSpec, spec),
             client=None if client is None else import_client(client),
             claim=claim,
             values=None if values is None else parse_values(values),

@@ -69,14 +69,16 @@ def randomise(
     seed: opt.Seed = None,
 ) -> None:
     """Play a table's users as devices, and write their reports as Avro."""
-    from beam_ldp import HeadList, InputError, load_spec
+    from beam_ldp import HeadList, InputError
+    from beam_ldp.catalogue import load_spec_as
     from beam_ldp.core.errors import counted
+    from beam_ldp.counting.mechanism import Mechanism
 
     from ..jobs.inputs import Table, read_population
     from ..jobs.local.randomise import write_reports
     from ..jobs.overwriting import refuse_overwriting
 
-    loaded = load_spec(spec_path)
+    loaded = load_spec_as(Mechanism, spec_path)
     if isinstance(loaded, HeadList):
         raise InputError(f"{spec_path} is a head list. To play its clients, use `beam-ldp blend`.")
     refuse_overwriting(output, spec_path, table)

@@ -60,11 +60,14 @@ def replay(
     kafka_config: opt.KafkaConfig = None,
 ) -> None:
     """Play devices: send each report of some files to Kafka, in order of time."""
-    from beam_ldp import load_spec
+    from beam_ldp.catalogue import load_spec_as
     from beam_ldp.core.errors import counted
+    from beam_ldp.counting.mechanism import LocalSpec
 
     from ..engines.streaming.job import parse_source
     from ..jobs.local.replay import send_reports
 
-    sent = send_reports(load_spec(spec_path), inputs, parse_source(to, kafka_config), per_key, rate)
+    sent = send_reports(
+        load_spec_as(LocalSpec, spec_path), inputs, parse_source(to, kafka_config), per_key, rate
+    )
     say(f"Sent {counted(sent, 'report')} to {to}.")

@@ -16,8 +16,9 @@ from beam_ldp.core.times import iso
 from beam_ldp.counting.estimates import SIMULATION_NOTICE
 from beam_ldp.counting.windows import Windows, bounds, spelled
 from beam_ldp.evolving.bulletin import Reading
+from beam_ldp.evolving.parameters import MAX_EPOCHS, as_bit
 from beam_ldp.evolving.simulation import closed_loop, final_readings
-from beam_ldp.evolving.spec import MAX_EPOCHS, EvolvingSpec, as_bit
+from beam_ldp.evolving.spec import EvolvingSpec
 from beam_ldp.results.result_files import defuse, summary_json, write_avro, write_csv
 from beam_ldp.tables.cells import Column
 

@@ -14,7 +14,7 @@ import beam_ldp as ldp
 from beam_ldp.evolving import client as client_module
 from beam_ldp.evolving.devices import Devices
 from beam_ldp.evolving.memoised import Memoised
-from beam_ldp.evolving.spec import MEMOISED, METHODS
+from beam_ldp.evolving.parameters import MEMOISED, METHODS
 from tests.support.files import ROOT
 
 GOLDEN = ROOT / "tests/golden"

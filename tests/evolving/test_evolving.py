@@ -17,9 +17,9 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.counting import wire
 from beam_ldp.evolving import coordinator
 from beam_ldp.evolving.devices import Thresh
+from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.evolving.samples import differ
 from beam_ldp.evolving.simulation import closed_loop, final_readings
-from beam_ldp.evolving.spec import METHODS
 from tests.support.in_process import pipeline
 
 RISK = 1e-6

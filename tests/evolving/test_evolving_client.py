@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import beam_ldp as ldp
-from beam_ldp.evolving.spec import METHODS
+from beam_ldp.evolving.parameters import METHODS
 from tests.support.files import ROOT
 from tests.support.tiny_horizons import spec_of
 

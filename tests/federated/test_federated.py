@@ -13,8 +13,8 @@ import beam_ldp as ldp
 from beam_ldp.beam.central.federated import TableFn
 from beam_ldp.federated import sizing
 from beam_ldp.federated.count_sketch import Table, as_signed, decode, keys_of, places, signs, sketch
+from beam_ldp.federated.parameters import SKETCHES
 from beam_ldp.federated.round_sum import RoundSum
-from beam_ldp.federated.spec import SKETCHES
 from benchmarks import federated as runs
 from tests.support.federation import plain_sum, small_spec, without_noise
 from tests.support.in_process import pipeline

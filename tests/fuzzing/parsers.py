@@ -25,7 +25,7 @@ from beam_ldp.core.central.budget import Loss
 from beam_ldp.counting import tally_format, wire
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.report_files import read_reports, require_reports_of
-from beam_ldp.evolving.spec import METHODS
+from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.federated import keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.storage.avro import BlockReader

@@ -8,6 +8,7 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows
 
 from ...analysis.postprocessing import postprocess, require_rule
 from ...core.errors import InputError
+from ...core.roles import Decoder, require_role
 from ...core.values import listed_candidates
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
@@ -51,7 +52,7 @@ class EstimateFrequencies(Transform):
         self._spec, self._per_key = require_spec(spec), per_key
         self._rule = None if postprocess is None else require_rule(postprocess)
         self._confidence = require_confidence(confidence)
-        spec.require_countable(candidates is not None)
+        require_role(spec, Decoder).require_countable(candidates is not None)
         self._candidates = None if candidates is None else listed_candidates(candidates)
         self._tally = TallyReports(spec, per_key, windows, deduplicate)
 

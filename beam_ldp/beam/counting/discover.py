@@ -6,10 +6,11 @@ import apache_beam as beam
 
 from ...core.errors import require_integer
 from ...core.limits import MAX_TOP
+from ...core.roles import Decoder, require_role
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
 from ...counting.windows import Windows
-from ..elements import Transform, require_spec, split_key, with_key
+from ..elements import Transform, split_key, with_key
 from .combine import TallyReports
 
 
@@ -40,7 +41,7 @@ class FindHeavyHitters(Transform):
         **settings: Any,
     ) -> None:
         super().__init__()
-        require_spec(spec).require_searchable()
+        require_role(spec, Decoder).require_searchable()
         self._spec, self._per_key = spec.decoded_with(settings), per_key
         self._top = require_integer("top", top, 1, MAX_TOP)
         self._confidence = require_confidence(confidence)

@@ -13,10 +13,11 @@ from ...core.arrays import Ints
 from ...core.domain import OutsideDomainError
 from ...core.entropy import Entropy, optional_seed
 from ...core.errors import InputError
+from ...core.roles import require_role
 from ...core.values import is_many
 from ...counting.mechanism import Mechanism
 from ..batch import GatherInLists
-from ..elements import Transform, require_spec, with_key
+from ..elements import Transform, with_key
 
 
 class Randomise(Transform):
@@ -35,7 +36,7 @@ class Randomise(Transform):
 
     def __init__(self, spec: Mechanism, *, per_key: bool = False, seed: int | None = None) -> None:
         super().__init__()
-        self._spec, self._per_key = require_spec(spec), per_key
+        self._spec, self._per_key = require_role(spec, Mechanism), per_key
         self._seed = optional_seed(seed)
 
     def expand(self, values: beam.PCollection) -> beam.PCollection:

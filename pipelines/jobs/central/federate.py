@@ -7,7 +7,7 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import fresh_hash_seed
 from beam_ldp.core.limits import MAX_REPLAYED_CELLS
-from beam_ldp.counting.mechanism import BEST
+from beam_ldp.core.spec import BEST
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import as_curators, gather
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from beam_ldp.catalogue import BUILDERS, load_spec
+from beam_ldp.catalogue import BUILDERS, load_spec_as
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError, require_between
 from beam_ldp.core.hashing import fresh_hash_seed
@@ -57,7 +57,7 @@ class Recipe:
 
 
 def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:
-    return load_spec(path).decoded_with(parse_settings(settings))
+    return load_spec_as(Mechanism, path).decoded_with(parse_settings(settings))
 
 
 def read_domain(table: Table | None, size: int | None) -> "DomainLike | None":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beam_ldp.evolving.spec import METHODS
+from beam_ldp.evolving.parameters import METHODS
 from tests.support.files import read_rows, read_summary
 
 
