@@ -5,31 +5,15 @@ An `sh` block needs a server, a cloud or a long time. Its commands are checked, 
 
 import importlib.util
 import re
-import shlex
-import shutil
 import subprocess
-from pathlib import Path
 
-import matplotlib
 import pytest
 import typer
-from beam_ldp_pipelines.cli import app, main
+from beam_ldp_pipelines.cli import app
 
 from tests import api_reference
-from tests.support.files import ROOT, read_rows
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-def blocks(page, *kinds):
-    found = BLOCK.findall(page.read_text(encoding="utf-8"))
-    return [(kind, text) for kind, text in found if kind in kinds or not kinds]
-
-
-def commands(text):
-    lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
-    return list(filter(None, lines))
+from tests.manual import BLOCK, PAGES, blocks, commands, run_examples
+from tests.support.files import ROOT
 
 
 def pages_with(*kinds):
@@ -37,55 +21,24 @@ def pages_with(*kinds):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def write_samples():
-    """The users' own files that examples name."""
-    routes = read_rows(ROOT / "pipelines/assets/quickstart_flights.csv")
-    days = [f"2013-{1 + i % 3:02}-{1 + i % 28:02}" for i in range(600)]
-    tables = {
-        "airports.csv": ["dest", *sorted({row["dest"] for row in routes})],
-        "trips.csv": ["dest", *(row["dest"] for row in routes[:300])],
-        "flights.csv": [
-            "tailnum,time,dep_delay",
-            *(f"N{i % 97},{day},{i % 40}" for i, day in enumerate(days)),
-        ],
-        "flows.csv": ["source,destination", *(f"10.0.0.{i % 9},10.1.0.1" for i in range(3000))],
-        "aol-01.txt": [
-            "AnonID\tQuery\tQueryTime\tItemRank\tClickURL",
-            *(f"{i}\tmaps\t2006-03-01" + "\t1\thttp://example.org" * (i % 2) for i in range(900)),
-        ],
-        "params.csv": ["k,h,m,p,q,f", "4,1,2,0.25,0.75,0.5"],
-        "counts.csv": ["100,70,40,40,40", "100,40,40,70,40"],
-        "map.csv": ["example.org,1,7", "example.net,2,8"],
-        "reports/1.csv": ["cohort,irr", "0,0101", "1,1100"],
-        "urls.csv": ["value", "example.org"],
-    }
-    for name, lines in tables.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text("\n".join(lines) + "\n")
-    shutil.copytree(ROOT / "pipelines/assets", "pipelines/assets")
-
-
 def test_every_block_is_run_or_checked_or_is_data():
     kinds = {kind for page in PAGES for kind, _ in blocks(page)}
-    assert kinds == {"python", "console", "sh", "json", "text"}
+    assert kinds == {"python", "console", "output", "sh", "json", "text"}
     assert {kind for kind, _ in blocks(PAGES[0])} >= {"python", "console"}
 
 
+def words_of(text):
+    """The words of an output. Its numbers, and the order of its rows, change with the noise."""
+    return re.findall(r"\b[A-Za-z_]+\b", text)
+
+
 @pages_with("python", "console")
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_begin_as_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_samples()
-    matplotlib.use("agg")
-    names = {"__name__": "__main__"}
-    for kind, text in blocks(page, "python", "console"):
-        if kind == "python":
-            exec(compile(text, page.name, "exec"), names)
-            continue
-        for prompt, program, *arguments in commands(text):
-            assert (prompt, program) == ("$", "beam-ldp")
-            with pytest.raises(SystemExit) as stop:
-                main(arguments)
-            assert stop.value.code == 0, arguments
+    for (_, shown), printed in zip(blocks(page, "output"), run_examples(page), strict=True):
+        heading = words_of(shown.splitlines()[0])
+        assert printed.strip()
+        assert words_of(printed)[: len(heading)] == heading
 
 
 def check(program, *arguments):
