@@ -1,4 +1,4 @@
-"""Runs the manual's examples. `python -m tests.manual [PAGE...]` refreshes the output that they show.
+"""Runs the manual's examples. `python -m tests.manual [PAGE...]` refreshes their output.
 
 An `output` block holds what the `python` or `console` block before it printed.
 """
