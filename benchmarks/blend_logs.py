@@ -72,7 +72,7 @@ def run(log: Log, opt_in: float, seed: int, **parameters: Any) -> tuple[Blended,
     cells = cells_of(head_list.listing, log.table)
     clients = head_list.narrowed(cells).repeat(counts - opted)
     result = head_list.blend(head_list.aggregate(head_list.report_items(clients, Entropy(seed))))
-    return result, histogram(cells, counts, len(head_list.listing))[result._cells]
+    return result, histogram(cells, counts, len(head_list.listing))[result.cells]
 
 
 def clients_alone(result: Blended) -> dict[str, list[str]]:

@@ -31,4 +31,4 @@ class HeadList(HeadListParameters):
 
     def blend(self, tally: Tally, confidence: float = 0.95) -> Blended:
         """Joins the opt-in users' counts with a tally of clients' reports. Spends no privacy."""
-        return Blended._of(self, tally, confidence)
+        return Blended.of(self, tally, confidence)

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 
 from ..core.arrays import Ints
 from ..core.errors import require_integer
-from ..results.count_table import label
 from ..results.plotting import count_along, figure_size, new_axes
+from ..results.text import label
 from .result import Blended, item_label
 
 
 def plot_head(result: Blended, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
     """Draws a bar and an interval for each of the first rows, and returns the figure."""
-    shown = result.outline(require_integer("top", top, 1, 1000))
+    shown = result.shown_rows(require_integer("top", top, 1, 1000))
     ax = ax or new_axes(figure_size(len(shown)))
     # A gap sets each query's rows apart.
     places = np.arange(len(shown)) + 0.5 * (result.query_rank[shown] - 1)

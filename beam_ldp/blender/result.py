@@ -1,7 +1,6 @@
 """The blended head: queries, their items, and how many users hold each."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +8,12 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..counting.estimates import SIMULATION_NOTICE, require_confidence
+from ..counting.estimates import normal_interval, report_counts, require_confidence, tally_file
 from ..counting.tally import Tally
 from ..counting.wire import require_same_spec
-from ..results.count_table import aligned, label, whole
+from ..results.result import Columns, Files, Result, marked
+from ..results.text import label
+from ..storage.files import RELEASE_FILE
 from . import blending
 from .groups import Groups, resemblance
 from .listing import OTHER_ITEMS, Record
@@ -21,11 +22,10 @@ from .parameters import HeadListParameters
 from .two_stage import TwoStage
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COLUMNS = (
+_COLUMNS = (
     *("query", "item", "estimate", "std_error", "low", "high", "ranking", "query_rank"),
     *("opt_in", "opt_in_std_error", "clients", "clients_std_error"),
 )
@@ -33,11 +33,10 @@ COLUMNS = (
 # A false alarm costs much accuracy, and a real difference in a large group is not subtle.
 _ALARM = 0.001
 _FEW_EXPOSED = 0.1
-_PRINTED_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Blended:
+class Blended(Result):
     """The top queries, best first. Each has its items, best first, and then its wildcard.
 
     All of it is differentially private, and may be published. Counts are of all the users, opt-in
@@ -71,14 +70,27 @@ class Blended:
     head_list: HeadListParameters
     tally: Tally
 
+    title = "Top queries and their items"
+    unit = "users"
+    column_names = _COLUMNS
+    column_types = Result.column_types | {
+        "query": "string",
+        "item": ["null", "string"],
+        "query_rank": "int",
+    }
+    row_noun = "rows"
+    nothing_found = "The head list is empty."
+    printed_rows = 20
+    drawn_rows = 30
+
     @classmethod
-    def _of(cls, head_list: HeadListParameters, tally: Tally, confidence: float) -> "Blended":
+    def of(cls, head_list: HeadListParameters, tally: Tally, confidence: float) -> "Blended":
         if not isinstance(tally, Tally):
             raise InputError("blend takes a tally. Make one with head_list.aggregate(reports).")
         require_same_spec(head_list, tally.spec.fingerprint, "This tally")
         confidence, groups = require_confidence(confidence), Groups.of(head_list, tally)
         chance = resemblance(head_list, groups)
-        columns: dict[str, Any] = dict.fromkeys(COLUMNS, np.empty(0))
+        columns: dict[str, Any] = dict.fromkeys(_COLUMNS, np.empty(0))
         if len(head_list):
             columns = _columns(head_list, tally, groups, not _is_alarming(chance), confidence)
         return cls(
@@ -167,13 +179,7 @@ class Blended:
             "each group, is not hidden. A user who opts in and also reports, or reports twice, "
             f"spends epsilon twice. {opt_in.accounting}"
         )
-        return f"{SIMULATION_NOTICE} {statement}" if self.simulated else statement
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """One row for each record. A wildcard's item is missing."""
-        import pandas as pd
-
-        return pd.DataFrame({name: getattr(self, name) for name in COLUMNS})
+        return marked(statement, self.simulated)
 
     def plot(self, top: int = 30, ax: "Axes | None" = None) -> "Figure":
         """Draws the first rows with their intervals, on `ax` or in a new figure."""
@@ -181,39 +187,54 @@ class Blended:
 
         return plot_head(self, top, ax)
 
-    def __len__(self) -> int:
-        return len(self.query)
-
-    def __repr__(self) -> str:
-        return self.format_table()
-
     @property
-    def _cells(self) -> Ints:
+    def cells(self) -> Ints:
         """Each row's cell in the head list."""
         cells = {record: cell for cell, record in enumerate(self.head_list.listing.labels())}
         return np.array([cells[record] for record in map(Record, self.query, self.item)], int)
 
-    def format_table(self, **more: Ints) -> str:
-        shown = self.outline(_PRINTED_ROWS)
-        names = [*COLUMNS[2:7], *("opt_in", "clients") * self.groups_differ]
-        texts = {"query": map(label, self.query[shown]), "item": map(item_label, self.item[shown])}
-        numbers = {name: getattr(self, name) for name in names} | more
-        lines = (
-            aligned(texts, {name: whole(column[shown]) for name, column in numbers.items()})
-            if len(self)
-            else []
-        )
-        facts = (
-            f"({len(shown):,} of {len(self):,} rows, {self.opt_in_users:,} opt-in users, "
-            f"{self.n:,} reports, {self.rejected:,} rejected, epsilon {self.head_list.epsilon:g}, "
-            f"{100 * self.confidence:g}% intervals{', simulation' * self.simulated})"
-        )
-        return "\n".join([*lines, facts, *self.caveats])
+    def facts(self) -> list[str | None]:
+        return [
+            f"{self.opt_in_users:,} opt-in users, {self.n:,} reports, {self.rejected:,} rejected",
+            f"epsilon {self.head_list.epsilon:g}, {100 * self.confidence:g}% intervals",
+        ]
 
-    def outline(self, rows: int) -> Ints:
+    def summary(self) -> dict[str, Any]:
+        opt_in = self.head_list.opt_in_group
+        return report_counts([self.tally]) | {
+            "epsilon": self.head_list.epsilon,
+            "delta": opt_in.delta,
+            "simulated": self.simulated,
+            "method": self.head_list.method,
+            "fingerprint": self.head_list.fingerprint,
+            "confidence": self.confidence,
+            "users": opt_in.users + self.n,
+            "opt_in_users": opt_in.users,
+            "discovery_users": opt_in.discovery_users,
+            "estimation_users": opt_in.estimation_users,
+            "head": opt_in.head,
+            "found": len(self.head),
+            "groups_differ": self.groups_differ,
+            "resemblance": self.resemblance,
+            "caveats": self.caveats,
+            "privacy": self.privacy_statement,
+        }
+
+    def files(self) -> Files:
+        head_lists = dict.fromkeys(("head-list.json", RELEASE_FILE), self.head_list.to_json())
+        return {**tally_file([self.tally.to_stored()]), **head_lists}
+
+    def format_text(self, column: str, value: Any) -> str:
+        return item_label(value) if column == "item" else label(value)
+
+    def shown_columns(self) -> Columns:
+        groups = ("opt_in", "clients") if self.groups_differ else ()
+        return {name: getattr(self, name) for name in (*_COLUMNS[:7], *groups)}
+
+    def shown_rows(self, top: int) -> Ints:
         """The first rows, but only three of any query if there are more than fit."""
         places = np.arange(len(self)) - self.query_rank.searchsorted(self.query_rank)
-        return np.flatnonzero((places < 3) | (len(self) <= rows))[:rows]
+        return np.flatnonzero((places < 3) | (len(self) <= top))[:top]
 
 
 def item_label(item: str | None, width: int = 40) -> str:
@@ -241,14 +262,13 @@ def _columns(
     order = np.lexsort((-share, -ranking, ~listing.named, ranks))
     order = order[ranks[order] <= opt_in.head]
     estimate, std_error = share * groups.users, np.sqrt(variance) * groups.users
-    margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
     own, clients = blending.opt_in_alone(listing, groups), groups.clients
     columns = (
         *np.array(listing.labels(), object).T,
-        *(estimate, std_error, estimate - margin, estimate + margin),
+        *(estimate, std_error, *normal_interval(estimate, std_error, confidence)),
         *(ranking * groups.users, ranks),
         *(own.value * opt_in.users, np.sqrt(own.variance) * opt_in.users),
         clients.share * clients.users,
         np.sqrt(clients.randomness(clients.share.clip(0, 1))) * clients.users,
     )
-    return {name: column[order] for name, column in zip(COLUMNS, columns, strict=True)}
+    return {name: column[order] for name, column in zip(_COLUMNS, columns, strict=True)}

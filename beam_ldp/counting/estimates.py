@@ -1,24 +1,24 @@
 """Estimated counts with their error bars."""
 
-from collections.abc import Callable
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Bools, Floats
+from ..core.arrays import Bools, Floats, Ints
 from ..core.errors import require_between
-from ..results.count_table import CountTable
+from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result, Section, marked
+from . import tally_format
 
 if TYPE_CHECKING:
     from .tally import Tally
-
-SIMULATION_NOTICE = (
-    "This result is a simulation and protects nobody: it holds true counts, or noise that anyone "
-    "who knows the seed can undo. A real collection would have this guarantee:"
-)
 
 
 class Debiased(NamedTuple):
@@ -44,7 +44,7 @@ class Counts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(CountTable):
+class Estimates(Result):
     """How many users hold each value, as arrays.
 
     Attributes:
@@ -77,28 +77,27 @@ class Estimates(CountTable):
     truncated: Bools | None = None
     searched: bool = False
 
+    unit = "users"
+    leading_columns = (
+        *INTERVAL_COLUMNS,
+        *("raw", "truth", "truncated", "key", "window_start", "window_end"),
+    )
+
     @classmethod
-    def _of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> "Estimates":
+    def of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> "Estimates":
         confidence = require_confidence(confidence)
         estimate, noise, slope = counts.debiased
         std_error = np.sqrt(np.maximum(noise + slope * np.clip(estimate, 0, tally.n), 0))
-        margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
-        low, high = estimate - margin, estimate + margin
+        low, high = normal_interval(estimate, std_error, confidence)
         return cls(
-            *(
-                counts.value,
-                estimate,
-                std_error,
-                low,
-                high,
-                confidence,
-                tally,
-                counts.debiased,
-                again,
-            ),
-            bias=counts.bias,
-            truncated=counts.truncated,
-            searched=counts.searched,
+            estimate=estimate,
+            std_error=std_error,
+            low=low,
+            high=high,
+            confidence=confidence,
+            tally=tally,
+            ask_again=again,
+            **counts._asdict(),
         )
 
     @property
@@ -128,29 +127,113 @@ class Estimates(CountTable):
 
     @property
     def privacy_statement(self) -> str:
-        statement = self.tally.spec.privacy_statement
-        return f"{SIMULATION_NOTICE} {statement}" if self.simulated else statement
+        return marked(self.tally.spec.privacy_statement, self.simulated)
 
-    def columns(self) -> dict[str, NDArray[Any]]:
-        more = ["raw"] * bool(self.postprocessed) + ["truncated"] * (self.truncated is not None)
-        return super().columns() | {name: getattr(self, name) for name in more}
+    @property
+    def title(self) -> str:
+        return "Frequent strings" if self.searched else "Frequency estimates"
 
-    def _facts(self) -> list[str | None]:
+    @property
+    def has_reports(self) -> bool:
+        return self.n > 0
+
+    def columns(self) -> Columns:
+        cut = {} if self.truncated is None else {"truncated": self.truncated}
+        return self.shown_columns() | cut
+
+    def shown_columns(self) -> Columns:
+        """A value that was cut shows it, so a reader needs no column for that."""
+        return super().columns() | ({"raw": self.raw} if self.postprocessed else {})
+
+    def row_order(self) -> Ints:
+        """From the largest estimate down. The unbiased counts break ties."""
+        return np.lexsort((-self.raw, -self.estimate))
+
+    def facts(self) -> list[str | None]:
         return [
             f"{self.n:,} reports",
             f"{self.rejected:,} rejected",
             f"{self.late:,} late" if self.late else None,
             f"{self.duplicate:,} duplicate" if self.duplicate else None,
             f"epsilon {self.tally.spec.epsilon:g}",
+            f"{100 * self.confidence:g}% intervals",
+            self.postprocessed,
         ]
 
+    @property
     def caveats(self) -> list[str]:
-        """What a reader must know besides the numbers."""
         caveats = [self.bias] if self.bias and len(self) else []
         if self.truncated is not None and self.truncated.any():
             limit = self.tally.spec.stored_parameters()["max_length"]
             caveats.append(f"A value that ends in … was cut at the limit of {limit} bytes.")
         return caveats
+
+    def summary(self) -> dict[str, Any]:
+        return report_counts([self.tally]) | {
+            "epsilon": self.tally.spec.epsilon,
+            "delta": 0,
+            "simulated": self.simulated,
+            "mechanism": self.tally.spec.name,
+            "fingerprint": self.tally.spec.fingerprint,
+            "confidence": self.confidence,
+            "postprocess": self.postprocessed,
+            "bias": self.bias,
+            "privacy": self.privacy_statement,
+        }
+
+    @classmethod
+    def joint_summary(cls, sections: Sequence[Section]) -> dict[str, Any]:
+        if not sections:
+            return report_counts([]) | {"epsilon": None, "delta": 0, "simulated": False}
+        results = [section.result for section in sections]
+        summary = max(results, key=lambda result: result.simulated).summary()
+        summary |= _counted_once(sections)
+        summary["bias"] = next(filter(None, (result.bias for result in results)), None)
+        if any(section.labels for section in sections):
+            summary["groups"] = [it.labels | report_counts([it.result.tally]) for it in sections]
+        return summary
+
+    @classmethod
+    def joint_files(cls, sections: Sequence[Section]) -> Files:
+        return tally_file(it.result.tally.to_stored(it.key, it.window) for it in sections)
+
+
+def tally_file(tallies: Iterable[Any]) -> Files:
+    """The tally.avro of an output folder, from what `Tally.to_stored` gives."""
+    return {"tally.avro": partial(tally_format.write_file, tallies=tallies)}
+
+
+def report_counts(tallies: Iterable["Tally"]) -> dict[str, Any]:
+    counts = sum((tally.counts for tally in tallies), Counter[str]())
+    others = {name: counts[name] for name in tally_format.COUNTERS[1:]}
+    return {"reports": counts["accepted"]} | others
+
+
+def _counted_once(sections: Sequence[Section]) -> dict[str, Any]:
+    """Sliding windows share reports, so this counts only a run of them that lie end to end.
+
+    If the period does not divide the window there is no such run, and the counts are None: one
+    report in two windows cannot be told from two reports in one window each.
+    """
+    spans = sorted((it.key or "", *it.window) for it in sections if it.window)
+    if not any(a[0] == b[0] and b[1] < a[2] for a, b in pairwise(spans)):
+        return report_counts(section.result.tally for section in sections)
+    size, first = max(end - start for _, start, end in spans), spans[0][1]
+    period = size.resolution * math.gcd(*((it[1] - first) // size.resolution for it in spans))
+    if not period or size % period:
+        return dict.fromkeys(report_counts([]))
+    runs = defaultdict(list)
+    for section in sections:
+        runs[section.window and (section.window[0] - first) % size].append(section.result.tally)
+    timeless = runs.pop(None, [])
+    return report_counts(timeless + max(runs.values(), key=lambda run: sum(it.n for it in run)))
+
+
+def normal_interval(
+    estimate: Floats, std_error: Floats, confidence: float
+) -> tuple[Floats, Floats]:
+    margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
+    return estimate - margin, estimate + margin
 
 
 def require_confidence(confidence: float) -> float:

@@ -120,11 +120,11 @@ class Mechanism(LocalSpec, Randomiser, Decoder):
 
     def decode(self, tally: Tally, confidence: float, candidates: list[str], ask_again: Any) -> Any:
         counts = self.estimate_counts(tally.checked_cells(), tally.n, candidates)
-        return Estimates._of(tally, counts, confidence, ask_again)
+        return Estimates.of(tally, counts, confidence, ask_again)
 
     def search(self, tally: Tally, confidence: float, top: int, ask_again: Any) -> Any:
         counts = self.search_strings(tally.checked_cells(), tally.n, top)
-        return Estimates._of(tally, counts, confidence, ask_again)
+        return Estimates.of(tally, counts, confidence, ask_again)
 
     @abstractmethod
     def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:

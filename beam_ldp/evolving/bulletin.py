@@ -1,7 +1,7 @@
 """Bulletin format 1: what the coordinator publishes after each round. All of it is public."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar
 
 from ..storage.documents import Envelope, call_typed, typed
 
@@ -53,6 +53,20 @@ class Bulletin:
     simulated: bool = False
     _memory: dict[str, Any] = field(default_factory=dict, repr=False)
 
+    # The bytes name the spec only by its fingerprint. `with_spec` attaches the spec itself.
+    spec: ClassVar[Any] = None
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """The samples that the coordinator carries from one round to the next."""
+        return self._memory
+
+    def with_spec(self, spec: Any) -> "Bulletin":
+        """An equal bulletin that knows its spec, and so the values and times of its readings."""
+        bulletin = replace(self)
+        object.__setattr__(bulletin, "spec", spec)
+        return bulletin
+
     def to_bytes(self) -> bytes:
         return _FORMAT.dump(asdict(self))
 
@@ -60,6 +74,6 @@ class Bulletin:
     def from_bytes(cls, text: bytes) -> "Bulletin":
         with _FORMAT.opened(text, "This") as (_, fields):
             bulletin = call_typed(cls, fields)
-            for name, samples in bulletin._memory.items():
+            for name, samples in bulletin.memory.items():
                 typed(samples, _MEMORY[name])
             return bulletin

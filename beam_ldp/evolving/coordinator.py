@@ -62,7 +62,7 @@ def advance(spec: EvolvingParameters, bulletin: Bulletin, tally: Tally) -> Bulle
 
 
 def _require_sound(spec: EvolvingParameters, bulletin: Bulletin) -> None:
-    memory = bulletin._memory
+    memory = bulletin.memory
     samples = memory.get("trail", [])
     if "estimate" in memory:
         samples = [memory["estimate"], *memory.get("trail", [[]])]
@@ -83,7 +83,7 @@ class _Thresh:
 
     def advance(self, estimates: Floats, ones: int, zeros: int) -> dict[str, Any]:
         spec, epoch, since = self._spec, self._bulletin.epoch, self._bulletin.since
-        memory, readings = self._bulletin._memory, []
+        memory, readings = self._bulletin.memory, []
         if (
             "estimate" not in memory
             and estimates[REPORTS]
@@ -152,7 +152,7 @@ class _Thresh:
 
 def _pool(spec: EvolvingParameters, bulletin: Bulletin, sample: Floats) -> dict[str, Any]:
     """The mean since the last change that the reports themselves show."""
-    trail = extended(bulletin._memory.get("trail", []), sample)
+    trail = extended(bulletin.memory.get("trail", []), sample)
     recent = trail.cumsum(axis=0)
     gaps = differ(spec.inner_oracle, recent[:-1], recent[-1] - recent[:-1])
     if gaps.max(initial=0) > _POOL_BREAK + math.log(spec.item_count / 2) / _POOL_BREAK:

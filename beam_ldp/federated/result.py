@@ -13,8 +13,8 @@ from ..core.central.calibration import SLACK
 from ..core.errors import counted
 from ..core.hashing import splitmix64
 from ..core.values import listed_candidates
-from ..counting.estimates import SIMULATION_NOTICE, require_confidence
-from ..results.count_table import CountTable
+from ..counting.estimates import require_confidence
+from ..results.result import Result, marked
 from ..storage.files import PathLike
 from . import sizing
 from .count_sketch import decode, keys_of
@@ -27,7 +27,7 @@ _MOST_DECOYS = 2**22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FederatedEstimates(CountTable):
+class FederatedEstimates(Result):
     """How often each candidate was held, over all the rounds. All of it may be published.
 
     Attributes:
@@ -43,14 +43,17 @@ class FederatedEstimates(CountTable):
     low: Floats
     high: Floats
     confidence: float
-    _spec: FederatedParameters
-    _rounds: list[list[RoundSum]]
-    # That of as many decoys as there are candidates.
+    spec: FederatedParameters
+    rounds: list[list[RoundSum]]
+    # The largest error among as many decoys as there are candidates.
     largest_error: int
-    _notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    title = "Federated frequency estimates"
+    postprocessed = bias = None
 
     @classmethod
-    def _of(
+    def of(
         cls,
         spec: FederatedParameters,
         sums: Iterable[RoundSum | PathLike],
@@ -78,33 +81,36 @@ class FederatedEstimates(CountTable):
         )
 
     @property
+    def raw(self) -> Floats:
+        return self.estimate
+
+    @property
     def n(self) -> int:
         """The number of reports: one for each client in each of its rounds."""
-        return sum(parts[0].clients for parts in self._rounds)
+        return sum(parts[0].clients for parts in self.rounds)
 
     @property
     def left_out(self) -> dict[str, int]:
         """How many shares the two aggregators left out, by reason."""
-        return dict(sum((Counter(part.left_out) for part in self._parts), Counter()))
+        return dict(sum((Counter(part.left_out) for part in self.sums), Counter()))
 
     @property
     def simulated(self) -> bool:
-        return any(part.simulated for part in self._parts)
+        return any(part.simulated for part in self.sums)
 
     @property
     def sigma(self) -> float:
         """The least scale of noise in any sum. The spec's stands in where none is stored."""
-        return min(part.sigma or self._spec.sigma for part in self._parts)
+        return min(part.sigma or self.spec.sigma for part in self.sums)
 
     @property
     def privacy_statement(self) -> str:
         sentences = [
-            SIMULATION_NOTICE * self.simulated,
-            self._spec.statement_for(all(part.source != CURATOR for part in self._parts)),
+            self.spec.statement_for(all(part.source != CURATOR for part in self.sums)),
             self._shortfall,
-            *dict.fromkeys(part._accounting for part in self._parts),
+            *dict.fromkeys(part._accounting for part in self.sums),
         ]
-        return " ".join(filter(None, sentences))
+        return marked(" ".join(filter(None, sentences)), self.simulated)
 
     def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedParameters:
         """Takes this as a pilot, and gives its spec with the shape that a target needs.
@@ -116,39 +122,64 @@ class FederatedEstimates(CountTable):
             target_error: the largest error allowed for any candidate, as a share of the clients.
             clients, rounds: of the collection to come; `clients` is the sum over its rounds.
         """
-        like = replace(self._spec, budget_share=1 - self._spec.budget_share or 1)
+        like = replace(self.spec, budget_share=1 - self.spec.budget_share or 1)
         target = sizing.Target(like, target_error, clients, rounds, len(self))
         width = target.width(self)
         # One round may have all the clients, unless no modulus would hold them.
         return target.spec(width, max_clients=min(clients, like.capacity(BITS[-1]) // 2))
 
     @property
-    def _parts(self) -> list[RoundSum]:
-        return [part for parts in self._rounds for part in parts]
+    def sums(self) -> list[RoundSum]:
+        return [part for parts in self.rounds for part in parts]
 
     @property
     def _shortfall(self) -> str:
-        if self.sigma >= self._spec.sigma * (1 - SLACK):
+        if self.sigma >= self.spec.sigma * (1 - SLACK):
             return ""
         return (
             f"But a sum was drawn with a sigma of {self.sigma:.4g} where the spec needs "
-            f"{self._spec.sigma:.4g}, so that guarantee may not hold."
+            f"{self.spec.sigma:.4g}, so that guarantee may not hold."
         )
 
     @property
     def unit(self) -> str:
         return (
-            "items" if self._spec.items_per_client * self._spec.rounds_per_client > 1 else "clients"
+            "items" if self.spec.items_per_client * self.spec.rounds_per_client > 1 else "clients"
         )
 
-    def _facts(self) -> list[str | None]:
+    def facts(self) -> list[str | None]:
         return [
-            f"{counted(self.n, 'report')} in {counted(len(self._rounds), 'round')}",
-            f"{self._spec.sketch} sketch of {self._spec.rows} x {self._spec.width:,}",
+            f"{counted(self.n, 'report')} in {counted(len(self.rounds), 'round')}",
+            f"{self.spec.sketch} sketch of {self.spec.rows} x {self.spec.width:,}",
+            f"{100 * self.confidence:g}% intervals",
         ]
 
+    @property
     def caveats(self) -> list[str]:
-        return [*filter(None, [described(self.left_out)]), *self._notes]
+        return [*filter(None, [described(self.left_out)]), *self.notes]
+
+    def summary(self) -> dict[str, Any]:
+        shape = ("fingerprint", "sketch", "rows", "width", "bits", "bytes_per_client")
+        privacy_unit = ("neighbours", "items_per_client", "rounds_per_client")
+        return {
+            "reports": self.n,
+            "rejected": sum(self.left_out.values()),
+            "left_out": self.left_out,
+            "epsilon": self.spec.epsilon,
+            "delta": self.spec.delta,
+            "simulated": self.simulated,
+            "secure": self.sums[0].source != CURATOR,
+            "rounds": len(self.rounds),
+            **{name: getattr(self.spec, name) for name in shape},
+            "sigma": self.sigma,
+            **{name: getattr(self.spec, name) for name in privacy_unit},
+            "std_error": float(self.std_error[0]),
+            "margin": float(self.high[0] - self.estimate[0]),
+            "confidence": self.confidence,
+            "pilot": None,
+            "caveats": self.caveats,
+            "privacy": self.privacy_statement,
+        }
 
 
 def described(left_out: dict[str, int]) -> str:

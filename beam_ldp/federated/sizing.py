@@ -109,9 +109,9 @@ def _explains(pilot: "FederatedEstimates", tail: float) -> bool:
 
     If heavy values are not among the candidates, they do not. `tail` is a sum of squared shares.
     """
-    spec, fitted = pilot._spec, pilot.ranking()[:_FITTED_RANKS]
+    spec, fitted = pilot.spec, pilot.row_order()[:_FITTED_RANKS]
     keys, found, expected = keys_of(spec, pilot.value[fitted]), 0.0, 0.0
-    for parts in pilot._rounds:
+    for parts in pilot.rounds:
         round, clients = parts[0].round, parts[0].clients
         counts = np.rint(pilot.estimate[fitted] * clients / pilot.n).astype(np.int64)
         rest = opened(spec, parts) - sketch(spec, keys, counts, round, 0).cells.view(np.int32)

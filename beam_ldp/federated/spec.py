@@ -59,7 +59,7 @@ class FederatedSpec(FederatedParameters):
                 that hold them.
             candidates: a public list. One that was read from the clients' data gives it away.
         """
-        return FederatedEstimates._of(self, sums, candidates, confidence)
+        return FederatedEstimates.of(self, sums, candidates, confidence)
 
     @property
     def bytes_per_client(self) -> int:

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
 from ..core.errors import require_integer
-from ..results.count_table import label
 from ..results.plotting import count_along, new_axes
-from .result import NOTHING_HEAVY, HeavyNodes
+from ..results.text import label
+from .result import HeavyNodes
 
 # In points.
 _INDENT, _CHARACTER, _FONT = 11, 5.6, 9
@@ -30,7 +30,7 @@ def plot_tree(result: HeavyNodes, top: int, ax: Axes | None) -> Any:
     if outline:
         _draw_outline(ax, [_short(value) for value in result.value[shown]], outline)
     else:
-        ax.text(0.5, 0.5, NOTHING_HEAVY, ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, result.nothing_found, ha="center", transform=ax.transAxes)
     ax.set(yticks=[], ylim=(len(outline) - 0.4, -0.6), xlim=(0, None))
     count_along(ax, "records", result.simulated, ticks=4)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)

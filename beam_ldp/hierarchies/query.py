@@ -188,7 +188,7 @@ class HierarchyQuery(Query):
         return sketches
 
     def draw(self, summary: Any, seed: int | None, window: str, accounting: str) -> HeavyNodes:
-        return HeavyNodes._of(
+        return HeavyNodes.of(
             self.algorithm.draw(summary, Noise(seed, window)),
             method=self.algorithm.name,
             threshold=self.algorithm.threshold,

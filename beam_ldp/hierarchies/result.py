@@ -7,36 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..results.count_table import label
+from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result
+from ..results.text import label
 from ..storage.documents import Envelope, read_bytes, typed
-from ..storage.files import PathLike
+from ..storage.files import RELEASE_FILE, PathLike
 from .findings import Findings
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-NOTHING_HEAVY = "No node was selected as heavy."
-COLUMNS = (
-    "value",
-    "estimate",
-    "std_error",
-    "low",
-    "high",
-    "level",
-    "total",
-    "total_low",
-    "total_high",
-)
-
+_COLUMNS = (*INTERVAL_COLUMNS, "level", "total", "total_low", "total_high")
 _FORMAT = Envelope("heavy nodes", 2, indent=None, ensure_ascii=False)
-_ARRAY_TYPES = dict.fromkeys(COLUMNS, float) | {"value": str, "level": int, "parent": int}
-_PRINTED_ROWS = 15
+_ARRAY_TYPES = dict.fromkeys(_COLUMNS, float) | {"value": str, "level": int, "parent": int}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HeavyNodes:
+class HeavyNodes(Result):
     """The nodes that are heavy once the heavy nodes under them are taken out; largest first.
 
     All of it is differentially private, and may be published.
@@ -74,8 +61,16 @@ class HeavyNodes:
     privacy_statement: str
     noise_scale: float | None = None
 
+    title = "Hierarchical heavy hitters"
+    unit = "records"
+    column_names = _COLUMNS
+    column_types = Result.column_types | {"level": "int"}
+    row_noun = "nodes"
+    nothing_found = "No node was selected as heavy."
+    drawn_rows = 40
+
     @classmethod
-    def _of(cls, findings: Findings, **facts: Any) -> "HeavyNodes":
+    def of(cls, findings: Findings, **facts: Any) -> "HeavyNodes":
         order = np.argsort(-findings.columns["estimate"], kind="stable")
         columns = {name: column[order] for name, column in findings.columns.items()}
         columns["parent"] = np.append(np.argsort(order), -1)[columns["parent"]]
@@ -92,35 +87,33 @@ class HeavyNodes:
             _require_forest(columns)
             return cls(**columns, **{name: typed(it, kinds[name]) for name, it in stored.items()})
 
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame({name: getattr(self, name) for name in COLUMNS})
-
     def plot(self, top: int = 40, ax: "Axes | None" = None) -> "Figure":
         """Draws the largest nodes as a tree, with their residuals, on `ax` or in a new figure."""
         from .plotting import plot_tree
 
         return plot_tree(self, top, ax)
 
-    def __len__(self) -> int:
-        return len(self.value)
+    def shown_columns(self) -> Columns:
+        return {name: getattr(self, name) for name in (*INTERVAL_COLUMNS, "level", "total")}
 
-    def __repr__(self) -> str:
-        if not len(self):
-            return "\n".join([NOTHING_HEAVY, *self.caveats])
-        shown = self.to_pandas()[list(COLUMNS[:7])].head(_PRINTED_ROWS)
-        names = [label(value, 60) for value in shown["value"]]
-        width = max(map(len, ["value", *names]))
-        shown = shown.assign(value=[name.ljust(width) for name in names]).rename(
-            columns={"value": "value".ljust(width)}
-        )
-        table = shown.to_string(index=False, float_format="{:,.0f}".format)
-        facts = (
-            f"{len(shown):,} of {len(self):,} nodes, {self.method}, threshold {self.threshold:,}, "
-            f"epsilon {self.epsilon:g}, delta {self.delta:g}{', simulation' * self.simulated}"
-        )
-        return "\n".join([table, f"({facts})", *self.caveats])
+    def format_text(self, column: str, value: Any) -> str:
+        return label(value, 60)
+
+    def facts(self) -> list[str | None]:
+        loss = f"epsilon {self.epsilon:g}, delta {self.delta:g}"
+        return [self.method, f"threshold {self.threshold:,}", loss]
+
+    def summary(self) -> dict[str, Any]:
+        copied = ("epsilon", "delta", "simulated", "method", "threshold", "caveats")
+        return {
+            "reports": self.records,
+            "rejected": 0,  # A malformed record is counted at the root.
+            **{name: getattr(self, name) for name in copied},
+            "privacy": self.privacy_statement,
+        }
+
+    def files(self) -> Files:
+        return {RELEASE_FILE: self.to_json()}
 
     def to_json(self) -> bytes:
         stored = {field.name: getattr(self, field.name) for field in fields(self)}

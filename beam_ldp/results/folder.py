@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -65,27 +66,25 @@ def write_folder(
 def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:
     """The rows of all the sections as one table, and the Avro schema of a row."""
     columns, labels = [it.columns for it in sections], [it.labels for it in sections]
-    examples = dict.fromkeys(kind.column_names, np.empty(0))
-    for own in columns:
-        examples |= own
-    label_names = dict.fromkeys(name for own in labels for name in own)
-    types = {name: kind.avro_type(name, column) for name, column in examples.items()}
-    types |= dict.fromkeys(label_names, "string")
-    types = {name: types[name] for name in kind.leading_columns if name in types} | types
+    names = dict.fromkeys(chain(*columns or [kind.column_names], *labels))
+    label_names = set(chain(*labels))
     orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
     owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))
-    table = {}
-    for name, avro_type in types.items():
+    table, fields = {}, []
+    for name in dict.fromkeys(name for name in (*kind.leading_columns, *names) if name in names):
         if name in label_names:
+            avro_type = "string"
             table[name] = pa.array([own.get(name, "") for own in labels]).take(owners)
-            continue
-        # A result may leave out a column that tells nothing new, such as `raw`, and yet have it.
-        parts = [
-            (own[name] if name in own else getattr(section.result, name))[order]
-            for section, own, order in zip(sections, columns, orders, strict=True)
-        ]
-        table[name] = _as_arrow(np.concatenate(parts or [examples[name]]), avro_type)
-    fields = [{"name": name, "type": avro_type} for name, avro_type in types.items()]
+        else:
+            # A result may have a column that it leaves out when it is alone, such as `raw`.
+            parts = [
+                (own[name] if name in own else getattr(section.result, name))[order]
+                for section, own, order in zip(sections, columns, orders, strict=True)
+            ]
+            column = np.concatenate(parts or [np.empty(0)])
+            avro_type = kind.avro_type(name, column)
+            table[name] = _as_arrow(column, avro_type)
+        fields.append({"name": name, "type": avro_type})
     return pa.table(table), {"type": "record", "name": kind.record_name, "fields": fields}
 
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from ..core.arrays import Ints
 from ..core.errors import require_integer
-from .count_table import NOTHING_FOUND, CountTable, label
+from .text import label
 
 
 def figure_size(bars: int) -> tuple[float, float]:
@@ -22,12 +22,12 @@ def new_axes(size: tuple[float, float]) -> Axes:
     return pyplot.figure(figsize=size, layout="constrained").subplots()
 
 
-def plot_estimates(result: CountTable, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
+def plot_estimates(result: Any, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
     """Draws a bar and an interval for each of the largest estimates, and returns the figure."""
-    shown = result.ranking()[: require_integer("top", top, 1, 1000)]
+    shown = result.row_order()[: require_integer("top", top, 1, 1000)]
     ax = ax or new_axes(figure_size(len(shown)))
     places = np.arange(len(shown))
-    name = f"estimate ({result.postprocessed})" if result.postprocessed else "estimate"
+    name = f"estimate ({rule})" if (rule := getattr(result, "postprocessed", None)) else "estimate"
     ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label=name)
     ax.errorbar(
         result.raw[shown],
@@ -43,7 +43,7 @@ def plot_estimates(result: CountTable, top: int, ax: Axes | None, truth: Ints | 
     ax.set_yticks(places, [label(value) for value in result.value[shown]], parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     if not len(shown):
-        ax.text(0.5, 0.5, NOTHING_FOUND, ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, result.nothing_found, ha="center", transform=ax.transAxes)
     count_along(ax, result.unit, result.simulated, ticks=6)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax.figure
@@ -57,7 +57,7 @@ def count_along(ax: Axes, unit: str, simulated: bool, ticks: int) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def detached_figure(result: CountTable, top: int, truth: Ints | None) -> Figure:
+def detached_figure(result: Any, top: int, truth: Ints | None) -> Figure:
     """The same picture without pyplot, which would pick a display and keep the figure."""
     figure = Figure(figsize=figure_size(min(top, len(result))), layout="constrained")
     return plot_estimates(result, top, figure.subplots(), truth)

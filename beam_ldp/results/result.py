@@ -37,7 +37,7 @@ class Result(ABC):
     # The columns, each of which is an attribute that holds an array.
     column_names: ClassVar[tuple[str, ...]] = INTERVAL_COLUMNS
     # The Avro type of each column that does not simply take its array's.
-    column_types: ClassVar[Mapping[str, Any]] = {"value": "string"}
+    column_types: ClassVar[dict[str, Any]] = {"value": "string"}
     # In files these columns come first, and in this order. They may include a section's own.
     leading_columns: ClassVar[tuple[str, ...]] = ()
     record_name: ClassVar[str] = "beam_ldp.v1.Estimate"
@@ -189,3 +189,8 @@ class Section(NamedTuple):
     @property
     def columns(self) -> Columns:
         return self.result.columns() | ({} if self.truth is None else {"truth": self.truth})
+
+
+def marked(statement: str, simulated: bool) -> str:
+    """A privacy statement, with a warning in front if the result is a simulation."""
+    return f"{SIMULATION_NOTICE} {statement}" if simulated else statement

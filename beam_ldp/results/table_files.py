@@ -1,7 +1,7 @@
 """Tables as CSV and Avro files. Whole columns are encoded at once, as rows may be millions."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
 import fastavro
@@ -16,6 +16,17 @@ _ROWS_AT_ONCE = 2**16
 _BLOCK_BYTES = 16_000
 # A fixed marker makes equal results equal files.
 _SYNC = b"beam-ldp results"
+
+
+def write_csv(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Writes a list such as that of rejected records, whose file names need not be UTF-8."""
+    columns = [
+        [cell.encode(errors="backslashreplace").decode() for cell in cells]
+        if isinstance(cells[0], str)
+        else list(cells)
+        for cells in zip(*rows, strict=True)
+    ]
+    write_csv_table(file, pa.table(columns or [[] for _ in header], names=list(header)))
 
 
 def write_csv_table(file: IO[bytes], table: pa.Table) -> None:
@@ -45,7 +56,7 @@ def _csv_cells(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         return _decimals(column)
     if not pa.types.is_string(column.type):
-        return column.cast(pa.string())
+        return column.cast(pa.string()).fill_null("")
     texts = column.fill_null("")
     is_formula = pc.and_not(
         pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NEGATIVE_NUMBER)

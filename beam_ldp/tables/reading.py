@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from ..core.errors import InputError
-from ..results.count_table import label
+from ..results.text import label
 
 DEFAULT_COLUMN = "value"
 MODES = PUBLIC, PRIVATE, UNATTENDED = "public", "private", "unattended"

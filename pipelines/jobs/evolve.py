@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,14 +11,14 @@ from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
-from beam_ldp.core.times import iso
-from beam_ldp.counting.estimates import SIMULATION_NOTICE
-from beam_ldp.counting.windows import Windows, bounds, spelled
-from beam_ldp.evolving.bulletin import Reading
+from beam_ldp.counting.windows import Windows, spelled
 from beam_ldp.evolving.parameters import MAX_EPOCHS, as_bit
-from beam_ldp.evolving.simulation import closed_loop, final_readings
+from beam_ldp.evolving.result import Shares
+from beam_ldp.evolving.simulation import closed_loop
 from beam_ldp.evolving.spec import EvolvingSpec
-from beam_ldp.results.result_files import defuse, summary_json, write_avro, write_csv
+from beam_ldp.results.folder import write_folder
+from beam_ldp.results.result import Section
+from beam_ldp.results.table_files import write_csv
 from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
@@ -30,7 +29,6 @@ from .inputs.streams import Streams, read_streams
 
 _SETTINGS = ("observations", "subpopulations", "report_epsilon", "buckets", "oracle")
 _MOST_SHARES = 2**27
-_TEXT_COLUMNS = ("value", "status", "window_start", "window_end", "since")
 _ROWS = 200
 
 
@@ -98,7 +96,7 @@ def _bit(text: str, above: float | None) -> int:
 
 
 def replay(draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None) -> str:
-    truth, counts = [], Counter[str]()
+    truth = []
 
     def shares_in(epoch: int) -> Floats:
         shares = spec.shares_of(streams.counts_in(streams.periods[0] + epoch - 1, spec.item_count))
@@ -108,14 +106,13 @@ def replay(draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None)
     def bulletins() -> Any:
         with progress("Replaying", spec.epochs + 1) as advance:
             for _, bulletin in closed_loop(spec, shares_in, Entropy(seed)):
-                counts.update(bulletin.counts)
                 advance(1)
-                yield replace(bulletin, _memory={})
+                yield bulletin
 
-    readings = final_readings(bulletins())
-    rows = _rows(spec, readings, truth)
-    summary = _summary(spec, streams, rows, readings, counts["accepted"])
-    _write(draft, spec, streams, rows, summary)
+    # Even with secure noise it is a simulation, since the truth is published beside it.
+    result = Shares.of(spec, bulletins(), simulated=True)
+    section = Section(result, truth=np.array(truth)[result.epoch - 1, result.item])
+    summary = _write(draft, section, streams)
     statuses = ", ".join(f"{count:,} {status}" for status, count in summary["statuses"].items())
     return (
         f"Replayed {counted(streams.user_count, 'user')} over {counted(spec.epochs, 'epoch')} by "
@@ -125,89 +122,33 @@ def replay(draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None)
     )
 
 
-def _rows(spec: EvolvingSpec, readings: list[Reading], truth: list[Floats]) -> list[dict[str, Any]]:
-    """In order of time, and within an epoch largest first. Of 0 and 1, only 1 is shown."""
-
-    def span(epoch: int) -> list[str]:
-        return list(
-            map(iso, bounds(spec.start + (epoch - 1) * spec.epoch_seconds, spec.epoch_seconds))
-        )
-
-    values = spec.values
-    return [
-        {"value": str(values[item])}
-        | {name: getattr(reading, name)[item] for name in ("estimate", "std_error", "low", "high")}
-        | {"truth": float(true[item]), "status": reading.status}
-        | dict(zip(("window_start", "window_end"), span(reading.epoch), strict=True))
-        | {"since": span(reading.since)[0], "drift": reading.drift}
-        for reading, true in zip(readings, truth, strict=True)
-        for item in (
-            [1] if spec.domain is None else np.argsort(np.negative(reading.estimate), kind="stable")
-        )
-    ]
-
-
-def _summary(
-    spec: EvolvingSpec,
-    streams: Streams,
-    rows: list[dict[str, Any]],
-    readings: list[Reading],
-    reports: int,
-) -> dict[str, Any]:
-    errors = np.array([row["estimate"] - row["truth"] for row in rows])
-    return {
-        "reports": reports,
+def _write(draft: Draft, section: Section, streams: Streams) -> dict[str, Any]:
+    result, truth = section.result, section.truth
+    errors = result.estimate - truth
+    scores = {
         "rejected": len(streams.left_out),
         "rows_left_out": Counter(reason for *_, reason in streams.left_out),
-        "epsilon": spec.epsilon,
-        "delta": 0,
-        "simulated": True,  # Even with secure noise, the truth is published beside it.
-        "method": spec.method,
-        "reason": spec.reason or None,
-        "users": streams.user_count,
-        "epochs": spec.epochs,
-        "statuses": Counter(reading.status for reading in readings),
         "rmse": float(np.sqrt(np.mean(errors**2))),
         "worst_error": float(np.abs(errors).max()),
-        "coverage": float(np.mean([row["low"] <= row["truth"] <= row["high"] for row in rows])),
-        "privacy": f"{SIMULATION_NOTICE} {spec.privacy_statement}",
+        "coverage": float(np.mean((result.low <= truth) & (truth <= result.high))),
     }
-
-
-def _write(
-    draft: Draft,
-    spec: EvolvingSpec,
-    streams: Streams,
-    rows: list[dict[str, Any]],
-    summary: dict[str, Any],
-) -> None:
-    with draft.create("estimates.csv") as file:
-        write_csv(
-            file,
-            list(rows[0]),
-            (list((row | {"value": defuse(row["value"])}).values()) for row in rows),
-        )
-    with draft.create("estimates.avro") as file:
-        fields = [
-            {"name": name, "type": "string" if name in _TEXT_COLUMNS else "double"}
-            for name in rows[0]
-        ]
-        schema = {"type": "record", "name": "beam_ldp.v1.Share", "fields": fields}
-        write_avro(file, schema, rows)
+    files = {"simulated-spec.json": result.spec.to_json()}
+    summary = write_folder(draft.create, [section], summary=scores, files=files, page=_page)
     if streams.left_out:
         with draft.create("rejected.csv") as file:
-            write_csv(
-                file,
-                ("file", "row", "reason"),
-                ((defuse(path), *rest) for path, *rest in streams.left_out),
-            )
+            write_csv(file, ("file", "row", "reason"), streams.left_out)
         reasons = ", ".join(
             f"{count:,} with {why}" for why, count in summary["rows_left_out"].items()
         )
         note(
             f"left out {counted(len(streams.left_out), 'row')}: {reasons}. rejected.csv lists them."
         )
-    page = fill(
+    return summary
+
+
+def _page(sections: Any, summary: dict[str, Any]) -> str:
+    rows = sections[0].result.to_pandas().assign(truth=sections[0].truth).to_dict("records")
+    return fill(
         "evolve",
         title="A share over time",
         result={"simulated": True},
@@ -216,11 +157,4 @@ def _write(
         statuses=STATUSES,
         rows=rows[-_ROWS:],
         all_rows=len(rows),
-    )
-    draft.write(
-        {
-            "simulated-spec.json": spec.to_json(),
-            "summary.json": summary_json(summary),
-            "report.html": page.encode(),
-        }
     )

@@ -9,7 +9,9 @@ from beam_ldp.core.errors import counted
 from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
-from beam_ldp.results.result_files import Section, write_results
+from beam_ldp.results.folder import write_folder
+from beam_ldp.results.result import Section
+from beam_ldp.results.text import aligned
 
 from ..console import progress
 from ..engines.grouping import Grouping
@@ -39,8 +41,7 @@ def publish_groups(
         with draft.create("report.html") as file:
             file.write(render_groups(sections, summary, windows).encode())
     names, rows = overview(sections[-10:])
-    widths = [max(map(len, column)) for column in zip(names, *rows, strict=True)]
-    lines = ["  ".join(map(str.rjust, row, widths)) for row in (names, *rows)]
+    lines = aligned({}, dict(zip(names, zip(*rows, strict=True), strict=True)))
     some = f"the last {len(rows)} of " if len(rows) < len(sections) else ""
     facts = f"{some}{counted(len(sections), 'group')}, {described(total)}"
     simulation = ", simulation" if total.simulated else ""
@@ -85,6 +86,6 @@ def _search_verdict(scored: dict[str, Any]) -> str:
 
 
 def _write(draft: Draft, section: Section, **more: Any) -> None:
-    summary = write_results(draft.create, [section], **more)
+    summary = write_folder(draft.create, [section], summary=more)
     with draft.create("report.html") as file:
         file.write(render(section, summary).encode())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from beam_ldp.results.count_table import label
+from beam_ldp.results.text import label
 
 from .time_axis import time_along
 

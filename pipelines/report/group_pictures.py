@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from beam_ldp.core.arrays import Floats
 from beam_ldp.core.times import LATEST
 from beam_ldp.counting.windows import Windows
-from beam_ldp.results.count_table import label
 from beam_ldp.results.plotting import figure_size, plot_estimates
-from beam_ldp.results.result_files import Section
+from beam_ldp.results.result import Section
+from beam_ldp.results.text import label
 
 from .time_axis import time_along
 
@@ -26,12 +26,12 @@ _COLOURS = ("#1f5f9e", "#c2410c", "#2f7d4f", "#7c4dab")
 def key_bars(sections: Sequence[Section]) -> tuple[Figure, str]:
     """The largest estimates under each of the busiest keys, and a caption."""
     keys, caption = _busiest_keys(sections)
-    shown = [section for section in sections if section.key in keys and len(section.estimates)]
+    shown = [section for section in sections if section.key in keys and len(section.result)]
     width, height = figure_size(_BARS)
     figure = Figure(figsize=(width, height * max(len(shown), 1)), layout="constrained")
     for number, section in enumerate(shown, 1):
         panel = figure.add_subplot(len(shown), 1, number)
-        plot_estimates(section.estimates, _BARS, panel)
+        plot_estimates(section.result, _BARS, panel)
         panel.set_ylabel(label(section.key), parse_math=False, fontweight="bold")
     return figure, caption
 
@@ -84,7 +84,7 @@ def _end(section: Section) -> int:
 def _busiest_keys(sections: Sequence[Section]) -> tuple[list[str | None], str]:
     reports: Counter[str | None] = Counter()
     for section in sections:
-        reports[section.key] += section.estimates.n
+        reports[section.key] += section.result.n
     keys = [key for key, _ in reports.most_common(len(_COLOURS))]
     more = len(reports) > len(keys)
     return keys, f"These are the busiest {len(keys)} of {len(reports):,} keys." if more else ""
@@ -93,20 +93,20 @@ def _busiest_keys(sections: Sequence[Section]) -> tuple[list[str | None], str]:
 def _busiest_stretch(sections: Sequence[Section], windows: Windows) -> tuple[int, int]:
     """Its first window's end, and its number of periods. One stray time must not flatten it."""
     ends = np.array([_end(section) for section in sections])
-    reports = np.cumsum([0, *(section.estimates.n for section in sections)])
+    reports = np.cumsum([0, *(section.result.n for section in sections)])
     stops = ends.searchsorted(ends + _PERIODS * windows.every)
     best = int((reports[stops] - reports[:-1]).argmax())
     return int(ends[best]), int(ends[stops[best] - 1] - ends[best]) // windows.every + 1
 
 
 def _leading_values(sections: Sequence[Section]) -> list[Any]:
-    first = sections[0].estimates.value
-    if all(np.array_equal(section.estimates.value, first) for section in sections):
-        total = np.sum([section.estimates.raw for section in sections], axis=0)
+    first = sections[0].result.value
+    if all(np.array_equal(section.result.value, first) for section in sections):
+        total = np.sum([section.result.raw for section in sections], axis=0)
         return first[np.argsort(-total, kind="stable")[:_VALUES]].tolist()
     totals: defaultdict[Any, float] = defaultdict(float)
     for section in sections:
-        for value, count in zip(section.estimates.value, section.estimates.raw, strict=True):
+        for value, count in zip(section.result.value, section.result.raw, strict=True):
             totals[value] += count
     return sorted(totals, key=totals.__getitem__, reverse=True)[:_VALUES]
 
@@ -117,7 +117,7 @@ def _series(
     """Reports by period, and (estimate, low, high) by value and period: NaN where there is none."""
     reports, series = np.zeros(count), np.full((len(values), 3, count), np.nan)
     for slot, section in drawn:
-        result = section.estimates
+        result = section.result
         reports[slot] = result.n
         for row, value in zip(series, values, strict=True):
             for at in np.flatnonzero(result.value == value):

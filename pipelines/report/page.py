@@ -12,9 +12,9 @@ from beam_ldp.core.arrays import Ints
 from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.windows import Windows
-from beam_ldp.results.count_table import NOTHING_FOUND, CountTable, label
 from beam_ldp.results.plotting import detached_figure
-from beam_ldp.results.result_files import Section
+from beam_ldp.results.result import Section
+from beam_ldp.results.text import label
 
 from ..jobs.local.sections import overview
 from .group_pictures import key_bars, time_series
@@ -24,15 +24,13 @@ _ROWS = 200
 
 
 def render(section: Section, summary: dict[str, Any]) -> str:
-    result = section.estimates
+    result = section.result
     return _page("report", result, summary, *bars_and_rows(result, section.truth))
 
 
-def bars_and_rows(
-    result: CountTable, truth: Ints | None
-) -> tuple[tuple[str, str], list[str], list[Any]]:
+def bars_and_rows(result: Any, truth: Ints | None) -> tuple[tuple[str, str], list[str], list[Any]]:
     """The picture, and the table's header and rows."""
-    shown = result.ranking()[:_ROWS]
+    shown = result.row_order()[:_ROWS]
     columns = result.columns() | ({} if truth is None else {"truth": truth})
     columns.pop("truncated", None)  # The value shows it.
     rows = zip(*(column[shown].tolist() for column in columns.values()), strict=True)
@@ -50,10 +48,10 @@ def render_groups(
         )
         if None not in groups
     }
-    caveats = (caveat for section in sections for caveat in section.estimates.caveats())
+    caveats = (caveat for section in sections for caveat in section.result.caveats)
     return _page(
         "groups",
-        max((section.estimates for section in sections), key=lambda result: result.simulated),
+        max((section.result for section in sections), key=lambda result: result.simulated),
         summary,
         svg(lambda: time_series(sections, windows) if windows else key_bars(sections)),
         *overview(sections[-_ROWS:]),
@@ -76,7 +74,7 @@ def _page(
         template,
         title="Frequent strings" if result.searched else "Frequency estimates",
         searched=result.searched,
-        nothing_found=NOTHING_FOUND,
+        nothing_found=result.nothing_found,
         result=result,
         spec=result.tally.spec,
         summary=summary,

@@ -54,7 +54,7 @@ def crowd(seed, distortion=0.0, runs=12):
         cells = head_list.to_items(records)
         reports = head_list.report_items(cells.repeat(clients), Entropy(number))
         result = head_list.blend(head_list.aggregate(reports))
-        truth = np.bincount(cells, opted + clients, len(head_list.listing))[result._cells]
+        truth = np.bincount(cells, opted + clients, len(head_list.listing))[result.cells]
         yield result, (result.estimate - truth) / result.std_error
 
 

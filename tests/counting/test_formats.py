@@ -12,7 +12,7 @@ import pytest
 import beam_ldp as ldp
 from beam_ldp.counting import tally_format, wire
 from beam_ldp.oracles.by_name import KINDS
-from beam_ldp.results.result_files import estimates_schema
+from beam_ldp.results.folder import tabulate
 from beam_ldp.storage.avro import message_header
 from tests.support.files import ROOT, read_rows, read_summary
 from tests.support.reference import Reference
@@ -40,9 +40,7 @@ def spec(vector, tmp_path):
 def test_the_published_schemas_are_those_in_use():
     assert published("report.avsc") == wire.report_schema(9)
     assert published("tally.avsc") == tally_format.SCHEMA
-    assert published("estimate.avsc") == estimates_schema(
-        ["value", "estimate", "std_error", "low", "high"]
-    )
+    assert published("estimate.avsc") == tabulate([], ldp.Estimates)[1]
 
 
 def test_vectors_follow_the_manual(vector):

@@ -171,7 +171,7 @@ def test_the_bare_formula_would_miss_it(monkeypatch):
 def test_a_pilot_that_misses_heavy_values_gives_the_worst_case(listed):
     rounds = runs.zipf_rounds(1.1, [runs.CLIENTS], 0)
     whole = runs.collect(small_spec(rows=15, width=100), rounds, 0)
-    part = whole._spec.estimate(whole._parts, rounds.names[listed])
+    part = whole.spec.estimate(whole.sums, rounds.names[listed])
     assert whole.sized(0.001, clients=10**7).width < 2000
     assert part.sized(0.001, clients=10**7).width >= 7000
 
@@ -179,7 +179,7 @@ def test_a_pilot_that_misses_heavy_values_gives_the_worst_case(listed):
 def test_two_shares_of_a_budget_add_up_to_it():
     pilot = runs.collect(small_spec(rows=15, budget_share=0.1), runs.zipf_rounds(1.5, [5000], 0), 0)
     main = pilot.sized(0.01, clients=10**6)
-    assert pilot._spec.sigma**-2 + main.sigma**-2 == pytest.approx(small_spec(rows=15).sigma ** -2)
+    assert pilot.spec.sigma**-2 + main.sigma**-2 == pytest.approx(small_spec(rows=15).sigma ** -2)
 
 
 def test_a_target_under_the_floor_names_one_that_works():

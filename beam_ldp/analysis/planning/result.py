@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError, counted
 from ...counting.mechanism import Mechanism
-from ...results.count_table import aligned
+from ...results.text import aligned
 from .ranking import FALSE_ALARM, FORGED_SHARE, POWER, Choice, grouped
 from .round_numbers import percent, plain
 

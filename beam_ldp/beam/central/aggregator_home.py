@@ -19,7 +19,7 @@ from ...federated.receipts import IdList, Receipt
 from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
 from ...federated.spec import FederatedSpec
-from ...results.result_files import defuse, write_csv
+from ...results.table_files import write_csv
 from ...storage.files import write_atomically
 from ..io.file_systems import open_avro
 from .release import journal_entry
@@ -139,7 +139,7 @@ class Home:
     def list_rejected(self, round: int, files: Sequence[str], entries: Rows) -> None:
         rejected = entries[entries["verdict"] != receipts.ACCEPTED]
         rows = (
-            Rejection(defuse(files[file]), block, record + 1, receipts.VERDICTS[verdict])
+            Rejection(files[file], block, record + 1, receipts.VERDICTS[verdict])
             for file, block, record, verdict in rejected[
                 ["file", "block", "record", "verdict"]
             ].tolist()

@@ -187,7 +187,7 @@ class _Coordinator(beam.DoFn):
                     total.merge(tally if epoch == bulletin.epoch else _as_late(tally))
             bulletin = _published(self._folder, advance(spec, bulletin, total))
             current.write(bulletin.to_bytes())
-            yield bulletin
+            yield bulletin.with_spec(spec)
         self._await(bulletin, timer)
 
     def _read(self, current: Any) -> Bulletin:

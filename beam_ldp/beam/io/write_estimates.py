@@ -11,22 +11,32 @@ from apache_beam.transforms.window import GlobalWindows
 from ...analysis.postprocessing import postprocess
 from ...core.errors import InputError
 from ...counting.estimates import Estimates
-from ...results.result_files import Section, write_results
+from ...evolving.bulletin import Bulletin
+from ...evolving.result import Shares
+from ...results.folder import DrawPage, write_folder
+from ...results.result import Result, Section
 from ...storage.files import PathLike
 from ..elements import Transform, key_text, split_key, window_bounds
 from .file_systems import Draft
 
 
 class WriteEstimates(Transform):
-    """Writes bounded `Estimates`, or (key, Estimates) pairs, into a folder. Gives its path.
+    """Writes bounded results of one kind, or (key, result) pairs, into a folder. Gives its path.
 
-    The folder gets estimates.csv, estimates.avro, tally.avro and summary.json, all or nothing.
-    Keys and windows become columns, and a window that fired several panes appears once, complete.
+    It takes `Estimates`, `HeavyNodes`, `FederatedEstimates`, `Blended`, or the bulletins that
+    `TrackStatistic` gives. The folder gets estimates.csv, estimates.avro, summary.json and what
+    else the result stores, such as tally.avro, all or nothing. Keys and windows become columns,
+    and a window that fired several panes appears once, complete.
+
+    Args:
+        folder: where to write.
+        page: a function that gives the text of report.html. It gets a list of sections, each with
+            a `result`, a `key` and a `window`, and the summary. By default there is no page.
     """
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, *, page: DrawPage | None = None) -> None:
         super().__init__()
-        self._folder = os.fspath(folder)
+        self._folder, self._page = os.fspath(folder), page
 
     def expand(self, results: beam.PCollection) -> beam.PCollection:
         if not results.is_bounded:
@@ -39,34 +49,51 @@ class WriteEstimates(Transform):
             | "Label" >> beam.Map(_label)
             | "Leave windows" >> beam.WindowInto(GlobalWindows())
             | "Gather" >> beam.CombineGlobally(beam.combiners.ToListCombineFn())
-            | "Write" >> beam.Map(_write, self._folder, accumulating)
+            | "Write" >> beam.Map(_write, self._folder, accumulating, self._page)
         )
 
 
 def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
+    if isinstance(element, Section):
+        return element
     keyed = isinstance(element, tuple)
     key, result = split_key(element, keyed)
-    if not isinstance(result, Estimates):
-        raise InputError("WriteEstimates takes Estimates. Apply EstimateFrequencies first.")
+    if not (isinstance(result, Result) or (isinstance(result, Bulletin) and result.spec)):
+        raise InputError(
+            "WriteEstimates takes Estimates or other results, or bulletins straight from "
+            "TrackStatistic. Apply a transform such as EstimateFrequencies first."
+        )
     return Section(result, key_text(key) if keyed else None, window_bounds(window))
 
 
-def _write(panes: list[Any], folder: str, accumulating: bool) -> str:
-    groups: defaultdict[tuple[Any, Any], list[Estimates]] = defaultdict(list)
+def _write(panes: list[Section], folder: str, accumulating: bool, page: DrawPage | None) -> str:
+    if len({type(pane.result) for pane in panes}) > 1:
+        raise InputError("These results are of several kinds. Write each kind to its own folder.")
+    groups = defaultdict(list)
     for pane in panes:
-        groups[pane.key, pane.window].append(pane.estimates)
+        groups[pane.window or (), pane.key or "", pane.key is None].append(pane)
     sections = [
-        Section(_complete(results, accumulating), *place) for place, results in groups.items()
+        group[0]._replace(result=_complete([pane.result for pane in group], accumulating))
+        for _, group in sorted(groups.items())
     ]
-    sections.sort(key=lambda section: (section.window or (), section.key or ""))
     with Draft(folder) as draft:
-        write_results(draft.create, sections)
+        write_folder(draft.create, sections, page=page, kind=Estimates)
     return folder
 
 
-def _complete(panes: list[Estimates], accumulating: bool) -> Estimates:
+def _complete(panes: list[Any], accumulating: bool) -> Result:
+    """The one result that all the elements of a key and window amount to."""
+    if isinstance(panes[0], Bulletin):
+        return Shares.of(panes[0].spec, sorted(panes, key=lambda bulletin: bulletin.epoch))
+    if len(panes) == 1:
+        return panes[0]
+    if not isinstance(panes[0], Estimates):
+        raise InputError(
+            "Several results have the same key and window, and only Estimates can be added up. "
+            "Give each a key of its own."
+        )
     fullest = max(panes, key=lambda pane: pane.tally.counts.total())
-    if accumulating or len(panes) == 1:
+    if accumulating:
         return fullest
     total = sum((pane.tally for pane in panes[1:]), panes[0].tally)
     result = fullest.ask_again(total)

@@ -12,12 +12,11 @@ from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.blender.listing import OTHER_ITEMS
 from beam_ldp.blender.plotting import plot_head
 from beam_ldp.blender.records import cells_of, has_click, histogram, summed
-from beam_ldp.blender.result import COLUMNS, Blended
+from beam_ldp.blender.result import Blended
 from beam_ldp.core.arrays import Cells
-from beam_ldp.counting import tally_format
+from beam_ldp.results.folder import write_folder
 from beam_ldp.results.plotting import figure_size
-from beam_ldp.results.result_files import report_counts, summary_json, write_columns
-from beam_ldp.storage.files import RELEASE_FILE
+from beam_ldp.results.result import Section
 
 from ...console import progress
 from ...report.page import fill, svg
@@ -40,18 +39,11 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     privacy = " ".join(
         [result.privacy_statement, _REPLAY, _ONE_EACH if log.has_users else _ROWS_AS_USERS]
     )
-    columns = {name: getattr(result, name) for name in COLUMNS} | truth
-    write_columns(draft.create, columns, np.argsort(-result.estimate, kind="stable"))
-    with draft.create("tally.avro") as file:
-        tally_format.write_file(file, [result.tally.to_stored()])
-    summary = _summary(result) | scores | {"privacy": privacy}
-    draft.write(
-        {
-            "head-list.json": result.head_list.to_json(),
-            RELEASE_FILE: result.head_list.to_json(),
-            "summary.json": summary_json(summary),
-            "report.html": _page(result, summary, truth.get("truth")).encode(),
-        }
+    summary = write_folder(
+        draft.create,
+        [Section(result, **truth)],
+        summary=scores | {"privacy": privacy},
+        page=lambda _, summary: _page(result, summary, truth.get("truth")),
     )
     verdict = (
         f"\nAgainst the log's true top {summary['head']:,}: NDCG of NDCGs "
@@ -61,27 +53,6 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
         else ""
     )
     return f"{result.format_table(**truth)}{verdict}\n\n{privacy}"
-
-
-def _summary(result: Blended) -> dict[str, Any]:
-    head_list, opt_in = result.head_list, result.head_list.opt_in_group
-    return report_counts([result.tally]) | {
-        "epsilon": head_list.epsilon,
-        "delta": opt_in.delta,
-        "simulated": result.simulated,
-        "method": head_list.method,
-        "fingerprint": head_list.fingerprint,
-        "confidence": result.confidence,
-        "users": opt_in.users + result.n,
-        "opt_in_users": opt_in.users,
-        "discovery_users": opt_in.discovery_users,
-        "estimation_users": opt_in.estimation_users,
-        "head": opt_in.head,
-        "found": len(result.head),
-        "groups_differ": result.groups_differ,
-        "resemblance": result.resemblance,
-        "caveats": result.caveats,
-    }
 
 
 def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str, Any]]:
@@ -94,7 +65,7 @@ def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str,
         records = summed([records.select(["query", "item", "count"])])
     listing, size = result.head_list.listing, result.head_list.opt_in_group.head
     counts = records["count"].to_numpy()
-    truth = histogram(cells_of(listing, records), counts, len(listing))[result._cells]
+    truth = histogram(cells_of(listing, records), counts, len(listing))[result.cells]
     # Only the true top queries and those that were returned can affect a score.
     clicks = records.filter(has_click(records))
     totals = summed([clicks.select(["query", "count"])])
@@ -103,7 +74,7 @@ def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str,
     queries, items, weights = clicks.filter(pc.is_in(clicks["query"], scored)).to_pydict().values()
     by_query = totals.filter(pc.is_in(totals["query"], scored)).to_pydict().values()
     by_record = dict(zip(zip(queries, items, strict=True), weights, strict=True))
-    named = listing.named[result._cells]
+    named = listing.named[result.cells]
     held = (result.low <= truth) & (truth <= result.high)
     return {"truth": truth}, {
         "ndcg_of_ndcgs": ndcg_of_ndcgs(result.head, by_record, size),
@@ -115,7 +86,7 @@ def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str,
 
 def _page(result: Blended, summary: dict[str, Any], truth: Cells | None) -> str:
     def draw() -> tuple[Figure, str]:
-        figure = Figure(figsize=figure_size(len(result.outline(_DRAWN))), layout="constrained")
+        figure = Figure(figsize=figure_size(len(result.shown_rows(_DRAWN))), layout="constrained")
         return plot_head(result, _DRAWN, figure.subplots(), truth), ""
 
     names = ["estimate", "low", "high", "ranking", *("opt_in", "clients") * result.groups_differ]

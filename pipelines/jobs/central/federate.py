@@ -119,7 +119,7 @@ class Replay:
             )
             if width > allowed:
                 notes.append(f"The pilot asked for a width of {width:,}, over the limit.")
-        return replace(result, _notes=tuple(notes)), facts
+        return replace(result, notes=tuple(notes)), facts
 
     def _pilot(self, spec: FederatedSpec, clients: int) -> FederatedSpec:
         """One table for all the rounds, in which one client may so have m R items."""

@@ -9,8 +9,9 @@ import numpy as np
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.arrays import Ints
 from beam_ldp.federated.result import FederatedEstimates
-from beam_ldp.federated.round_sum import CURATOR, dump_sums
-from beam_ldp.results.result_files import summary_json, write_columns
+from beam_ldp.federated.round_sum import dump_sums
+from beam_ldp.results.folder import write_folder
+from beam_ldp.results.result import Section
 from beam_ldp.storage.files import RELEASE_FILE
 from beam_ldp.tables.files import local_files
 
@@ -33,12 +34,12 @@ def read_public_list(
     is_own = private is not None and any(
         starmap(os.path.samefile, product(local_files(pattern), local_files(private)))
     )
-    return listed, [_OWN_CANDIDATES] * is_own
+    return listed, [_OWN_CANDIDATES] if is_own else []
 
 
 def publish_replay(draft: Draft, result: FederatedEstimates, clients: Rounds, **facts: Any) -> str:
     draft.write(
-        {RELEASE_FILE: dump_sums(result._parts), "federated-spec.json": result._spec.to_json()}
+        {RELEASE_FILE: dump_sums(result.sums), "federated-spec.json": result.spec.to_json()}
     )
     truth = _truth(clients, result) if result.simulated else None
     return publish_result(draft, result, truth, round_labels=clients.labels, **facts)
@@ -48,8 +49,9 @@ def publish_result(
     draft: Draft, result: FederatedEstimates, truth: Ints | None = None, **more: Any
 ) -> str:
     known = {} if truth is None else {"truth": truth}
-    write_columns(draft.create, result.columns() | known, result.ranking())
-    summary = _summary(result) | _scores(result, truth) | more
+    summary = write_folder(
+        draft.create, [Section(result, truth=truth)], summary=_scores(result, truth) | more
+    )
     (picture, _), names, rows = bars_and_rows(result, truth)
     page = fill(
         "federate",
@@ -61,35 +63,8 @@ def publish_result(
         names=names,
         rows=rows,
     )
-    draft.write({"report.html": page.encode(), "summary.json": summary_json(summary)})
+    draft.write({"report.html": page.encode()})
     return f"{result.format_table(10, **known)}\n{_verdict(summary)}\n\n{result.privacy_statement}"
-
-
-def _summary(result: FederatedEstimates) -> dict[str, Any]:
-    spec = result._spec
-    described = ("sketch", "rows", "width", "bits", "bytes_per_client")
-    return {
-        "reports": result.n,
-        "rejected": sum(result.left_out.values()),
-        "left_out": result.left_out,
-        "epsilon": spec.epsilon,
-        "delta": spec.delta,
-        "simulated": result.simulated,
-        "secure": result._parts[0].source != CURATOR,
-        "rounds": len(result._rounds),
-        "fingerprint": spec.fingerprint,
-        **{name: getattr(spec, name) for name in described},
-        "sigma": result.sigma,
-        "neighbours": spec.neighbours,
-        "items_per_client": spec.items_per_client,
-        "rounds_per_client": spec.rounds_per_client,
-        "std_error": float(result.std_error[0]),
-        "margin": float(result.high[0] - result.estimate[0]),
-        "confidence": result.confidence,
-        "pilot": None,
-        "caveats": result.caveats(),
-        "privacy": result.privacy_statement,
-    }
 
 
 def _truth(clients: Rounds, result: FederatedEstimates) -> Ints:

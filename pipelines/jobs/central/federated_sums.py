@@ -27,7 +27,7 @@ from beam_ldp.federated.round_sum import RoundSum, dump_sums, load_sum, load_sum
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import ROLES, Clients
 from beam_ldp.federated.spec import FederatedSpec
-from beam_ldp.results.count_table import label
+from beam_ldp.results.text import label
 
 from ...console import progress
 from ...engines.runner import Engine, running

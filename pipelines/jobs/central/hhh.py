@@ -10,15 +10,14 @@ import apache_beam as beam
 from matplotlib.figure import Figure
 
 from beam_ldp.beam.central.hierarchies import publish, summarise
-from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.entropy import optional_seed
 from beam_ldp.core.errors import InputError
 from beam_ldp.hierarchies.methods.ordered import Ordered
 from beam_ldp.hierarchies.plotting import figure_size, plot_tree
 from beam_ldp.hierarchies.query import HierarchyQuery
-from beam_ldp.hierarchies.result import COLUMNS, NOTHING_HEAVY, HeavyNodes
-from beam_ldp.results.result_files import summary_json, write_columns
-from beam_ldp.storage.files import RELEASE_FILE
+from beam_ldp.hierarchies.result import HeavyNodes
+from beam_ldp.results.folder import write_folder
+from beam_ldp.results.result import Section
 from beam_ldp.tables.counts import whole_number
 
 from ...engines.runner import Engine, running
@@ -61,7 +60,7 @@ def release_nodes(
             start = pipeline | "Start" >> beam.Create([None])
             publish(release, _summaries(start, query, table, seed, shards), query, seed)
     result = HeavyNodes.load(release.entry())
-    _write(run, result)
+    write_folder(run.create, [Section(result)], page=lambda *_: _page(result))
     return f"{result}\n\n{result.privacy_statement}"
 
 
@@ -92,26 +91,6 @@ def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> 
     return query.algorithm.summarise(block for path in paths for block in _read(path, table, query))
 
 
-def _write(draft: Draft, result: HeavyNodes) -> None:
-    write_columns(draft.create, {name: getattr(result, name) for name in COLUMNS})
-    summary = {
-        "reports": result.records,
-        "rejected": 0,  # Whatever is malformed starts at the root.
-        **{
-            name: getattr(result, name)
-            for name in ("epsilon", "delta", "simulated", "method", "threshold", "caveats")
-        },
-        "privacy": result.privacy_statement,
-    }
-    draft.write(
-        {
-            RELEASE_FILE: result.to_json(),
-            "summary.json": summary_json(summary),
-            "report.html": _page(result).encode(),
-        }
-    )
-
-
 def _page(result: HeavyNodes) -> str:
     def draw() -> tuple[Figure, str]:
         figure = Figure(figsize=figure_size(min(len(result), _DRAWN)), layout="constrained")
@@ -124,5 +103,5 @@ def _page(result: HeavyNodes) -> str:
         picture=svg(draw)[0],
         drawn=_DRAWN,
         outline=result.outline(_LISTED),
-        nothing_found=NOTHING_HEAVY,
+        nothing_found=result.nothing_found,
     )

@@ -19,7 +19,7 @@ from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import Rejection
 from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.windows import bounds
-from beam_ldp.results.result_files import defuse, write_csv
+from beam_ldp.results.table_files import write_csv
 
 from ...console import note
 from ...engines import flink
@@ -173,7 +173,7 @@ def _list_rejections(tallies: Sequence[Tally], max_rejected: float, draft: stora
             f"The first is in {first.source}, record {first.record} of the block at byte "
             f"{first.block_offset:,}. {mend}, or raise --max-rejected."
         )
-    rows = ((defuse(source), *rest) for source, *rest in sorted(load_rejections(draft.scratch)))
+    rows = sorted(load_rejections(draft.scratch))
     with draft.create("rejected.csv") as file:
         write_csv(file, ("file", *Rejection._fields[1:]), rows)
     note(f"rejected {counted(rejected, 'report')}; rejected.csv says where and why.")

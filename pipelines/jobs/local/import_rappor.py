@@ -65,7 +65,7 @@ def _read_tally(spec: Rappor, files: RapporFiles) -> Tally:
 
 def _estimate_mapped(spec: Rappor, tally: Tally, texts: list[str], mapped: Ints) -> Estimates:
     counts = spec.count_mapped(tally.dense_cells(), tally.n, texts, mapped)
-    return Estimates._of(tally, counts, 0.95, None)
+    return Estimates.of(tally, counts, 0.95, None)
 
 
 def _note_other_hashes(spec: Rappor, path: str, texts: list[str], mapped: Ints) -> None:

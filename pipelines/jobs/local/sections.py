@@ -6,12 +6,14 @@ from typing import Any
 
 from beam_ldp.core.errors import counted
 from beam_ldp.counting.epochs import KeyEpoch, epochs_by_window, sum_by_key
+from beam_ldp.counting.estimates import Estimates, report_counts, tally_file
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.tally_format import Window
 from beam_ldp.counting.windows import Windows, bounds
-from beam_ldp.results.count_table import label
-from beam_ldp.results.result_files import Create, Section, report_counts, write_results
+from beam_ldp.results.folder import Create, write_folder
+from beam_ldp.results.result import Section
+from beam_ldp.results.text import label
 
 from ...engines.grouping import Readout
 
@@ -76,8 +78,10 @@ def write_sections(
         )
         for place in places
     ]
-    records = records or [Tally.empty(total.spec).to_stored()]
-    return write_results(create, sections, records, **report_counts([total]))
+    files = tally_file(records or [Tally.empty(total.spec).to_stored()])
+    return write_folder(
+        create, sections, summary=report_counts([total]), files=files, kind=Estimates
+    )
 
 
 def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:
@@ -85,9 +89,9 @@ def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:
     places = [name for name in ("window_start", "key") if name in sections[0].labels]
     rows = []
     for section in sections:
-        result = section.estimates
+        result = section.result
         best = [""] * 4
-        for at in result.ranking()[: min(1, result.n)]:
+        for at in result.row_order()[: min(1, result.n)]:
             numbers = (result.estimate[at], result.low[at], result.high[at])
             best = [label(result.value[at]), *(f"{round(number):,}" for number in numbers)]
         rows.append([*(label(section.labels[name]) for name in places), f"{result.n:,}", *best])

@@ -71,14 +71,14 @@ def true_counts(spec: Mechanism, population: Population) -> Counter[Any]:
 
 def scores(result: Estimates, truth: Cells, true_top: list[Any], top: int) -> dict[str, Any]:
     """Errors are in users squared, over the result's rows, whose true counts are `truth`."""
-    returned = result.value[result.ranking()[:top]].tolist()
+    returned = result.value[result.row_order()[:top]].tolist()
     scored = {
         "top": len(true_top),
         "precision": metrics.precision(returned, true_top),
         "recall": metrics.recall(returned, true_top),
         "f1": metrics.f1(returned, true_top),
         "ncr": metrics.ncr(returned, true_top),
-        "held_by_nobody": int(np.sum(truth[result.ranking()[:top]] == 0)),
+        "held_by_nobody": int(np.sum(truth[result.row_order()[:top]] == 0)),
     }
     if not len(result):
         return scored

@@ -12,7 +12,7 @@ from beam_ldp_pipelines.report import group_pictures
 import beam_ldp as ldp
 from beam_ldp.beam.counting.windows import GatherUnsorted
 from beam_ldp.counting.windows import bounds
-from beam_ldp.results.result_files import Section
+from beam_ldp.results.result import Section
 from tests.support.files import read_rows, read_summary
 from tests.support.in_process import pipeline
 from tests.support.report_files import write_with_fastavro
