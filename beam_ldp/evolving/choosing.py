@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from . import ladder
+from . import tuning
 
 _READABLE = 0.1
 
@@ -18,19 +18,18 @@ def choose_method(
 ) -> tuple[str, str]:
     """The method with the narrowest interval, and why. `variance` is that of one report."""
     split = 1.96 * math.sqrt(variance * epochs / users)
-    estimators = users * ladder.ESTIMATORS / ladder.ALL / slots
-    thresh = (
-        1.96 * math.sqrt(variance / estimators) + sum(map(drift, range(1, epochs + 1))) / epochs
-    )
+    estimators = users * tuning.ESTIMATORS / tuning.ALL / slots
+    mean_drift = sum(map(drift, range(1, epochs + 1))) / epochs
+    thresh = 1.96 * math.sqrt(variance / estimators) + mean_drift
     figures = (
         f"With {users:,} users and {epochs:,} epochs, an interval's half-width is about "
         f"{thresh:.3g} under Thresh and {split:.3g} if each user reports once"
     )
-    idle = estimators / (math.exp(epsilon) + 1)  # There are as many voters.
-    spread = ladder.upper_quantile(ladder.FAILURE / epochs) * math.sqrt(
-        idle * (1 - idle / estimators)
-    )
-    if thresh < split and ladder.is_audible(estimators, idle + spread):
+    # There are as many voters as estimators. This many of them send a 1 when nothing changes.
+    idle = estimators / (math.exp(epsilon) + 1)
+    deviation = math.sqrt(idle * (1 - idle / estimators))
+    spread = tuning.upper_quantile(tuning.FAILURE / epochs) * deviation
+    if thresh < split and tuning.can_raise_alarm(estimators, idle + spread):
         return "thresh", f"{figures}, so Thresh was chosen."
     passed_over = f"{figures}: the horizon is too short, or observations too few, for Thresh"
     if thresh < split:

@@ -14,7 +14,7 @@ from ..core.reports import Reports
 from ..counting.duplicates import DistinctTally
 from ..counting.epochs import count_only
 from ..counting.tally import Tally
-from . import ladder
+from . import tuning
 from .bulletin import Bulletin, Reading
 from .devices import idle_threshold
 from .parameters import ESTIMATE, SAMPLE, VOTE_NO, VOTE_YES, EvolvingParameters
@@ -51,14 +51,8 @@ def advance(spec: EvolvingParameters, bulletin: Bulletin, tally: Tally) -> Bulle
         changes = _pool(spec, bulletin, sample)
     elif bulletin.epoch <= spec.epochs:
         changes = {"readings": (_measured(spec, bulletin.epoch, sample, "current"),)}
-    simulated = bulletin.simulated or tally.simulated
-    return replace(
-        bulletin,
-        epoch=bulletin.epoch + 1,
-        counts=dict(tally.counts),
-        simulated=simulated,
-        **changes,
-    )
+    changes |= {"counts": dict(tally.counts), "simulated": bulletin.simulated or tally.simulated}
+    return replace(bulletin, epoch=bulletin.epoch + 1, **changes)
 
 
 def _require_sound(spec: EvolvingParameters, bulletin: Bulletin) -> None:
@@ -84,32 +78,30 @@ class _Thresh:
     def advance(self, estimates: Floats, ones: int, zeros: int) -> dict[str, Any]:
         spec, epoch, since = self._spec, self._bulletin.epoch, self._bulletin.since
         memory, readings = self._bulletin.memory, []
-        if (
-            "estimate" not in memory
-            and estimates[REPORTS]
-            and self._bulletin.slot < spec.update_slots
-        ):
+        votes, has_slot = ones + zeros, self._bulletin.slot < spec.update_slots
+        if has_slot and "estimate" not in memory and estimates[REPORTS]:
             memory = {"estimate": estimates.tolist(), "trail": []}
             readings.append(_measured(spec, since, estimates, "updated"))
         if epoch > spec.epochs:
             return {"readings": tuple(readings)}
-        if self._bulletin.slot >= spec.update_slots:
+        if not has_slot:
             return {"readings": (_measured(spec, epoch, self._audit, "exhausted"),)}
         if "estimate" not in memory:
-            # No estimator was heard. If voters were, the estimates are lost for good.
-            return self._ask_again(self._bulletin.slot + (ones + zeros > 0), readings)
+            # No estimate has arrived. If votes have, the slot's estimates are lost for good.
+            return self._ask_again(self._bulletin.slot + (votes > 0), readings)
         if epoch == since:
             return {"readings": tuple(readings), "_memory": memory}
 
         estimate, trail = np.array(memory["estimate"]), extended(memory["trail"], self._audit)
-        if self._is_outvoted(ones, ones + zeros) or self._fails_audit(estimate, trail):
+        if ones > self._most_ones(votes) or self._fails_audit(estimate, trail):
             return self._ask_again(self._bulletin.slot + 1, readings)
-        votes = ones + zeros
         # A slot has as many voters as estimators.
-        if 2 * votes < estimate[REPORTS] or not ladder.is_audible(votes, self._most_ones(votes)):
+        if 2 * votes < estimate[REPORTS] or not tuning.can_raise_alarm(
+            votes, self._most_ones(votes)
+        ):
             readings.append(_measured(spec, epoch, self._audit, "unknown"))
         else:
-            drift = spec.vote_threshold(epoch) + spec.subpopulations * self._unheard_share(votes)
+            drift = spec.vote_threshold(epoch) + spec.subpopulations * self._unnoticed_share(votes)
             shares = shares_of(spec.inner_oracle, estimate + trail.sum(axis=0))
             readings.append(_reading(epoch, "steady", since, shares, drift))
         return {"readings": tuple(readings), "_memory": memory | {"trail": trail.tolist()}}
@@ -121,18 +113,15 @@ class _Thresh:
         readings = [*readings, _measured(spec, epoch, self._audit, status)]
         return {"readings": tuple(readings), "slot": slot, "since": epoch, "_memory": {}}
 
-    def _is_outvoted(self, ones: int, votes: int) -> bool:
-        return ones > self._most_ones(votes)
-
     def _most_ones(self, votes: int) -> int:
+        """The most votes of 1 that are plausible when nothing has changed."""
         spec = self._spec
         q = idle_threshold(spec.epsilon) / CERTAIN
-        idle = ladder.idle_votes(
-            ladder.rung(self._bulletin.epoch, spec.epochs, spec.item_count), spec.item_count
-        )
-        return _binomial_bound(votes, q + (1 / 2 - q) * idle, ladder.FAILURE / spec.epochs)
+        move = tuning.least_move(self._bulletin.epoch, spec.epochs, spec.item_count)
+        idle = tuning.idle_votes(move, spec.item_count)
+        return _binomial_bound(votes, q + (1 / 2 - q) * idle, tuning.FAILURE / spec.epochs)
 
-    def _unheard_share(self, votes: int) -> float:
+    def _unnoticed_share(self, votes: int) -> float:
         """A group smaller than this could vote as one and usually not raise the alarm."""
         q = idle_threshold(self._spec.epsilon) / CERTAIN
         return (self._most_ones(votes) / votes - q) / (1 / 2 - q)
@@ -140,14 +129,10 @@ class _Thresh:
     def _fails_audit(self, estimate: Floats, trail: Floats) -> bool:
         """Voters who have spent their yes look content, so auditors check every recent span."""
         spec = self._spec
-        tests = (
-            2
-            * spec.epochs
-            * spec.epochs.bit_length()
-            * (1 if spec.item_count == 2 else spec.item_count)
-        )
+        values = 1 if spec.item_count == 2 else spec.item_count
+        tests = 2 * spec.epochs * spec.epochs.bit_length() * values
         gaps = differ(spec.inner_oracle, trail.cumsum(axis=0), estimate)
-        return bool(gaps.max() > ladder.upper_quantile(ladder.FAILURE / tests))
+        return bool(gaps.max() > tuning.upper_quantile(tuning.FAILURE / tests))
 
 
 def _pool(spec: EvolvingParameters, bulletin: Bulletin, sample: Floats) -> dict[str, Any]:
@@ -159,12 +144,8 @@ def _pool(spec: EvolvingParameters, bulletin: Bulletin, sample: Floats) -> dict[
         trail = trail[: gaps.argmax() + 1]
     pooled, reading = trail.sum(axis=0), _measured(spec, bulletin.epoch, sample, "current")
     if pooled[EPOCHS] > 1 and sample[REPORTS]:
-        wide = _reading(
-            bulletin.epoch,
-            "pooled",
-            bulletin.epoch + 1 - int(pooled[EPOCHS]),
-            shares_of(spec.inner_oracle, pooled),
-        )
+        since = bulletin.epoch + 1 - int(pooled[EPOCHS])
+        wide = _reading(bulletin.epoch, "pooled", since, shares_of(spec.inner_oracle, pooled))
         # A change may not have shown yet, so the interval also covers this epoch's own.
         low, high = tuple(map(min, wide.low, reading.low)), tuple(map(max, wide.high, reading.high))
         reading = replace(wide, low=low, high=high)
@@ -186,7 +167,7 @@ def _reading(epoch: int, status: str, since: int, shares: Shares, drift: float =
         estimate,
         shares.std_error,
         (estimate - margin).clip(0),
-        (estimate + margin).clip(max=1),
+        (estimate + margin).clip(0, 1),
     )
     estimates, errors, low, high = (tuple(column.tolist()) for column in columns)
     return Reading(epoch, status, since, estimates, errors, low, high, drift)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Floats, Ints, Rows, unsigned_for
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
 from ..core.payload import joined, payload_dtype
-from . import ladder
+from . import tuning
 from .bulletin import Bulletin
 from .parameters import ESTIMATE, SAMPLE, VOTE_NO, EvolvingParameters
 
@@ -56,9 +56,8 @@ class Devices(ABC):
 
     def respond_idle(self, bulletin: Bulletin, entropy: Entropy) -> Rows:
         """For one device that observed nothing in the bulletin's epoch."""
-        return self.respond(
-            bulletin, self.spec.shares_of(np.zeros((1, self.spec.item_count))), entropy
-        )
+        nothing = self.spec.shares_of(np.zeros((1, self.spec.item_count)))
+        return self.respond(bulletin, nothing, entropy)
 
     @classmethod
     def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
@@ -81,13 +80,10 @@ class Devices(ABC):
         head["epoch"], head["kind"] = epoch, kind
         return joined(self.spec.payload_dtype, head, sent)
 
-    def report_items(self, epoch: int, kind: int, shares: Floats, entropy: Entropy) -> Rows:
+    def _report(self, epoch: int, kind: int, shares: Floats, entropy: Entropy) -> Rows:
         """Spends the oracle's epsilon."""
-        return self._message(
-            epoch,
-            kind,
-            self.spec.inner_oracle.report_items(self._sample(shares, entropy), entropy).rows,
-        )
+        reports = self.spec.inner_oracle.report_items(self._sample(shares, entropy), entropy)
+        return self._message(epoch, kind, reports.rows)
 
 
 class EveryEpoch(Devices):
@@ -95,7 +91,7 @@ class EveryEpoch(Devices):
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         sending = shares if bulletin.epoch <= self.spec.epochs else shares[:0]
-        return self.report_items(bulletin.epoch, SAMPLE, sending, entropy)
+        return self._report(bulletin.epoch, SAMPLE, sending, entropy)
 
 
 class OneEpoch(Devices):
@@ -107,7 +103,7 @@ class OneEpoch(Devices):
 
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         sending = np.flatnonzero(self.state["turn"] == bulletin.epoch)
-        return self.report_items(bulletin.epoch, SAMPLE, shares[sending], entropy)
+        return self._report(bulletin.epoch, SAMPLE, shares[sending], entropy)
 
 
 class Thresh(Devices):
@@ -125,9 +121,9 @@ class Thresh(Devices):
 
     @classmethod
     def _draw_state(cls, spec: EvolvingParameters, count: int, entropy: Entropy) -> State:
-        fifth = entropy.below(ladder.ALL, count)
-        role = (fifth >= ladder.VOTERS).astype(np.uint8) + (
-            fifth >= ladder.VOTERS + ladder.ESTIMATORS
+        fifth = entropy.below(tuning.ALL, count)
+        role = np.digitize(fifth, [tuning.VOTERS, tuning.VOTERS + tuning.ESTIMATORS]).astype(
+            np.uint8
         )
         epochs = entropy.below(spec.epochs, count).astype(np.uint16) + 1
         return {
@@ -149,19 +145,18 @@ class Thresh(Devices):
         elif 1 <= since == epoch - 1 == state["answered"][0]:
             held = state["last"]
         voters, estimators = (self._serving(role, bulletin.slot) for role in (VOTER, ESTIMATOR))
-        parts = [self.report_items(epoch, SAMPLE, shares[self._serving(AUDITOR, epoch)], entropy)]
+        parts = [self._report(epoch, SAMPLE, shares[self._serving(AUDITOR, epoch)], entropy)]
         if held is not None:
             state["reference"][voters], state["reference_epoch"][voters] = held[voters], since
             estimators = estimators[~state["spent"][estimators]]
             state["spent"][estimators] = True
-            parts.append(self.report_items(epoch, ESTIMATE, held[estimators], entropy))
+            parts.append(self._report(epoch, ESTIMATE, held[estimators], entropy))
         if 1 <= since < epoch <= self.spec.epochs:
             voters = voters[state["reference_epoch"][voters] == since]
             parts.append(self._vote(epoch, voters, shares, entropy))
         state["last"] = shares
-        return np.concatenate([part.view(f"V{part.itemsize}") for part in parts]).view(
-            self.spec.payload_dtype
-        )
+        packed = np.concatenate([part.view(f"V{part.itemsize}") for part in parts])
+        return packed.view(self.spec.payload_dtype)
 
     def _serving(self, role: int, turn: int) -> Ints:
         order, duties = self._by_duty
@@ -180,13 +175,10 @@ class Thresh(Devices):
             yes |= move > self.spec.vote_threshold(epoch)
         yes &= ~self.state["spent"][voters]
         self.state["spent"][voters[yes]] = True
-        thresholds = np.where(
-            yes, np.uint64(CERTAIN // 2), np.uint64(idle_threshold(self.spec.epsilon))
-        )
-        ones = entropy.uniform("<u8", len(voters)) < thresholds
-        return self._message(
-            epoch, VOTE_NO + ones, np.zeros(len(voters), self.spec.inner_oracle.payload_dtype)
-        )
+        half, idle = np.uint64(CERTAIN // 2), np.uint64(idle_threshold(self.spec.epsilon))
+        ones = entropy.uniform("<u8", len(voters)) < np.where(yes, half, idle)
+        blank = np.zeros(len(voters), self.spec.inner_oracle.payload_dtype)
+        return self._message(epoch, VOTE_NO + ones, blank)
 
 
 @cache

@@ -48,9 +48,8 @@ class Memoised(Devices):
     def _respond(self, bulletin: Bulletin, shares: Floats, entropy: Entropy) -> Rows:
         if bulletin.epoch > self.spec.epochs:
             return np.empty(0, self.spec.payload_dtype)
-        return self._message(
-            bulletin.epoch, SAMPLE, self._both_stages(self._sample(shares, entropy), entropy)
-        )
+        sent = self._both_stages(self._sample(shares, entropy), entropy)
+        return self._message(bulletin.epoch, SAMPLE, sent)
 
     def _both_stages(self, items: Ints, entropy: Entropy) -> Rows:
         """RAPPOR (Erlingsson et al. 2014) has SUE's chances; L-OSUE (Arcolezi et al.) OUE's."""
@@ -70,9 +69,8 @@ class Memoised(Devices):
         blocks[:, :, 0] = (np.arange(len(stored)) << 16 | stored)[:, None]
         blocks[:, :, 1] = np.arange(blocks.shape[1])
         cipher = Cipher(algorithms.AES(self.state["secret"].tobytes()), modes.ECB()).encryptor()
-        return np.frombuffer(cipher.update(blocks.tobytes()), "<u8").reshape(len(stored), -1)[
-            :, :count
-        ]
+        words = np.frombuffer(cipher.update(blocks.tobytes()), "<u8")
+        return words.reshape(len(stored), -1)[:, :count]
 
 
 class Loloha(Memoised):
@@ -87,13 +85,8 @@ class Loloha(Memoised):
         oracle: Any = self.spec.inner_oracle
         buckets = hash_items(self.state["hash"], items, oracle.g)
         coin, uniform = self._coins(buckets, 2).T
-        stored = select(
-            coin < self._permanent.truthful_tickets,
-            buckets,
-            (uniform & oracle.g - 1).astype(np.uint8),
-        )
-        kept = min(
-            CERTAIN * oracle.truthful_tickets // self._permanent.truthful_tickets, CERTAIN - 1
-        )
+        truthful = self._permanent.truthful_tickets
+        stored = select(coin < truthful, buckets, (uniform & oracle.g - 1).astype(np.uint8))
+        kept = min(CERTAIN * oracle.truthful_tickets // truthful, CERTAIN - 1)
         sent = select(entropy.coins(kept, len(items)), stored, entropy.below(oracle.g, len(items)))
         return pack(oracle.payload_dtype, coefficients=self.state["hash"].T, bucket=sent)

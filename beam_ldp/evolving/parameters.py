@@ -21,7 +21,7 @@ from ..counting.mechanism import LocalSpec
 from ..counting.wire import require_same_spec
 from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
-from . import ladder
+from . import tuning
 from .bulletin import Bulletin
 from .choosing import choose_method
 
@@ -145,7 +145,7 @@ class EvolvingParameters(LocalSpec):
         return self.changes + 2
 
     def vote_threshold(self, epoch: int) -> float:
-        return ladder.rung(epoch, self.epochs, self.item_count) * ladder.deviation(
+        return tuning.least_move(epoch, self.epochs, self.item_count) * tuning.deviation(
             self.observations
         )
 

@@ -10,8 +10,6 @@ from ..oracles.oracle import Oracle
 # A sample is a flat array, so that samples add: epochs, reports, and then each value's count.
 EPOCHS, REPORTS = 0, 1
 
-_NEXT_TO_NONE = 1e-9
-
 
 class Shares(NamedTuple):
     estimate: Floats
@@ -24,10 +22,7 @@ def sample_of(oracle: Oracle, cells: Any, reports: int) -> Floats:
 
 def shares_of(oracle: Oracle, samples: Floats) -> Shares:
     """Of one sample or of each of several. The error includes sampling devices and observations."""
-    reports, counts = (
-        np.maximum(samples[..., REPORTS, None], _NEXT_TO_NONE),
-        samples[..., REPORTS + 1 :],
-    )
+    reports, counts = _reports_in(samples), samples[..., REPORTS + 1 :]
     # Pulled towards a half, so that a few reports that all agree do not claim certainty.
     held = (counts.clip(0, reports) + 2) / (reports + 4)
     variance = oracle.support.noise + oracle.support.slope * held + held * (1 - held)
@@ -40,7 +35,7 @@ def differ(oracle: Oracle, one: Floats, other: Floats) -> Floats:
     Both get the larger variance of a report. A few reports that happen to agree understate theirs.
     """
     (first, first_error), (second, second_error) = (shares_of(oracle, own) for own in (one, other))
-    sizes = [np.maximum(own[..., REPORTS, None], _NEXT_TO_NONE) for own in (one, other)]
+    sizes = _reports_in(one), _reports_in(other)
     variance = np.maximum(first_error**2 * sizes[0], second_error**2 * sizes[1])
     return (np.abs(first - second) / np.sqrt(variance * (1 / sizes[0] + 1 / sizes[1]))).max(axis=-1)
 
@@ -56,3 +51,8 @@ def extended(trail: list[Any], sample: Floats) -> Floats:
         spans[place + 1 : place + 3] = [spans[place + 1] + spans[place + 2]]
         place += 1
     return np.array(spans)
+
+
+def _reports_in(samples: Floats) -> Floats:
+    """Never quite 0, so that it can be divided by."""
+    return np.maximum(samples[..., REPORTS, None], 1e-9)

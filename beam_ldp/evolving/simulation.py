@@ -1,4 +1,4 @@
-"""The closed loop in one process, with devices as arrays. Its memory ignores the horizon."""
+"""The closed loop in one process, with devices as arrays. Its memory does not grow over time."""
 
 from collections.abc import Callable, Iterable, Iterator
 

@@ -4,13 +4,13 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
 from ..counting.wire import require_same_spec
-from ..storage.databases import create_tables, require_tables
+from ..storage.databases import new_database, require_tables, transaction
 from ..storage.documents import MALFORMED, Envelope, call_typed
 from ..storage.store import create_once
 from .spec import EvolvingSpec
@@ -18,18 +18,14 @@ from .spec import EvolvingSpec
 _STOP = "The device must stop until the horizon ends: enrolling again would be a new budget."
 _FORMAT = Envelope("evolving client state", 2, _STOP, indent=None, ending=b"")
 _TABLES = {"state": "document TEXT, checksum TEXT"}
-_WAIT_SECONDS = 60
 
 
 def create_state(path: Path, document: dict[str, Any]) -> None:
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
-        create_tables(database, _TABLES)
-        database.execute("INSERT INTO state VALUES (?, ?)", _sealed(document))
-        if not create_once(path, database.serialize()):
-            raise InputError(
-                f"{path} already exists. A device enrols once: a second time would be a second "
-                "budget. Open it with EvolvingClient(spec, state)."
-            )
+    if not create_once(path, new_database(_TABLES, _sealed(document))):
+        raise InputError(
+            f"{path} already exists. A device enrols once: a second time would be a second "
+            "budget. Open it with EvolvingClient(spec, state)."
+        )
 
 
 @contextmanager
@@ -45,19 +41,11 @@ def changing_state(
             f"{path} is missing. If it was never made, enrol first. If it is lost: {_STOP}"
         )
     try:
-        with closing(
-            sqlite3.connect(
-                f"{path.as_uri()}?mode=rw", timeout=_WAIT_SECONDS, isolation_level=None, uri=True
-            )
-        ) as database:
-            database.execute("PRAGMA synchronous = EXTRA")
-            database.execute("PRAGMA secure_delete = ON")
-            database.execute("BEGIN IMMEDIATE")
+        with transaction(path) as database:
             require_tables(database, _TABLES)
             document = _opened(database, path, spec, check)
             yield document
             database.execute("UPDATE state SET document = ?, checksum = ?", _sealed(document))
-            database.execute("COMMIT")
     except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite quotes a damaged schema.
         if getattr(error, "sqlite_errorname", "").startswith(
             ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")

@@ -8,21 +8,18 @@ children cannot live off a heavy parent. The prior is learned from one pass's fi
 import math
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..sketches.table import Table
+from ..sketches.decoded import DecodedSketch
 from .alphabet import BETWEEN, INVALID
 from .evidence import Evidence, discoveries, p_values
+from .levels import Levels, Tables
 from .paths import Paths, gathered
 from .prior import Prior
 from .strings import CUT, END, stems
-
-if TYPE_CHECKING:
-    from .protocol import Protocol, Tables
 
 DEFAULT_BEAM = 10_000
 # The rarest string sought, in standard errors of a sketch that had every report.
@@ -32,21 +29,21 @@ _LEAST_STRENGTH = 2.0
 _PASSES = 3
 _FINALISTS = 200
 _CONFIDENT, _HOPELESS = 3.0, -25.0
-# Between levels nothing tells paths apart, so the first of these many are kept, or if need be
-# the second.
+# Between levels nothing tells paths apart, so many more are kept. The larger number is used only
+# if the smaller would lose a likely path.
 _UNSCORED = (2**16, 2**21)
 _PARENTS_AT_ONCE = 512
 
 
-def beam_search(spec: "Protocol", tables: "Tables", top: int) -> Ints:
-    """The rows of the strings that pass the false-discovery test."""
-    search = _Search(spec, tables, top)
-    examples = finalists = found = Paths.roots(0, spec.max_length).rows
+def beam_search(levels: Levels, tables: Tables, top: int, beam: int | None, rate: float) -> Ints:
+    """The rows of the strings that pass the test at this false-discovery rate."""
+    search = _Search(levels, tables, top, beam or DEFAULT_BEAM)
+    examples = finalists = found = Paths.roots(0, levels.max_length).rows
     for _ in range(_PASSES):
-        ended, confident = search.run(Prior(spec.automaton, examples))
+        ended, confident = search.run(Prior(levels.automaton, examples))
         # Every pass's finalists count towards the test's correction.
         finalists = _distinct(finalists, ended)
-        found = finalists[search.passes_test(finalists)]
+        found = finalists[discoveries(search.p_values(finalists), rate)]
         known, examples = len(examples), _distinct(examples, found, confident)
         if len(examples) == known:
             break
@@ -54,41 +51,40 @@ def beam_search(spec: "Protocol", tables: "Tables", top: int) -> Ints:
 
 
 class _Search:
-    def __init__(self, spec: "Protocol", tables: "Tables", top: int) -> None:
-        self._spec, self._finalists = spec, max(_FINALISTS, 4 * top)
-        self._beam = spec.beam or DEFAULT_BEAM
-        self._scored_lengths = {0, *compress(spec.stops.tolist(), spec.weights)}
+    def __init__(self, levels: Levels, tables: Tables, top: int, beam: int) -> None:
+        self._levels, self._finalists = levels, max(_FINALISTS, 4 * top)
+        self._beam = beam
+        self._scored_lengths = {0, *compress(levels.stops.tolist(), levels.weights)}
 
-        def evidence(table: Table) -> Evidence:
+        def evidence(table: DecodedSketch) -> Evidence:
             strength = _SENSITIVITY * math.sqrt(table.n / tables.n)
             return Evidence(table, max(strength, _LEAST_STRENGTH))
 
-        self._levels = [evidence(table) if table.n else None for table in tables.guides]
+        self._guides = [evidence(table) if table.n else None for table in tables.guides]
         self._witnesses = [(evidence(table), after) for table, after in tables.witnesses]
 
-    def passes_test(self, rows: Ints) -> Bools:
+    def p_values(self, rows: Ints) -> Floats:
         """Asks only the tables that played no part in choosing each string."""
-        levels = self._spec.ending_levels(rows)
-        witnesses = [(evidence, levels < before) for evidence, before in self._witnesses]
-        chances = p_values(self._spec.whole_keys(rows), witnesses)
-        return discoveries(chances, self._spec.false_discovery_rate)
+        endings = self._levels.ending_levels(rows)
+        witnesses = [(evidence, endings < before) for evidence, before in self._witnesses]
+        return p_values(self._levels.whole_keys(rows), witnesses)
 
     def run(self, prior: Prior) -> tuple[Ints, Ints]:
         """One pass. Gives its finalists, and the prefixes of which it is confident."""
-        spec = self._spec
-        paths = Paths.roots(spec.tag_count, spec.max_length)
+        levels = self._levels
+        paths = Paths.roots(levels.tag_count, levels.max_length)
         ended, confident = [], [paths.rows[:0]]
-        for position in range(spec.max_length + 1):
-            level = int(np.searchsorted(spec.stops, position + 1))
-            moves = spec.automaton.moves(position)
+        for position in range(levels.max_length + 1):
+            level = int(np.searchsorted(levels.stops, position + 1))
+            moves = levels.automaton.moves(position)
             contexts = prior.contexts(paths.rows, paths.states, position)
             ended.append(self._ended(paths, prior, contexts, level, position, moves))
-            if position == spec.max_length:
+            if position == levels.max_length:
                 break
             paths = self._longer(paths, prior, contexts, level, position, moves)
             if not paths.size:
                 break
-            if spec.tag_count == 1:
+            if levels.tag_count == 1:
                 sure = paths.rows[paths.scores > _CONFIDENT]
                 sure[:, position + 1] = CUT
                 confident.append(sure)
@@ -101,19 +97,19 @@ class _Search:
         self, paths: Paths, prior: Prior, contexts: Ints, level: int, position: int, moves: Ints
     ) -> Paths:
         """The strings that stop here. They leave the beam."""
-        spec, endings = self._spec, []
+        levels, endings = self._levels, []
         parents = np.flatnonzero(paths.states == BETWEEN)
         for symbol in (END, CUT):
             if moves[BETWEEN, symbol] == INVALID:
                 continue
             ending = paths.extended(parents, np.full(len(parents), symbol), position, moves)
-            if position < spec.max_length:
+            if position < levels.max_length:
                 ending.scores[:] += prior.log_chances[contexts[parents], symbol]
             endings.append(ending)
         ended = gathered(*endings)
-        ended = ended.where(ended.tags == spec.tags_of(ended.rows))
-        if evidence := self._levels[level]:
-            keys = spec.level_keys(ended.rows, level, ended.tags)
+        ended = ended.where(ended.tags == levels.tags_of(ended.rows))
+        if evidence := self._guides[level]:
+            keys = levels.level_keys(ended.rows, level, ended.tags)
             ended.scores[:] += self._limited(evidence.ratios(keys), evidence)
         return ended.where(ended.scores > _HOPELESS).best(self._beam)
 
@@ -121,14 +117,14 @@ class _Search:
         self, paths: Paths, prior: Prior, contexts: Ints, level: int, position: int, moves: Ints
     ) -> Paths:
         """The best paths that are one byte longer."""
-        spec = self._spec
+        levels = self._levels
         rank = partial(self._ranked, paths, prior, contexts, level, position)
         if position + 1 in self._scored_lengths:
-            places, scores = rank(self._levels[level], self._beam)
+            places, scores = rank(self._guides[level], self._beam)
         else:
             # With no evidence yet, every extension of a sure path must be kept.
             since = max(length for length in self._scored_lengths if length <= position)
-            choices = np.count_nonzero(spec.automaton.moves() != INVALID, axis=1).max()
+            choices = np.count_nonzero(levels.automaton.moves() != INVALID, axis=1).max()
             least_sure = -(position + 1 - since) * math.log(choices) - 0.01
             for room in _UNSCORED:
                 places, scores = rank(None, room)
@@ -152,7 +148,7 @@ class _Search:
         count: int,
     ) -> tuple[Ints, Floats]:
         """The best extensions, each as 256 times its parent plus its byte, and their scores."""
-        spec, best = self._spec, _Best(count)
+        levels, best = self._levels, _Best(count)
         for start in range(0, paths.size, _PARENTS_AT_ONCE):
             some = paths.where(slice(start, start + _PARENTS_AT_ONCE))
             scores = prior.log_chances.take(contexts[start : start + some.size], axis=0)
@@ -160,7 +156,7 @@ class _Search:
             scores[:, CUT:] = -np.inf
             if evidence:
                 keys = stems(
-                    some.rows, spec.piece_starts[level], position, spec.hash_seeds(some.tags)
+                    some.rows, levels.piece_starts[level], position, levels.hash_seeds(some.tags)
                 )
                 scores += self._limited(evidence.ratios_by_last_symbol(keys), evidence)
             best.offer(scores.ravel(), 256 * start)
@@ -168,13 +164,15 @@ class _Search:
 
     def _limited(self, ratios: Floats, evidence: Evidence) -> Floats:
         """Under tags, a heavy string must not drown a lighter one that shares its tag."""
-        return ratios if self._spec.tag_count == 1 else np.minimum(ratios, evidence.strength**2 + 4)
+        return (
+            ratios if self._levels.tag_count == 1 else np.minimum(ratios, evidence.strength**2 + 4)
+        )
 
     def _capped(self, paths: Paths) -> Paths:
-        if self._spec.tag_count == 1:
+        if self._levels.tag_count == 1:
             return paths._replace(scores=np.minimum(paths.scores, 0))
         # A fragment does not remember the ones before it, so a wrong one must stay behind for good.
-        lead = np.zeros(self._spec.tag_count, np.float32)
+        lead = np.zeros(self._levels.tag_count, np.float32)
         np.maximum.at(lead, paths.tags, paths.scores)
         return paths._replace(scores=paths.scores - lead[paths.tags])
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaincc
 
 from ..core.arrays import Bools, Floats, Ints
-from ..sketches.table import Table, columns_of
+from ..sketches.decoded import DecodedSketch, columns_of
 
 _SAMPLED_TERMS = 2**14
 _FEWEST_USERS_KEPT = 4
@@ -20,7 +20,7 @@ class Evidence:
     from these very rows, whose moments are known whatever the oracle and the data.
     """
 
-    def __init__(self, table: Table, strength: float) -> None:
+    def __init__(self, table: DecodedSketch, strength: float) -> None:
         """`strength` is the z-score that the rarest key sought would have in this table."""
         self.table, self.strength = table, strength
         probes = table.salts.shape[1]
@@ -70,12 +70,15 @@ def p_values(keys: Ints, witnesses: Sequence[tuple[Evidence, Bools]]) -> Floats:
         score[which] += weight * evidence.scores(keys[which])
         variance[which] += weight**2 * evidence.variance
         third_moment[which] += weight**3 * evidence.third_moment
-    heard = variance > 0
-    z, skew = score[heard] / variance[heard] ** 0.5, third_moment[heard] / variance[heard] ** 1.5
+    tested = variance > 0
+    z, skew = (
+        score[tested] / variance[tested] ** 0.5,
+        third_moment[tested] / variance[tested] ** 1.5,
+    )
     # With few reports the score is skewed. A gamma law of that skew has the heavier tail.
     shape = 4 / np.maximum(skew, 1e-2) ** 2
     chances = np.ones(len(keys))
-    chances[heard] = gammaincc(shape, np.maximum(shape + z * shape**0.5, 0))
+    chances[tested] = gammaincc(shape, np.maximum(shape + z * shape**0.5, 0))
     return chances
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Ints, Rows
+from ..core.arrays import Cells, Ints, Rows
 from ..core.entropy import Entropy
-from ..core.payload import Field
 from ..oracles.forecast import Crowd, Forecast
-from .protocol import Protocol, Tables
+from .levels import Tables
+from .protocol import Protocol
 
 
 class PrefixExtending(Protocol):
@@ -30,22 +30,8 @@ class PrefixExtending(Protocol):
         """What all longer prefixes would have had, and a share with which to test long strings."""
         return 10 * geometric / self.step + 0.5
 
-    @property
-    def payload_fields(self) -> tuple[Field, ...]:
-        return self._stack.fields
-
-    @property
-    def cell_count(self) -> int:
-        return self._stack.cell_count
-
     def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         return self._report_level(items, entropy)
-
-    def malformed(self, rows: Rows) -> Bools:
-        return self._stack.malformed(rows)
-
-    def add_payloads(self, cells: Cells, rows: Rows) -> None:
-        self._stack.add(cells, rows)
 
     def forecast(self, crowd: Crowd) -> Forecast:
         """For listed candidates. Each is counted in the levels that hold it whole, and scaled."""
@@ -63,15 +49,13 @@ class PrefixExtending(Protocol):
             decoding=sum(level.decoding for level in levels),
         )
 
-    def sender_cells(self, cells: Cells) -> list[Cells]:
-        return [self._stack.senders(cells)]
-
     def _tables(self, cells: Cells, n: int) -> Tables:
         *prefixes, last = levels = self._stack.decode(cells)
         # No level follows the last, so most of its rows are kept back to test the longest strings.
         seen = len(last.senders) // 3
         guides, unseen = [*prefixes, last.rows(slice(seen))], last.rows(slice(seen, None))
         witnesses = [(table, level) for level, table in enumerate(guides) if level and table.n]
-        witnesses += [(unseen, len(levels))] * bool(unseen.n)
+        if unseen.n:
+            witnesses.append((unseen, len(levels)))
         wholes = [(table, level + 1) for level, table in enumerate(levels) if table.n]
         return Tables(levels, guides, witnesses, wholes, n)

@@ -5,26 +5,26 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_integer, require_one_of
-from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, splitmix64
+from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
 from ..core.limits import MAX_TALLY_CELLS, MAX_USERS_PER_TABLE
 from ..core.spec import BEST, decoding, sizing
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts, Debiased
-from ..counting.mechanism import Mechanism
 from ..sketches.by_name import SKETCHES
+from ..sketches.decoded import ESTIMATORS, DecodedSketch
 from ..sketches.sizing import EXPECTED_USERS
-from ..sketches.sketch import MAX_ROWS, Sketch
-from ..sketches.stack import Stack
-from ..sketches.table import ESTIMATORS, Table
-from .alphabet import Automaton, require_alphabet
-from .strings import as_rows, keys_of, lengths_of, texts_of
+from ..sketches.sketch import MAX_ROWS, Sketch, Stack, Stacked
+from .alphabet import require_alphabet
+from .levels import Levels, Tables
+from .strings import as_rows, texts_of
+from .top_t import extend_prefixes, join_fragments
 
 MAX_LENGTH = 255
 
@@ -48,26 +48,8 @@ _DECAY = 0.9
 _WEIGHT_UNIT = 1000
 
 
-class Tables(NamedTuple):
-    """A tally's tables, by their use. A number beside one is the levels that it comes after.
-
-    Attributes:
-        levels: each level's table.
-        guides: what the beam search may see of each level.
-        witnesses: tables of whole strings that the beam search does not see.
-        wholes: every table of whole strings.
-        n: the number of reports.
-    """
-
-    levels: list[Table]
-    guides: list[Table]
-    witnesses: list[tuple[Table, int]]
-    wholes: list[tuple[Table, int]]
-    n: int
-
-
 @dataclass(frozen=True, kw_only=True)
-class Protocol(Mechanism):
+class Protocol(Stacked):
     """Each device draws a level, and reports that level's piece of its string through a sketch.
 
     Args:
@@ -109,19 +91,6 @@ class Protocol(Mechanism):
 
     @abstractmethod
     def _tables(self, cells: Cells, n: int) -> Tables: ...
-
-    def _top_t(self, tables: Tables, keep: int) -> Ints:
-        from .top_t import extend_prefixes
-
-        return extend_prefixes(self, tables.levels, keep)
-
-    @property
-    def piece_starts(self) -> Ints:
-        """Where each level's piece starts."""
-        return np.zeros(len(self.stops), np.intp)
-
-    def tags_of(self, rows: Ints) -> Ints:
-        return np.zeros(len(rows), np.uint8)
 
     def _last_weight(self, geometric: float) -> float:
         return geometric
@@ -204,8 +173,11 @@ class Protocol(Mechanism):
         return Stack(self._sketch, len(self.stops))
 
     @cached_property
-    def automaton(self) -> Automaton:
-        return Automaton.of(self.alphabet, self.max_length)
+    def levels(self) -> Levels:
+        weights = np.asarray(self.weights).tolist()
+        return Levels(
+            self.max_length, self.stops, weights, self.tag_count, self.hash_seed, self.alphabet
+        )
 
     def to_items(self, values: Iterable[Any]) -> Ints:
         strings, codes = distinct_strings(values)
@@ -214,24 +186,11 @@ class Protocol(Mechanism):
     def shown_as(self, values: Sequence[str]) -> list[Any]:
         return texts_of(self.to_items(values))[0]
 
-    def hash_seeds(self, tags: Ints | int) -> Words:
-        return splitmix64(self.hash_seed, np.arange(self.tag_count)).take(tags)
-
-    def level_keys(self, rows: Ints, levels: Ints | int, tags: Ints) -> Words:
-        return keys_of(rows, self.piece_starts[levels], self.stops[levels], self.hash_seeds(tags))
-
-    def whole_keys(self, rows: Ints) -> Words:
-        return keys_of(rows, 0, self.max_length + 1, self.hash_seeds(0))
-
-    def ending_levels(self, rows: Ints) -> Ints:
-        """The first level that holds each string's END or CUT."""
-        return self.stops.searchsorted(lengths_of(rows) + 1)
-
     def _report_level(self, rows: Ints, entropy: Entropy) -> Any:
         """The level is drawn without looking at the string, or at its length."""
         tickets = entropy.below(len(self._level_of_ticket), len(rows))
         levels = self._level_of_ticket.take(tickets)
-        keys = self.level_keys(rows, levels, self.tags_of(rows))
+        keys = self.levels.level_keys(rows, levels, self.levels.tags_of(rows))
         return self._stack.randomise(keys, levels, entropy)
 
     @cached_property
@@ -246,28 +205,32 @@ class Protocol(Mechanism):
         return self._counts(rows, debiased, None)
 
     def search_strings(self, cells: Cells, n: int, top: int) -> Counts:
-        from .beam_search import beam_search
+        from .beam_search import beam_search  # It loads SciPy, which devices do not need.
 
         tested = self.search == "beam"
         selection = FOUND_BY_TEST if tested else FOUND_BY_RANK
         rows, sources = self.to_items([]), []
         if n >= _FEWEST_REPORTS:
             tables = self._tables(cells, n)
-            rows = (
-                beam_search(self, tables, top) if tested else self._top_t(tables, self.beam or top)
-            )
+            if tested:
+                rows = beam_search(self.levels, tables, top, self.beam, self.false_discovery_rate)
+            else:
+                search = extend_prefixes if self.tag_count == 1 else join_fragments
+                rows = search(self.levels, tables.levels, self.beam or top, self.estimator)
             rows = self._largest_first(rows, tables.wholes, n)[:top]
             # The tables that chose a string overstate it, so its count comes from the others.
             sources = tables.witnesses if tested else tables.wholes
             rows = self._largest_first(rows, sources, n)
         return self._counts(rows, self._pooled(rows, sources, n), selection)
 
-    def _largest_first(self, rows: Ints, sources: Sequence[tuple[Table, int]], n: int) -> Ints:
+    def _largest_first(
+        self, rows: Ints, sources: Sequence[tuple[DecodedSketch, int]], n: int
+    ) -> Ints:
         return rows[np.argsort(-self._pooled(rows, sources, n).estimate, kind="stable")]
 
-    def _pooled(self, rows: Ints, sources: Sequence[tuple[Table, int]], n: int) -> Debiased:
+    def _pooled(self, rows: Ints, sources: Sequence[tuple[DecodedSketch, int]], n: int) -> Debiased:
         """Scales to all n users the counts of the tables in which each string is whole."""
-        keys, levels = self.whole_keys(rows), self.ending_levels(rows)
+        keys, levels = self.levels.whole_keys(rows), self.levels.ending_levels(rows)
         count, variance, users = np.zeros((3, len(rows)))
         for table, before in sources:
             which = np.flatnonzero(levels < before)

@@ -1,67 +1,69 @@
 """The papers' searches: keep the T largest estimates at each level, with no prior and no test."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import Ints
 from ..core.errors import InputError
-from ..sketches.table import Table
+from ..sketches.decoded import DecodedSketch
 from .alphabet import INVALID, Automaton
+from .levels import Levels
 from .paths import Paths, gathered
-
-if TYPE_CHECKING:
-    from .protocol import Protocol
 
 _MOST_CANDIDATES = 2**24
 _MOST_JOINED = 100_000
 _PARENTS_AT_ONCE = 2**9
 
 
-def extend_prefixes(spec: "Protocol", tables: list[Table], keep: int) -> Ints:
+def extend_prefixes(levels: Levels, tables: list[DecodedSketch], keep: int, estimator: str) -> Ints:
     """Scores every extension of the prefixes that the level before kept."""
-    paths, position = Paths.roots(1, spec.max_length), 0
-    for level, (table, stop) in enumerate(zip(tables, spec.stops, strict=True)):
+    paths, position = Paths.roots(1, levels.max_length), 0
+    for level, (table, stop) in enumerate(zip(tables, levels.stops, strict=True)):
         if table.n:
-            paths = _largest(spec, paths, spec.automaton, position, level, table, keep)
+            paths = _largest(
+                levels, paths, levels.automaton, position, level, table, keep, estimator
+            )
             position = stop
-        elif spec.weights[level]:  # Too few reports to reach every level.
+        elif levels.weights[level]:  # Too few reports to reach every level.
             return paths.rows[:0]
     return paths.rows
 
 
-def join_fragments(spec: "Protocol", tables: list[Table], keep: int) -> Ints:
+def join_fragments(levels: Levels, tables: list[DecodedSketch], keep: int, estimator: str) -> Ints:
     """Keeps the largest fragments at each position, and joins those of one tag."""
-    paths = Paths.roots(spec.tag_count, spec.max_length)
+    paths = Paths.roots(levels.tag_count, levels.max_length)
     for level, table in enumerate(tables):
         if not table.n:
             return paths.rows[:0]
-        first, stop = spec.piece_starts[level], spec.stops[level]
-        starts = Paths.roots(spec.tag_count, spec.max_length)
+        first, stop = levels.piece_starts[level], levels.stops[level]
+        starts = Paths.roots(levels.tag_count, levels.max_length)
         starts.rows[:, :first] = 0  # Stands for whatever came before.
-        pieces = _largest(spec, starts, spec.automaton.forgetful(), first, level, table, keep)
+        pieces = _largest(
+            levels, starts, levels.automaton.forgetful(), first, level, table, keep, estimator
+        )
         parents, chosen = _same_tag(paths.tags, pieces.tags)
         paths = paths.where(parents)
         paths.scores[:] += pieces.scores[chosen]
         for position in range(first, stop):
-            symbols, moves = pieces.rows[chosen, position], spec.automaton.moves(position)
+            symbols, moves = pieces.rows[chosen, position], levels.automaton.moves(position)
             valid = np.flatnonzero(moves[paths.states, symbols] != INVALID)
             paths, chosen = paths.extended(valid, symbols[valid], position, moves), chosen[valid]
         paths = paths.best(_MOST_JOINED)
-    return paths.rows[paths.tags == spec.tags_of(paths.rows)]
+    return paths.rows[paths.tags == levels.tags_of(paths.rows)]
 
 
 def _largest(
-    spec: "Protocol",
+    levels: Levels,
     paths: Paths,
     automaton: Automaton,
     position: int,
     level: int,
-    table: Table,
+    table: DecodedSketch,
     keep: int,
+    estimator: str,
 ) -> Paths:
-    moves = [automaton.moves(place) for place in range(position, spec.stops[level])]
+    moves = [automaton.moves(place) for place in range(position, levels.stops[level])]
     if _count_extensions(paths.states, moves) > _MOST_CANDIDATES:
         raise InputError(
             f"Level {level + 1} has over {_MOST_CANDIDATES:,} candidates, too many for top-t. "
@@ -69,7 +71,7 @@ def _largest(
         )
     best = paths.where(slice(0))
     for some in _extensions(paths, moves, position):
-        counts = table.count(spec.level_keys(some.rows, level, some.tags), spec.estimator).estimate
+        counts = table.count(levels.level_keys(some.rows, level, some.tags), estimator).estimate
         worth_sorting = counts > (best.scores[-1] if best.size == keep else -np.inf)
         best = gathered(best, some._replace(scores=counts).where(worth_sorting)).best(keep)
     return best
@@ -95,11 +97,9 @@ def _count_extensions(states: Ints, moves: list[Ints]) -> float:
 
 def _same_tag(left: Ints, right: Ints) -> tuple[Ints, Ints]:
     """Every pair of positions whose tags are equal."""
-    pairs = [
-        np.stack(np.meshgrid(np.flatnonzero(left == tag), np.flatnonzero(right == tag))).reshape(
-            2, -1
-        )
+    grids = (
+        np.meshgrid(np.flatnonzero(left == tag), np.flatnonzero(right == tag))
         for tag in np.unique(right)
-    ]
-    lefts, rights = np.concatenate(pairs, axis=1)
+    )
+    lefts, rights = np.hstack([np.reshape(grid, (2, -1)) for grid in grids])
     return lefts, rights

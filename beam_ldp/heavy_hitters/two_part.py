@@ -2,16 +2,15 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from ..core.arrays import Bools, Cells, Ints, Rows
 from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..core.limits import MIN_EPSILON
 from ..core.payload import Field, joined, separated
 from ..oracles.forecast import Crowd, Forecast
-from ..sketches.stack import Stack
-from .protocol import Protocol, Tables
+from ..sketches.sketch import Stack
+from .levels import Tables
+from .protocol import Protocol
 
 
 class TwoPartProtocol(Protocol):
@@ -40,7 +39,7 @@ class TwoPartProtocol(Protocol):
         return self._stack.cell_count + self._whole_stack.cell_count
 
     def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
-        whole = self._whole_stack.randomise(self.whole_keys(items), 0, entropy)
+        whole = self._whole_stack.randomise(self.levels.whole_keys(items), 0, entropy)
         return joined(self.payload_dtype, self._report_level(items, entropy), whole)
 
     def malformed(self, rows: Rows) -> Bools:
@@ -65,7 +64,7 @@ class TwoPartProtocol(Protocol):
     def _tables(self, cells: Cells, n: int) -> Tables:
         levels = self._stack.decode(cells[: self._stack.cell_count])
         (whole,) = self._whole_stack.decode(cells[self._stack.cell_count :])
-        wholes = [(whole, len(levels))] * bool(n)
+        wholes = [(whole, len(levels))] if n else []
         return Tables(levels, levels, wholes, wholes, n)
 
 
@@ -103,15 +102,3 @@ class SequenceFragmentPuzzle(TwoPartProtocol):
     title = "sequence fragment puzzle"
     tag_count = 256
     _default_start = 1
-
-    @property
-    def piece_starts(self) -> Ints:
-        return np.append(0, self.stops[:-1])
-
-    def tags_of(self, rows: Ints) -> Ints:
-        return (self.whole_keys(rows) >> 56).astype(np.uint8)
-
-    def _top_t(self, tables: Tables, keep: int) -> Ints:
-        from .top_t import join_fragments
-
-        return join_fragments(self, tables.levels, keep)

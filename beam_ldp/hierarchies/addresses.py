@@ -50,7 +50,7 @@ class IPv4(Hierarchy):
     def parent_keys(self, keys: pa.Array, level: int) -> pa.Array:
         return pa.array(keys.to_numpy() >> self._bits)
 
-    def _label(self, key: Any, level: int) -> str:
+    def label_of_key(self, key: Any, level: int) -> str:
         length = self._bits * level
         return f"{ipaddress.IPv4Address(key << 32 - length)}/{length}"
 

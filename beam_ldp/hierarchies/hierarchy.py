@@ -77,5 +77,5 @@ class Hierarchy(ABC):
         """The keys of the parents of nodes at `level`."""
         return pc.list_element(pc.split_pattern(keys, _BEFORE_NAME, max_splits=1, reverse=True), 0)
 
-    def _label(self, key: Any, level: int) -> str:
+    def label_of_key(self, key: Any, level: int) -> str:
         return self.label([name.decode() for name in key.split(_BEFORE_NAME)[1:]])

@@ -69,7 +69,7 @@ class Forest:
 
     def label(self, node: int) -> str:
         level = int(self.levels[node])
-        return self.tree._label(self._keys[level][node - self._edges[level]].as_py(), level)
+        return self.tree.label_of_key(self._keys[level][node - self._edges[level]].as_py(), level)
 
     def _find(self, keys: pa.Array, level: int) -> Ints:
         positions = _positions(keys, self._keys[level])

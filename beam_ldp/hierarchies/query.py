@@ -11,7 +11,6 @@ from ..core.errors import InputError, require_integer, require_one_of
 from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
 from ..core.roles import Query
 from ..storage.ledger import Ledger, spending
-from .bounding import bounded
 from .by_name import as_hierarchy
 from .findings import labels
 from .hierarchy import Hierarchy
@@ -22,7 +21,7 @@ from .methods.misra_gries import MisraGries, Sketches
 from .methods.offline import Offline
 from .methods.ordered import Ordered
 from .names import as_tuples
-from .records import Records, count_levels
+from .records import Records, bounded, count_levels
 from .result import HeavyNodes
 
 METHODS: dict[str, type[Method]] = {

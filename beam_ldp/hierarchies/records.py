@@ -1,7 +1,7 @@
 """Blocks of private records, and their exact counts by node. None may be shown or stored."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.arrays import Cells, Ints, group_positions
+from ..core.central.sampling import sample_by_user
+from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..core.hashing import hash_strings, splitmix64
 from ..core.limits import MAX_USERS_PER_TABLE
@@ -72,15 +74,24 @@ class Records:
 
     def in_order(self, by_user: bool = False) -> "Records":
         """By time and then by node: an order that one more record does not disturb."""
-        columns = [self.users] * by_user + [
-            self.times,
-            *(part for n in self.nodes for part in n),
-            self.counts,
-        ]
+        columns = [self.times, *(part for nodes in self.nodes for part in nodes), self.counts]
+        if by_user:
+            columns.insert(0, self.users)
         table = pa.table({str(number): column for number, column in enumerate(columns)})
-        return self.take(
-            pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy()
-        )
+        order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+        return self.take(order.to_numpy())
+
+
+def bounded(records: Records, most: int, entropy: Entropy) -> Records:
+    """A uniform sample of at most `most` records from each user, who must be wholly in `records`.
+
+    Which are kept depends on that user's records and on fresh randomness alone, so one user more
+    or less changes the result by at most `most` records.
+    """
+    records = records.in_order(by_user=True)  # Also makes a seeded run independent of bundling.
+    users = records.users.dictionary_encode().indices.to_numpy()
+    kept, counts = sample_by_user(users, records.counts, most, entropy)
+    return replace(records.take(kept), counts=counts)
 
 
 class Counted(NamedTuple):

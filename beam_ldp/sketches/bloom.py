@@ -9,8 +9,8 @@ from ..core.arrays import Floats
 from ..core.spec import BEST
 from ..counting.estimates import Counts
 from ..oracles.forecast import Crowd, Forecast
+from .decoded import DecodedSketch
 from .sketch import MAX_ROWS, Sketch
-from .table import Table
 
 MAX_HASHES = 8
 
@@ -80,7 +80,7 @@ class BloomFilter(Sketch):
         lookup = super().forecast(crowd)
         return Forecast(fit.variance, sway, lookup.updates, lookup.decoding + fit.steps)
 
-    def _estimate(self, table: Table, texts: list[str]) -> Counts:
+    def _estimate(self, table: DecodedSketch, texts: list[str]) -> Counts:
         from .regression import Bits, regress, require_room
 
         require_room(len(texts), table.salts.size)
@@ -93,12 +93,10 @@ class BloomFilter(Sketch):
         counts = table.terms * shrink
         noise = table.noise * shrink**2
         # Which hash a user draws adds to the oracle's own variance.
-        variance = noise + (table.slope + 1 - 1 / self.hashes) * (
-            counts + senders / self.bits
-        ).clip(0)
+        held = (counts + senders / self.bits).clip(0)
+        variance = noise + (table.slope + 1 - 1 / self.hashes) * held
         scale = self.hashes / senders
-        weight = np.broadcast_to(
-            senders / self.inner_oracle.mean_variance / self.hashes**2, noise.shape
-        )
+        information = senders / self.inner_oracle.mean_variance / self.hashes**2
+        weight = np.broadcast_to(information, noise.shape)
         bits = Bits((counts * scale).ravel(), (variance * scale**2).ravel(), weight.ravel())
         return regress(bits, places, True, texts, table.n)

@@ -12,16 +12,18 @@ from ..core.spec import BEST, decoding
 from ..counting.estimates import Counts
 from ..oracles.by_name import ORACLES
 from ..oracles.forecast import Crowd, Forecast
+from .decoded import ESTIMATORS, DecodedSketch
 from .sketch import Sketch
-from .table import ESTIMATORS, Table
 
 
 @dataclass(frozen=True, kw_only=True)
 class LookupSketch(Sketch):
-    """Args:
-    rows: the number of hashes. More of them add no noise, and dilute each collision.
-    columns: the number of results that each hash has.
-    estimator: how rows combine: mean, which is unbiased; median; or min.
+    """A sketch in which each candidate's count is looked up on its own.
+
+    Args:
+        rows: the number of hashes. More of them add no noise, and dilute each collision.
+        columns: the number of results that each hash has.
+        estimator: how rows combine: mean, which is unbiased; median; or min.
     """
 
     rows: int = BEST
@@ -32,7 +34,7 @@ class LookupSketch(Sketch):
         self._set("estimator", require_one_of("estimator", self.estimator, ESTIMATORS))
         super()._settle()
 
-    def _estimate(self, table: Table, texts: list[str]) -> Counts:
+    def _estimate(self, table: DecodedSketch, texts: list[str]) -> Counts:
         debiased = table.count(self._keys(texts), self.estimator)
         return Counts(np.array(texts, object), debiased, ESTIMATORS[self.estimator])
 
@@ -100,7 +102,7 @@ class CountSketch(LookupSketch):
     title = "Count-Sketch"
 
     @property
-    def _width(self) -> int:
+    def hash_width(self) -> int:
         return 2 * self.columns
 
     @property
@@ -110,9 +112,9 @@ class CountSketch(LookupSketch):
     def _domain_for(self, columns: int) -> int:
         return columns if self._oracle_takes_sign else 2 * columns
 
-    def _send(self, columns: Ints, entropy: Entropy) -> Rows:
+    def send_columns(self, columns: Ints, entropy: Entropy) -> Rows:
         if not self._oracle_takes_sign:
-            return super()._send(columns, entropy)
+            return super().send_columns(columns, entropy)
         negative = columns >= self.columns
         items = (columns - self.columns * negative).astype(unsigned_for(self.columns))
         rows = self.inner_oracle.draw_payloads(items, entropy)

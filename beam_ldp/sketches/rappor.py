@@ -22,10 +22,10 @@ from ..counting.estimates import Counts
 from ..counting.mechanism import Mechanism
 from ..oracles.forecast import Crowd, Forecast
 from ..storage.files import PathLike
+from .decoded import columns_of
 from .rappor_chances import Chances, solve
 from .rappor_state import open_memo
 from .sketch import MAX_ROWS
-from .table import columns_of
 
 _MAX_BITS = 2**16
 _MAX_HASHES = 16

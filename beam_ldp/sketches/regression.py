@@ -181,10 +181,8 @@ def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
         noise = bits.weight**2 * fit.bit_variance / information**2
         stands_out = share > threshold * math.sqrt(places.shape[1] * noise.mean())
         stands_out[chosen], fitted = False, chosen
-        fresh, batch = (
-            np.flatnonzero(stands_out),
-            min(_FIRST_BATCH * 2**attempt, room - len(chosen)),
-        )
+        fresh = np.flatnonzero(stands_out)
+        batch = min(_FIRST_BATCH * 2**attempt, room - len(chosen))
         if not len(fresh) or batch <= 0:
             break
         chosen = np.concatenate([chosen, fresh[np.argsort(-share[fresh])[:batch]]])

@@ -1,4 +1,4 @@
-"""What every sketch over an oracle shares."""
+"""What every sketch over an oracle shares, and how its rows lie in a tally."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, require_integer
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE
-from ..core.payload import Field
+from ..core.payload import Field, joined, payload_dtype, separated
 from ..core.spec import BEST, sizing
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts
@@ -22,9 +22,8 @@ from ..oracles.by_name import ORACLES
 from ..oracles.choose import choose
 from ..oracles.forecast import Crowd, Forecast
 from ..oracles.oracle import Oracle
+from .decoded import DecodedSketch, columns_of
 from .sizing import EXPECTED_USERS, best_shape
-from .stack import Stack
-from .table import Table
 
 MAX_ROWS = 2**16
 
@@ -40,8 +39,33 @@ class OracleChoice(dict[str, Any]):
         return hash(frozenset(self.items()))
 
 
+class Stacked(Mechanism):
+    """A mechanism whose payloads and cells are those of a `Stack`."""
+
+    @property
+    @abstractmethod
+    def _stack(self) -> "Stack": ...
+
+    @property
+    def payload_fields(self) -> tuple[Field, ...]:
+        return self._stack.fields
+
+    @property
+    def cell_count(self) -> int:
+        return self._stack.cell_count
+
+    def malformed(self, rows: Rows) -> Bools:
+        return self._stack.malformed(rows)
+
+    def add_payloads(self, cells: Cells, rows: Rows) -> None:
+        self._stack.add(cells, rows)
+
+    def sender_cells(self, cells: Cells) -> list[Cells]:
+        return [self._stack.senders(cells)]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Sketch(Mechanism):
+class Sketch(Stacked):
     """Draws one row, hashes the value to a column of that row, and reports it through an oracle.
 
     Argument: the row is drawn without looking at the value. Given the row, any two values become
@@ -65,7 +89,7 @@ class Sketch(Mechanism):
     users: int = sizing(EXPECTED_USERS)
 
     @abstractmethod
-    def _estimate(self, table: Table, texts: list[str]) -> Counts:
+    def _estimate(self, table: DecodedSketch, texts: list[str]) -> Counts:
         """Estimates the candidates from a table that holds some reports."""
 
     @property
@@ -74,7 +98,7 @@ class Sketch(Mechanism):
         return getattr(self, rows), getattr(self, columns)
 
     @property
-    def _width(self) -> int:
+    def hash_width(self) -> int:
         """How many results a hash has."""
         return self.shape[1]
 
@@ -86,15 +110,17 @@ class Sketch(Mechanism):
     def _domain_for(self, columns: int) -> int:
         return columns
 
-    def _send(self, columns: Ints, entropy: Entropy) -> Rows:
-        return self.inner_oracle.draw_payloads(columns.astype(unsigned_for(self._width)), entropy)
+    def send_columns(self, columns: Ints, entropy: Entropy) -> Rows:
+        return self.inner_oracle.draw_payloads(
+            columns.astype(unsigned_for(self.hash_width)), entropy
+        )
 
     def terms(self, counts: Floats, noise: Floats, senders: Floats) -> tuple[Floats, Floats]:
         """From each row's item counts: every column's unbiased term, and its oracle noise.
 
         Each other user lands on a key's column with chance 1/width, which is taken out.
         """
-        width = self._width
+        width = self.hash_width
         return (width * counts - senders) / (width - 1), noise * (width / (width - 1)) ** 2
 
     def forecast(self, crowd: Crowd) -> Forecast:
@@ -163,16 +189,8 @@ class Sketch(Mechanism):
         return self._oracle_for(self.shape[1])
 
     @cached_property
-    def _stack(self) -> Stack:
+    def _stack(self) -> "Stack":
         return Stack(self)
-
-    @property
-    def payload_fields(self) -> tuple[Field, ...]:
-        return self._stack.fields
-
-    @property
-    def cell_count(self) -> int:
-        return self._stack.cell_count
 
     def to_items(self, values: Iterable[Any]) -> Words:
         strings, codes = distinct_strings(values)
@@ -184,16 +202,68 @@ class Sketch(Mechanism):
     def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         return self._stack.randomise(items, 0, entropy)
 
-    def malformed(self, rows: Rows) -> Bools:
-        return self._stack.malformed(rows)
-
-    def add_payloads(self, cells: Cells, rows: Rows) -> None:
-        self._stack.add(cells, rows)
-
-    def sender_cells(self, cells: Cells) -> list[Cells]:
-        return [self._stack.senders(cells)]
-
     def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
         if not n:
             return Counts.of_nobody(np.array(candidates, object))
         return self._estimate(self._stack.decode(cells)[0], candidates)
+
+
+class Stack:
+    """Copies of a sketch with unrelated hashes, numbered from `first`. A report goes to one.
+
+    A payload is a slot and the oracle's payload. The cells are each slot's oracle's, and then the
+    number of reports in each slot.
+    """
+
+    def __init__(self, sketch: Sketch, layers: int = 1, first: int = 0) -> None:
+        self._sketch, self._oracle = sketch, sketch.inner_oracle
+        self._rows, self._layers = sketch.shape[0], layers
+        self._slots, self._first_slot = layers * self._rows, first * self._rows
+        self.fields = (Field("slot", self._slots), *self._oracle.payload_fields)
+        self.dtype = payload_dtype(self.fields)
+        self.cell_count = self._slots * (self._oracle.cell_count + 1)
+
+    def randomise(self, keys: Ints, layers: Ints | int, entropy: Entropy) -> Rows:
+        """`layers` must not depend on the values: the slot is sent as it is."""
+        count, probes = len(keys), self._sketch.probes
+        slots = entropy.below(self._rows, count) + np.uint32(self._rows) * layers
+        salts = (slots + self._first_slot) * probes
+        if probes > 1:
+            salts += entropy.below(probes, count)
+        sent = self._sketch.send_columns(columns_of(keys, salts, self._sketch.hash_width), entropy)
+        return joined(self.dtype, slots.astype(unsigned_for(self._slots)), sent)
+
+    def malformed(self, rows: Rows) -> Bools:
+        slots, sent = self._parts(rows)
+        return (slots >= self._slots) | self._oracle.malformed(sent)
+
+    def add(self, cells: Cells, rows: Rows) -> None:
+        slots, sent = self._parts(rows)
+        by_slot, senders = self._views(cells)
+        self._oracle.add_by_slot(by_slot, slots, sent)
+        np.add.at(senders, slots, 1)
+
+    def senders(self, cells: Cells) -> Cells:
+        return cells[-self._slots :]
+
+    def decode(self, cells: Cells) -> list[DecodedSketch]:
+        """One table for each layer, of those of its rows that hold reports."""
+        by_slot, senders = self._views(cells)
+        layers = np.arange(self._slots).reshape(self._layers, self._rows)
+        return [self._table(by_slot, senders, slots[senders[slots] > 0]) for slots in layers]
+
+    def _table(self, by_slot: Cells, senders: Cells, slots: Ints) -> DecodedSketch:
+        shape, slope = (len(slots), self._oracle.item_count), 0.0
+        counts, noise = np.empty(shape), np.empty(shape)
+        for row, slot in enumerate(slots.tolist()):
+            counts[row], noise[row], slope = self._oracle.debias(by_slot[slot], int(senders[slot]))
+        terms, spread = self._sketch.terms(counts, noise, senders[slots, None].astype(float))
+        probes = self._sketch.probes
+        salts = (slots[:, None] + self._first_slot) * probes + np.arange(probes)
+        return DecodedSketch(terms, spread, slope, senders[slots], salts, self._sketch.shape[1])
+
+    def _parts(self, rows: Rows) -> list[Any]:
+        return separated(rows, unsigned_for(self._slots), self._oracle.payload_dtype)
+
+    def _views(self, cells: Cells) -> tuple[Cells, Cells]:
+        return cells[: -self._slots].reshape(self._slots, -1), self.senders(cells)

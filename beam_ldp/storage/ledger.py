@@ -5,14 +5,15 @@ import re
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from fractions import Fraction
 
 from ..core.central.budget import Loss, as_written
 from ..core.errors import InputError, require_between
 from ..core.times import iso
-from .databases import create_tables, require_tables
+from .databases import new_database, require_tables, transaction
+from .documents import too_new
 from .files import PathLike, anchored
 from .store import create_once
 
@@ -28,7 +29,6 @@ _MAX_EPSILON = 10**6
 # Every loss is a float as written, or a multiple of one, so it has fewer decimal places than this.
 _PLACES = 400
 _FRACTION = re.compile(rf"[0-9]{{1,{_PLACES}}}(/[1-9][0-9]{{0,{_PLACES}}})?")
-_WAIT_SECONDS = 60
 _SQLITE_MODE = 0o644
 
 
@@ -53,25 +53,21 @@ class Ledger:
             raise InputError(f"{path} is not on a local disk, where a ledger must be. Move it.")
         wanted = None
         if epsilon is not None:
-            wanted = Loss(
-                as_written(require_between("The budget's epsilon", epsilon, 1e-3, _MAX_EPSILON)),
-                as_written(
-                    require_between(
-                        "The budget's delta", DEFAULT_DELTA if delta is None else delta, 0, 1
-                    )
-                ),
-            )
+            total_epsilon = require_between("The budget's epsilon", epsilon, 1e-3, _MAX_EPSILON)
+            total_delta = DEFAULT_DELTA if delta is None else delta
+            total_delta = require_between("The budget's delta", total_delta, 0, 1)
+            wanted = Loss(as_written(total_epsilon), as_written(total_delta))
         elif delta is not None or not self._path.exists():
             raise InputError(f"To open a new ledger at {path}, give its budget's epsilon.")
         if wanted and not self._path.exists():
-            create_once(self._path.resolve(), _new_file(wanted), _SQLITE_MODE)
+            marks = {"application_id": _APPLICATION_ID, "user_version": _FORMAT_VERSION}
+            content = new_database(_TABLES, (str(wanted.epsilon), str(wanted.delta)), **marks)
+            create_once(self._path.resolve(), content, _SQLITE_MODE)
         with self._transaction() as database:
             self._budget = self._read_budget(database)
-        if (
-            wanted
-            and (wanted.epsilon, self._budget.delta if delta is None else wanted.delta)
-            != self._budget
-        ):
+        if wanted and delta is None:
+            wanted = Loss(wanted.epsilon, self._budget.delta)
+        if wanted and wanted != self._budget:
             raise InputError(
                 f"{path} already has a budget of {self._budget}, which cannot change. Leave the "
                 "budget out."
@@ -91,7 +87,7 @@ class Ledger:
     def __repr__(self) -> str:
         return f"<Ledger {self._name}: spent {self.spent} of {self._budget}>"
 
-    def _charge(self, loss: Loss, purpose: str, once: bool = False) -> str:
+    def charge(self, loss: Loss, purpose: str, once: bool = False) -> str:
         """With `once`, a purpose that has been paid for costs nothing more."""
         with self._transaction() as database:
             spent, paid = _spent(database), "SELECT 1 FROM charges WHERE purpose = ?"
@@ -107,6 +103,11 @@ class Ledger:
             row = iso(datetime.now(UTC).replace(microsecond=0)), purpose, *map(str, loss)
             database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row)
         return self._account(total)
+
+    def refund(self, token: str) -> None:
+        with self._transaction() as database:
+            require_tables(database, _TABLES)
+            database.execute("DELETE FROM charges WHERE instr(purpose, ?)", (_suffix(token),))
 
     def _account(self, spent: Loss) -> str:
         return f"With this release, its ledger has spent {spent}, of a budget of {self._budget}."
@@ -124,9 +125,7 @@ class Ledger:
         if marks[0] != _APPLICATION_ID:
             raise sqlite3.DatabaseError
         if marks[1] != _FORMAT_VERSION:
-            raise InputError(
-                f"{self._name} has a format that this release lacks. Upgrade beam-ldp."
-            )
+            raise too_new(self._name)
         require_tables(database, _TABLES)
         (budget,) = database.execute("SELECT epsilon, delta FROM budget")
         return Loss(*map(_fraction, budget))
@@ -134,15 +133,8 @@ class Ledger:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            # Without the mode, SQLite would put an empty file in the place of a lost one.
-            address = f"{self._path.as_uri()}?mode=rw"
-            with closing(
-                sqlite3.connect(address, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
-            ) as database:
-                database.execute("PRAGMA synchronous = EXTRA")
-                database.execute("BEGIN IMMEDIATE")
+            with transaction(self._path) as database:
                 yield database
-                database.execute("COMMIT")
         except InputError:
             raise
         except (OSError, sqlite3.OperationalError) as error:
@@ -165,15 +157,13 @@ def charge(ledger: Ledger | None, loss: Loss, purpose: str, token: str = "") -> 
     """Charges once for a token, or else once for the purpose. Gives a sentence on what is spent."""
     if ledger is None:
         return "No ledger was kept, so the guarantee covers this one run: a rerun spends it again."
-    return require_ledger(ledger)._charge(loss, purpose + _suffix(token), once=True)
+    return require_ledger(ledger).charge(loss, purpose + _suffix(token), once=True)
 
 
 def refund(ledger: Ledger | None, token: str) -> None:
-    """Only for a token of which no draw can ever be seen."""
+    """Call this only for a token of which no draw can ever be seen."""
     if ledger and token:
-        with ledger._transaction() as database:
-            require_tables(database, _TABLES)
-            database.execute("DELETE FROM charges WHERE instr(purpose, ?)", (_suffix(token),))
+        ledger.refund(token)
 
 
 def require_ledger(ledger: Ledger) -> Ledger:
@@ -196,15 +186,6 @@ def spending(ledger: Ledger | None, loss: Loss, purpose: str) -> Iterator[str]:
 
 def _suffix(token: str) -> str:
     return f" (run {token})" if token else ""
-
-
-def _new_file(budget: Loss) -> bytes:
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
-        create_tables(database, _TABLES)
-        database.execute("INSERT INTO budget VALUES (?, ?)", tuple(map(str, budget)))
-        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
-        return database.serialize()
 
 
 def _spent(database: sqlite3.Connection) -> Loss:

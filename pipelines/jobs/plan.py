@@ -42,7 +42,7 @@ def publish(plan: Plan, output: str | None, as_json: bool) -> None:
     if not as_json:
         say("\n\n".join([str(plan), *written]))
         return
-    print(json.dumps(plan._rows(), indent=2))
+    print(json.dumps(plan.rows(), indent=2))
     left_out = [f"Left out {reason}" for reason in grouped(plan.left_out)]
     for sentence in (*plan.caveats(), *left_out, *written):
         note(sentence)

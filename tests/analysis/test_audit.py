@@ -12,7 +12,7 @@ from scipy import stats
 
 import beam_ldp as ldp
 from beam_ldp.analysis.auditing.audit import lower_bound
-from beam_ldp.analysis.auditing.clients import batch_of
+from beam_ldp.analysis.auditing.clients import client_of
 from beam_ldp.catalogue import MECHANISMS
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.counting import wire
@@ -128,7 +128,7 @@ def test_a_leak_in_the_public_client_alone_is_caught(monkeypatch, fault, named):
 def test_a_batch_sends_what_the_client_sends():
     for name in "wlh", "pem":
         spec = LOCAL[name]
-        batch = batch_of(spec).messages(1, 1, Entropy(7))
+        batch = client_of(spec).messages(1, 1, Entropy(7))
         assert batch.table.tobytes() == ldp.Client(spec).report(1, seed=7)
 
 

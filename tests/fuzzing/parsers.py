@@ -261,7 +261,7 @@ def _ledger():
         ledger = ldp.Ledger(path)
         repr(ledger)
         assert min(*ledger.spent, *ledger.budget) >= 0
-        ledger._charge(Loss.checked(0.1, 1e-9), "a test")
+        ledger.charge(Loss.checked(0.1, 1e-9), "a test")
 
     return [Seed(golden("ledger.sqlite"), use)]
 

@@ -140,5 +140,5 @@ def test_a_bulletin_survives_its_bytes(shares, epoch, text):
 def test_any_loss_survives_the_ledger(budget, epsilon, delta, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ledgers")
     assert ldp.Ledger(folder / "a", 1e6, budget).budget == (10**6, Fraction(repr(budget)))
-    ldp.Ledger(folder / "b", 20, 1)._charge(loss := Loss.checked(epsilon, delta), "a test")
+    ldp.Ledger(folder / "b", 20, 1).charge(loss := Loss.checked(epsilon, delta), "a test")
     assert ldp.Ledger(folder / "b").spent == loss

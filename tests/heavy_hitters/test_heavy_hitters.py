@@ -89,10 +89,10 @@ def test_strings_that_all_differ_give_nothing(users):
 def test_a_search_that_is_tested_on_its_own_evidence_is_caught(monkeypatch):
     def circular(self, rows):
         everyone = np.ones(len(rows), bool)
-        levels = [(level, everyone) for level in self._levels if level]
-        return discoveries(p_values(self._spec.whole_keys(rows), levels) / 50, 0.05)
+        levels = [(level, everyone) for level in self._guides if level]
+        return p_values(self._levels.whole_keys(rows), levels) / 50
 
-    monkeypatch.setattr(beam_search._Search, "passes_test", circular)
+    monkeypatch.setattr(beam_search._Search, "p_values", circular)
     assert false_alarms(30, 3000) > binom.isf(RISK, 30, 0.05)
 
 

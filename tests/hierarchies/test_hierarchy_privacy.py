@@ -16,10 +16,9 @@ from beam_ldp.beam.central.hierarchy_summaries import MisraGriesFn
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.core.central.noise import Noise, gaussian_multiplier
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.hierarchies.bounding import bounded
 from beam_ldp.hierarchies.methods.misra_gries import trimmed
 from beam_ldp.hierarchies.methods.offline import selection_table
-from beam_ldp.hierarchies.records import Counted, count_levels
+from beam_ldp.hierarchies.records import Counted, bounded, count_levels
 from tests.support.laws import is_plausible
 from tests.support.specs import zipf
 

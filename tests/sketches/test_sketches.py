@@ -17,7 +17,7 @@ from scipy import stats
 import beam_ldp as ldp
 from beam_ldp.catalogue import MECHANISMS
 from beam_ldp.core.hashing import hash_strings
-from beam_ldp.sketches.table import columns_of
+from beam_ldp.sketches.decoded import columns_of
 from tests.support.files import ROOT
 from tests.support.reference_strings import StringReference
 from tests.support.specs import ORACLES, PROTOCOLS, SKETCHES, WRAPPERS, oracle_choice, words, wrap

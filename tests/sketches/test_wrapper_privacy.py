@@ -112,7 +112,7 @@ def test_a_level_that_depends_on_the_length_is_caught():
         def _report_level(self, rows, entropy):
             levels = self._level_of_ticket[entropy.below(sum(self.weights), len(rows))]
             levels = np.minimum(levels, lengths_of(rows)).astype(np.uint8)
-            return self._stack.randomise(self.level_keys(rows, levels, 0), levels, entropy)
+            return self._stack.randomise(self.levels.level_keys(rows, levels, 0), levels, entropy)
 
     spec = Broken(epsilon=6, rows=2, columns=256, oracle="de", max_length=6)
     assert not follows_channel(spec, 6, n=30_000)

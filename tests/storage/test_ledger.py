@@ -13,7 +13,7 @@ from tests.support.files import ROOT
 
 
 def spend(ledger, epsilon, delta=1e-6):
-    ledger._charge(Loss.checked(epsilon, delta), "test")
+    ledger.charge(Loss.checked(epsilon, delta), "test")
 
 
 @pytest.mark.parametrize("charges", [[0.1, 0.9], [0.1] * 10, [0.7, 0.2, 0.1]])
@@ -51,7 +51,7 @@ def test_a_crash_keeps_finished_charges_and_no_half_of_one(tmp_path):
         import os, beam_ldp as ldp
         from beam_ldp.core.central.budget import Loss
         ledger = ldp.Ledger("ledger", 1)
-        ledger._charge(Loss.checked(0.25, 1e-6), "finished")
+        ledger.charge(Loss.checked(0.25, 1e-6), "finished")
         with ledger._transaction() as database:
             database.execute("PRAGMA cache_size = 1")  # So that the change reaches the file.
             database.executemany("INSERT INTO charges VALUES ('', '', '1', '0')", [()] * 50_000)

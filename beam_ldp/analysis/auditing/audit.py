@@ -20,8 +20,8 @@ import numpy as np
 from ...core.entropy import Entropy
 from ...core.errors import InputError, require_between, require_integer
 from ...counting.mechanism import Mechanism
-from .choice import choose, choose_for_batch
-from .clients import Batch, Source, batch_of, foreign, shown
+from .choice import choose, choose_for_spec
+from .clients import Source, SpecClient, client_of, foreign, shown
 from .events import Candidate
 
 _MAX_VALUES, _MAX_CLAIM = 16, 1000
@@ -141,25 +141,25 @@ def audit(
         raise InputError("audit takes a spec, a client, or both. Read a spec file with load_spec.")
     if client is not None and not callable(client):
         raise InputError("The client must be a function from a value to bytes.")
-    batch = batch_of(spec) if spec else None
-    if batch:
-        claim = batch.claim if claim is None else claim
-        values = batch.values if values is None else values
+    bulk = client_of(spec) if spec else None
+    if bulk:
+        claim = bulk.claim if claim is None else claim
+        values = bulk.values if values is None else values
     elif claim is None or values is None:
         raise InputError("Without a spec, give both the claim and the values to compare.")
     claim = require_between("claim", claim, 0, _MAX_CLAIM)
     confidence = require_between("confidence", confidence, 0.5, 1 - 1e-12)
     if trials is not None:
         trials = require_integer("trials", trials, _MIN_TRIALS, _MAX_TRIALS)
-    run = _Run(_listed(values, batch), Entropy(seed, "audit"), 1 - confidence)
+    run = _Run(_listed(values, bulk), Entropy(seed, "audit"), 1 - confidence)
 
     if client is not None:
-        source = foreign(client, batch)
-        found, scope = [run.foreign(source, batch, trials)], "Each trial is one call of the client."
+        source = foreign(client, bulk)
+        found, scope = [run.foreign(source, bulk, trials)], "Each trial is one call of the client."
         rejected = tuple(source.rejections.most_common())
     else:
-        assert batch
-        found, scope = run.own(batch, max(claim, batch.claim), trials), batch.scope
+        assert bulk
+        found, scope = run.own(bulk, max(claim, bulk.claim), trials), bulk.scope
         rejected = ()
     evidence = sorted(filter(None, found), key=lambda own: -own.lower_bound)
     return Audit(claim, confidence, tuple(evidence), scope, run.seeds.seeded, rejected)
@@ -183,35 +183,37 @@ class _Run:
     seeds: Entropy
     risk: float
 
-    def own(self, batch: Batch, claim: float, trials: int | None) -> list[Evidence | None]:
-        """A batch gives the numbers for a tight bound, and the public client whatever it adds."""
-        risk, most = self.risk / 2, trials or _most_trials(batch)
-        best = choose_for_batch(batch, self.values, _to_choose(most, batch.width), self.seeds)
+    def own(self, bulk: SpecClient, claim: float, trials: int | None) -> list[Evidence | None]:
+        """Bulk draws are many enough for a tight bound. The public client shows what it adds."""
+        risk, most = self.risk / 2, trials or _most_trials(bulk)
+        best = choose_for_spec(bulk, self.values, _to_choose(most, bulk.width), self.seeds)
         if best and not trials:
             cost = max(condition.feature.cost for condition in best.event.conditions)
             most = min(most, _MOST_COUNTERS // max(cost, 1), _enough(best, claim, risk))
         # Enough that a message which gives its value away exceeds the claim.
         calls = int(np.clip(30 * math.exp(min(claim, 10)), _FEWEST_DIRECT, _MOST_DIRECT))
-        calls = min(calls, max((trials or _most_trials(batch)) // 100, _MIN_TRIALS))
-        direct = batch.one_by_one()
+        calls = min(calls, max((trials or _most_trials(bulk)) // 100, _MIN_TRIALS))
+        direct = bulk.one_by_one()
         own = choose(direct, self.values, _FEWEST_TO_CHOOSE, self.seeds, best and best.event)
         return [
-            self.estimate_counts("the client's code in batches", batch, best, most, risk),
-            self.estimate_counts(batch.entry, direct, own, calls, risk),
+            self.count_event("the client's code in batches", bulk, best, most, risk),
+            self.count_event(bulk.entry, direct, own, calls, risk),
         ]
 
-    def foreign(self, source: Source, batch: Batch | None, trials: int | None) -> Evidence | None:
+    def foreign(
+        self, source: Source, bulk: SpecClient | None, trials: int | None
+    ) -> Evidence | None:
         hint = None
         width = max(sample.table.shape[1] for sample in source.draw(self.values, 1, self.seeds))
         trials = trials or min(_MOST_CALLS, _MOST_BYTES // width)
-        if batch:
-            count = _to_choose(_most_trials(batch), batch.width)
-            hint = choose_for_batch(batch, self.values, count, self.seeds)
+        if bulk:
+            count = _to_choose(_most_trials(bulk), bulk.width)
+            hint = choose_for_spec(bulk, self.values, count, self.seeds)
         count = _to_choose(trials, width)
         best = choose(source, self.values, count, self.seeds, hint and hint.event)
-        return self.estimate_counts("the client", source, best, trials, self.risk)
+        return self.count_event("the client", source, best, trials, self.risk)
 
-    def estimate_counts(
+    def count_event(
         self, through: str, source: Source, chosen: Candidate | None, trials: int, risk: float
     ) -> Evidence | None:
         if not chosen:
@@ -230,8 +232,8 @@ class _Run:
         return Evidence(through, str(event), pair, hits, trials, lower_bound(hits, trials, risk))
 
 
-def _most_trials(batch: Batch) -> int:
-    return _MOST_BYTES // (batch.spec.payload_dtype.itemsize + _OVERHEAD)
+def _most_trials(bulk: SpecClient) -> int:
+    return _MOST_BYTES // (bulk.spec.payload_dtype.itemsize + _OVERHEAD)
 
 
 def _to_choose(trials: int, width: int) -> int:
@@ -246,13 +248,13 @@ def _enough(chosen: Candidate, claim: float, risk: float) -> int:
     return max(chosen.trials, math.ceil((NormalDist().inv_cdf(risk / 2) * spread / margin) ** 2))
 
 
-def _listed(values: Any, batch: Batch | None) -> list[Any]:
+def _listed(values: Any, bulk: SpecClient | None) -> list[Any]:
     is_list = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     listed: Sequence[Any] = values.tolist() if hasattr(values, "tolist") else values
     listed = list(islice(listed, _MAX_VALUES + 1)) if is_list else []
     if not 2 <= len(listed) <= _MAX_VALUES:
         raise InputError(f"values must be a list of 2 to {_MAX_VALUES} values to compare.")
-    if batch and len(np.unique(batch.spec.to_items(listed), axis=0)) < 2:
+    if bulk and len(np.unique(bulk.spec.to_items(listed), axis=0)) < 2:
         raise InputError("To this spec, all those values are one. Give some that it tells apart.")
     return listed
 

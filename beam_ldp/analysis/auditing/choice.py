@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from ...core.entropy import Entropy
-from .clients import Batch, Source, shown
+from .clients import Source, SpecClient, shown
 from .events import Candidate, Condition, Event, Messages, search
 from .features import Layout, Learned, learn
 from .support import support_features
@@ -20,24 +20,24 @@ _MOST_DECODED, _TIGHT, _COMMON = 2**15, 0.93, 0.1
 _NEARLY = 0.98
 
 
-def choose_for_batch(
-    batch: Batch, values: Sequence[Any], count: int, seeds: Entropy
+def choose_for_spec(
+    bulk: SpecClient, values: Sequence[Any], count: int, seeds: Entropy
 ) -> Candidate | None:
     # Every value meets the same noise, so that what differs between the lessons is the value's.
     seed = int(seeds.uniform("<u8", 1)[0])
-    lessons = [batch.messages(value, _LEARNING * count, Entropy(seed)) for value in values]
-    samples = batch.draw(values, count, seeds)
+    lessons = [bulk.messages(value, _LEARNING * count, Entropy(seed)) for value in values]
+    samples = bulk.draw(values, count, seeds)
     names = list(map(shown, values))
-    learned = learn(lessons, names, batch.layout)
-    found = [_search_pairs(samples, learned, batch.layout)]
-    if found[0].loss < _TIGHT * batch.claim or found[0].hits[0] < _COMMON * count:
+    learned = learn(lessons, names, bulk.layout)
+    found = [_search_pairs(samples, learned, bulk.layout)]
+    if found[0].loss < _TIGHT * bulk.claim or found[0].hits[0] < _COMMON * count:
         # An output may be too rare to stand out in the samples, and yet be plain in the lessons.
         peaks = (Condition.peak(feature, lessons[0]) for feature in learned(0, 1))
         found += [Candidate.tried(Event((0, 1), (peak,)), samples) for peak in peaks]
-        supports = support_features(batch.spec, batch.layout.payload, lessons[:2], names[:2])
+        supports = support_features(bulk.spec, bulk.layout.payload, lessons[:2], names[:2])
         if features := list(supports):
             fewer = [sample[:_MOST_DECODED] for sample in samples]
-            found.append(search(fewer, (0, 1), features, batch.layout.byte_name))
+            found.append(search(fewer, (0, 1), features, bulk.layout.byte_name))
     return _best(found)
 
 

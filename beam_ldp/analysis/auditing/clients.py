@@ -53,7 +53,7 @@ class OneByOne(Source):
 
     send: Callable[[Any, int | None], bytes]
     layout: Layout = Layout()  # noqa: RUF009 - immutable
-    judge: "Batch | None" = None
+    judge: "SpecClient | None" = None
     rejections: Counter[str] = field(default_factory=Counter)
 
     def draw(self, values: Sequence[Any], count: int, seeds: Entropy) -> list[Messages]:
@@ -67,7 +67,7 @@ class OneByOne(Source):
         return list(map(Messages.of, sent))
 
 
-def foreign(client: Callable[[Any], bytes], judge: "Batch | None") -> OneByOne:
+def foreign(client: Callable[[Any], bytes], judge: "SpecClient | None") -> OneByOne:
     """A team's own client, of which nothing is assumed."""
 
     def send(value: Any, seed: int | None) -> bytes:
@@ -88,7 +88,7 @@ def foreign(client: Callable[[Any], bytes], judge: "Batch | None") -> OneByOne:
     return OneByOne(send, judge=judge)
 
 
-class Batch(Source):
+class SpecClient(Source):
     """The code under `Client.report`, run for many new devices at once."""
 
     entry = "Client.report"
@@ -177,7 +177,7 @@ class Batch(Source):
         return Client(self.spec, state).report(value, at=_TIME, seed=seed)
 
 
-class FirstRound(Batch):
+class EvolvingFirstRound(SpecClient):
     """The code under `EvolvingClient.respond`. Silence is an outcome like any other."""
 
     entry = "EvolvingClient"
@@ -215,7 +215,7 @@ class FirstRound(Batch):
         return device.respond(self.spec.first_bulletin()) or b""
 
 
-class Records(Batch):
+class HeadListClient(SpecClient):
     """A head list's client, whose values are (query, item) pairs."""
 
     spec: HeadList
@@ -230,10 +230,10 @@ class Records(Batch):
         return [(query, items[0]), (_LONG_TEXT, _LONG_TEXT), (query, _LONG_TEXT)]
 
 
-def batch_of(spec: Mechanism) -> Batch:
+def client_of(spec: Mechanism) -> SpecClient:
     if isinstance(spec, EvolvingSpec):
-        return FirstRound(spec)
-    return Records(spec) if isinstance(spec, HeadList) else Batch(spec)
+        return EvolvingFirstRound(spec)
+    return HeadListClient(spec) if isinstance(spec, HeadList) else SpecClient(spec)
 
 
 def shown(value: Any) -> str:

@@ -76,7 +76,7 @@ class Plan:
         """One row for each choice, best first."""
         import pandas as pd
 
-        return pd.DataFrame(self._rows())
+        return pd.DataFrame(self.rows())
 
     def __getitem__(self, which: int | str) -> Choice:
         if not isinstance(which, str):
@@ -102,9 +102,9 @@ class Plan:
             textwrap.fill(text, _WIDTH, break_on_hyphens=False)
             for text in (shuffled, *self.caveats())
         ]
-        left_out = ["\n  ".join(["Left out:", *grouped(self.left_out)])] * bool(self.left_out)
+        left_out = "\n  ".join(["Left out:", *grouped(self.left_out)]) if self.left_out else None
         return "\n\n".join(
-            filter(None, [self._solved, self.format_table(), _LEGEND, *paragraphs, *left_out])
+            filter(None, [self._solved, self.format_table(), _LEGEND, *paragraphs, left_out])
         )
 
     def format_table(self) -> str:
@@ -113,7 +113,7 @@ class Plan:
         facts = f"({counted(self.users, 'user')}, epsilon {self.epsilon:g}, best first)"
         return "\n".join([*lines, facts])
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[dict[str, Any]]:
         shared = ("users", "epsilon", "central_epsilon", "delta")
         return [
             {name: value for name, value in choice._asdict().items() if name != "spec"}

@@ -18,12 +18,11 @@ from apache_beam.utils.timestamp import Timestamp
 
 from ...core.arrays import group_positions
 from ...core.entropy import Entropy
-from ...hierarchies.bounding import bounded
 from ...hierarchies.lattice import Forest, Lattice, place
 from ...hierarchies.methods.method import ExactMethod
 from ...hierarchies.methods.misra_gries import MisraGries, Sketches, window_key
 from ...hierarchies.query import HierarchyQuery
-from ...hierarchies.records import Counted, Records, count_levels, shard_positions
+from ...hierarchies.records import Counted, Records, bounded, count_levels, shard_positions
 
 DEFAULT_SHARDS, MOST_SHARDS = 16, 2**16
 

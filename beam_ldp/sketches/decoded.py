@@ -35,14 +35,16 @@ def columns_of(keys: Ints, salts: Ints, width: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Attributes:
-    terms: for each row and column, what it adds to the unbiased count of a key that lands there.
-    noise: each term's variance from the oracle, if nobody landed there.
-    slope: the further variance for each user who holds the key.
-    senders: the number of reports in each row. None is 0.
-    salts: for each row, the numbers of its hashes.
-    columns: two keys share a column, with either sign, with chance 1/columns.
+class DecodedSketch:
+    """A table of unbiased terms, with one row for each row of a sketch that holds reports.
+
+    Attributes:
+        terms: for each row and column, what it adds to the count of a key that lands there.
+        noise: each term's variance from the oracle, if nobody landed there.
+        slope: the further variance for each user who holds the key.
+        senders: the number of reports in each row, which is never 0.
+        salts: for each row, the numbers of its hashes.
+        columns: two keys share a column, with either sign, with chance 1/columns.
     """
 
     terms: Floats
@@ -56,7 +58,7 @@ class Table:
     def n(self) -> int:
         return int(self.senders.sum())
 
-    def rows(self, which: slice) -> "Table":
+    def rows(self, which: slice) -> "DecodedSketch":
         """The table of some rows' users alone."""
         names = "terms", "noise", "senders", "salts"
         return replace(self, **{name: getattr(self, name)[which] for name in names})
