@@ -14,6 +14,8 @@ MAX_TOP = 10_000
 
 MAX_USERS_PER_RUN = 2_000_000_000
 MAX_USERS_PER_TABLE = 10**15
+# Where nothing may be refused, a row's count is cut here, so that sums of counts fit in 64 bits.
+MAX_UNATTENDED_COUNT = 10**9
 
 MAX_AVRO_HEADER_BYTES = 2**20
 MAX_BLOCK_BYTES = 2**26

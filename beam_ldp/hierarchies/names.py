@@ -13,12 +13,12 @@ import idna
 from ..core.errors import InputError
 from ..core.times import as_datetime, as_seconds
 from ..core.values import as_text
+from ..tables.dates import YEAR_OR_MONTH
 from ..tables.times import COMPACT, NUMBER, from_number
 from .hierarchy import ROOT, Hierarchy, Nodes
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _HOST = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-YEAR_OR_MONTH = re.compile(r"[0-9]{4}(-(0[1-9]|1[0-2]))?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|(19|20)[0-9]{6}")
 # Escapes of ASCII's controls, and of # % / ? which would mean something else without them.
 _KEPT_ESCAPE = re.compile("(%(?:[01][0-9A-F]|2[35F]|[37]F))")

@@ -17,7 +17,7 @@ _THOUSANDS_OR_FRACTION = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
-def whole_number(text: str) -> int:
+def whole_number(text: str, is_limited: bool = True) -> int:
     """Raises a ValueError that completes the sentence "The number ..."."""
     if len(text) < 15 and text.isascii() and text.isdigit():
         return int(text)
@@ -35,7 +35,7 @@ def whole_number(text: str) -> int:
     number = Decimal(text)
     if number < 0:
         raise ValueError(f"is negative. {mend}")
-    if number > MAX_USERS_PER_TABLE:
+    if is_limited and number > MAX_USERS_PER_TABLE:
         raise ValueError(f"is over the limit of {MAX_USERS_PER_TABLE:,}. Check the column.")
     if number != int(number):
         raise ValueError(f"is fractional. {mend}")

@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.limits import MAX_USERS_PER_TABLE
+from ..core.limits import MAX_UNATTENDED_COUNT, MAX_USERS_PER_TABLE
 from ..storage.avro import MAGIC as AVRO_MAGIC
 from .cells import Rows
 from .counts import whole_number
+from .dates import iso_dates
 from .delimited import DelimitedFile
 from .files import TableFile, is_utf8, text_blocks
 from .json_rows import read_json
-from .reading import COUNT, DEFAULT_COLUMN, PRIVATE, PUBLIC, TEXT, TIME, Reading, folded
+from .reading import COUNT, DATE, DEFAULT_COLUMN, PRIVATE, PUBLIC, TEXT, TIME, Reading, folded
 from .times import TimeParser
 from .typed_rows import open_parquet, read_avro, read_parquet
 
@@ -44,6 +45,9 @@ def read_file(file: TableFile, reading: Reading) -> Iterator[Rows]:
         for role, _, _, kind, *_ in reading.columns:
             if kind == TIME:
                 cells[role] = clock.read(raw, role)
+            elif kind == DATE:
+                column = raw.column(role, reading.attended)
+                cells[role] = iso_dates(column, clock, reading.time_format)
             elif kind == COUNT:
                 cells[role] = _counts(raw, role, reading.attended)
             else:
@@ -51,7 +55,8 @@ def read_file(file: TableFile, reading: Reading) -> Iterator[Rows]:
         yield (last := raw._replace(cells=cells))
         size += len(raw.numbers)
         total += cells[counted].sum(dtype=float) if counted else 0
-    if not (last and reading.attended and file.stop is None and reading.columns[0].kind == TEXT):
+    has_labels = reading.columns[0].kind in (TEXT, DATE)
+    if not (last and reading.attended and file.stop is None and has_labels):
         return
     label = folded(last.cells[reading.columns[0].role][-1].as_py())
     if _ROW_COUNT.fullmatch(label):
@@ -126,17 +131,18 @@ def _raw_rows(file: TableFile, reading: Reading) -> Iterator[Rows]:
 
 
 def _counts(rows: Rows, role: str, strict: bool) -> np.ndarray:
-    """Unless `strict`, what is not a count is 0."""
+    """Unless `strict`, what is not a count is 0, and a count past the limit is cut there."""
+    most = MAX_USERS_PER_TABLE if strict else MAX_UNATTENDED_COUNT
     texts = rows.texts(role, strict)
     if pc.all(pc.ascii_is_decimal(texts)).as_py():
         with suppress(pa.ArrowInvalid):
-            if (counts := texts.cast(pa.int64()).to_numpy()).max() <= MAX_USERS_PER_TABLE:
+            if (counts := texts.cast(pa.int64()).to_numpy()).max() <= most:
                 return counts
     column = rows.column(role, strict)
     counts = np.zeros(len(column.texts), np.int64)
     for code, text in enumerate(column.texts):
         try:
-            counts[code] = whole_number(text)
+            counts[code] = min(whole_number(text, is_limited=strict), most)
         except ValueError as problem:
             if strict:
                 raise column.error(code, f"the {role} {problem}") from None

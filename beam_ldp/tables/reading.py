@@ -12,7 +12,7 @@ from ..results.text import label
 
 DEFAULT_COLUMN = "value"
 MODES = PUBLIC, PRIVATE, UNATTENDED = "public", "private", "unattended"
-TEXT, COUNT, TIME = "text", "count", "time"
+TEXT, COUNT, TIME, DATE = "text", "count", "time", "date"
 
 
 class Wanted(NamedTuple):

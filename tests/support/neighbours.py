@@ -22,7 +22,7 @@ ODD_CELLS = [
     *("", " ", None, "total", "(2 rows)", "value", "NA", "=1+1", "\x00", "\ufeff", "e\u0301"),
     *('"', '"open', 'a"b', "a,b", "a;b|c", "01/02/2024", "45000", "1e400", "x" * 200_000),
 ]
-ODD_COUNTS = ["", None, "-1", "1.5", "1.234", "many", "1e400"]
+ODD_COUNTS = ["", None, "-1", "1.5", "1.234", "many"]
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
 

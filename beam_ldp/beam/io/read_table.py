@@ -1,8 +1,9 @@
 """Reading users' tables, in shares that workers divide."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
@@ -16,6 +17,22 @@ from ...tables.reader import quietly, read_file, split_file
 from ...tables.reading import COUNT, DEFAULT_COLUMN, MODES, PRIVATE, TIME, Reading, Wanted
 from ..elements import Transform
 from .file_systems import absolute, explained, is_local, open_file
+
+
+class Origin(NamedTuple):
+    """Where a batch stands in its table, which every reading and every retry agrees on."""
+
+    file: int
+    files: int
+    share_start: int
+    rows_before: int  # These two count from the start of the share.
+    records_before: int
+
+    @classmethod
+    def of(cls, batch: Any) -> "Origin":
+        if not isinstance(batch, pa.RecordBatch) or b"origin" not in (batch.schema.metadata or {}):
+            raise InputError("Expected the batches of ReadTable. Apply this transform to those.")
+        return cls(*json.loads(batch.schema.metadata[b"origin"]))
 
 
 class ReadTable(Transform):
@@ -65,15 +82,28 @@ class ReadTable(Transform):
         self._pattern = os.fspath(pattern)
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
 
+    @classmethod
+    def of(cls, pattern: str, reading: Reading) -> "ReadTable":
+        """For a command, whose messages name its flags."""
+        table = cls(pattern)
+        table._reading = reading
+        return table
+
+    def in_order(self) -> Iterator[pa.RecordBatch]:
+        """The batches in this process: the files by name, and each from top to bottom."""
+        files = table_files(self._pattern)
+        for numbered in enumerate(files):
+            yield from _batches(numbered, len(files), self._reading)
+
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         files = table_files(self._pattern)
         next(read_file(files[0], quietly(self._reading)), None)
         return (
             begin
-            | "Files" >> beam.Create(files)
-            | "Split" >> beam.FlatMap(split_file, self._reading, self._split_bytes)
+            | "Files" >> beam.Create(enumerate(files))
+            | "Split" >> beam.FlatMap(_shares, self._reading, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
-            | "Read" >> beam.FlatMap(_batches, self._reading)
+            | "Read" >> beam.FlatMap(_batches, len(files), self._reading)
         )
 
 
@@ -90,10 +120,21 @@ def table_files(pattern: str) -> list[TableFile]:
     return [TableFile(absolute(path), folder, open_file) for path in paths]
 
 
-def _batches(file: TableFile, reading: Reading) -> Iterator[pa.RecordBatch]:
+def _shares(numbered: tuple[int, TableFile], reading: Reading, size: int) -> Iterator[Any]:
+    number, file = numbered
+    return ((number, share) for share in split_file(file, reading, size))
+
+
+def _batches(numbered: tuple[int, TableFile], files: int, reading: Reading) -> Iterator[Any]:
+    number, file = numbered
+    rows_before = records_before = 0
+    is_counted = any(column.kind == COUNT for column in reading.columns)
     timed = [column.role for column in reading.columns if column.kind == TIME]
     for rows in read_file(file, reading):
         cells = dict(rows.cells)
         for role in timed:
             cells[role] = pa.array(cells[role], pa.timestamp("s", "UTC"), cells[role] == ABSENT)
-        yield pa.record_batch(cells)
+        origin = Origin(number, files, file.start, rows_before, records_before)
+        yield pa.record_batch(cells, metadata={"origin": json.dumps(origin)})
+        rows_before += len(rows.numbers)
+        records_before += int(cells[COUNT].sum()) if is_counted else len(rows.numbers)

@@ -10,10 +10,11 @@ import pyarrow as pa
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import ABSENT, as_datetime
 from beam_ldp.hierarchies.hierarchy import Hierarchy
-from beam_ldp.hierarchies.names import YEAR_OR_MONTH, Columns, Date
+from beam_ldp.hierarchies.names import Columns, Date
 from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.records import Records
 from beam_ldp.tables.cells import Column, Rows
+from beam_ldp.tables.dates import YEAR_OR_MONTH
 from beam_ldp.tables.reading import PRIVATE
 from beam_ldp.tables.times import COMPACT, TimeParser
 
