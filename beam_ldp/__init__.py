@@ -5,6 +5,7 @@ first use, so a device that only needs `Client` imports neither Beam nor Arrow.
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from .analysis.metrics import f1, k_mse, l1, mse, ncr, ndcg, ndcg_of_ndcgs, precision, recall
@@ -13,6 +14,7 @@ from .blender.head_list import HeadList
 from .catalogue import load_spec
 from .client import Client
 from .core.errors import InputError
+from .core.moved import MovedModules
 from .core.reports import Reports
 from .counting.estimates import Estimates
 from .counting.mechanism import Mechanism
@@ -37,6 +39,8 @@ from .sketches.count_min import AppleCMS, AppleHCMS, CountMin, CountSketch
 from .sketches.rappor import Rappor
 
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 __all__ = [
     "Aggregator",

@@ -47,6 +47,10 @@ class Reports:
             records=None if self.records is None else _pick(self.records, which),
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In an earlier release's pickles, some of the names start with an underscore."""
+        vars(self).update({name.removeprefix("_"): value for name, value in state.items()})
+
     def __repr__(self) -> str:
         kind = "simulated reports" if self.simulated else "reports"
         return f"<{len(self):,} {kind} under spec {self.fingerprint}>"

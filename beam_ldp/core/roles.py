@@ -113,7 +113,7 @@ class Decoder(Spec):
     def decode(self, tally: Any, confidence: float, candidates: list[str], ask_again: Any) -> Any:
         """The result for the spec's own values, or for the candidates if it lists none."""
 
-    def search(self, tally: Any, confidence: float, top: int, ask_again: Any) -> Any:
+    def discover(self, tally: Any, confidence: float, top: int, ask_again: Any) -> Any:
         """The result for the most frequent strings, if `finds_strings`."""
         raise NotImplementedError
 

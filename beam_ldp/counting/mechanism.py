@@ -122,7 +122,7 @@ class Mechanism(LocalSpec, Randomiser, Decoder):
         counts = self.estimate_counts(tally.checked_cells(), tally.n, candidates)
         return Estimates.of(tally, counts, confidence, ask_again)
 
-    def search(self, tally: Tally, confidence: float, top: int, ask_again: Any) -> Any:
+    def discover(self, tally: Tally, confidence: float, top: int, ask_again: Any) -> Any:
         counts = self.search_strings(tally.checked_cells(), tally.n, top)
         return Estimates.of(tally, counts, confidence, ask_again)
 

@@ -136,7 +136,7 @@ class Tally:
         spec = require_role(self.spec.decoded_with(settings), Decoder)
         top = require_integer("top", top, 1, MAX_TOP)
         again = methodcaller("discover", top, confidence=confidence, **settings)
-        return spec.search(self._copy_under(spec), confidence, top, again)
+        return spec.discover(self._copy_under(spec), confidence, top, again)
 
     def to_bytes(self) -> bytes:
         """One Avro message. Equal tallies give equal bytes."""

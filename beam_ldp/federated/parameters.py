@@ -86,13 +86,13 @@ class FederatedParameters(Spec, Query):
     def load(cls, path: PathLike, *, sha256: str | None = None) -> Self:
         """Reads a saved spec. With `sha256`, it refuses any but the spec of that digest."""
 
-        def parse(fingerprint: str, parameters: dict[str, Any]) -> Self:
+        def parse(fingerprint: str, parameters: dict[str, Any]) -> "FederatedParameters":
             spec = cls(**parameters)
             if spec.fingerprint != fingerprint:
                 raise ValueError
             return spec
 
-        spec = _FORMAT.load(path, parse)
+        spec: Any = _FORMAT.load(path, parse)
         spec.require_pinned(path, sha256)
         return spec
 

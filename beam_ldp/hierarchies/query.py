@@ -194,7 +194,8 @@ class HierarchyQuery(Query):
             epsilon=float(self.epsilon),
             delta=float(self.delta),
             simulated=seed is not None,
-            privacy_statement=_SIMULATION * (seed is not None) + f"{self._guarantee} {accounting}",
+            privacy_statement=("" if seed is None else _SIMULATION)
+            + f"{self._guarantee} {accounting}",
             noise_scale=float(self.algorithm.scale),
         )
 
