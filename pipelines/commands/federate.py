@@ -92,6 +92,10 @@ RoundColumn = Annotated[
 Last = Annotated[
     int | None, Option("--last", min=1, metavar="M", help="Replay only the last M rounds.")
 ]
+RoundList = Annotated[
+    str | None,
+    Option("--round-list", metavar="A,B,...", help="Every round, so that no row can add one."),
+]
 Users = Annotated[
     int | None,
     Option("--users", min=1, metavar="N", help="Replay a random sample of about N clients."),
@@ -131,43 +135,41 @@ def federate(
     seed: opt.Seed = None,
     runner: opt.BeamRunner = "local",
     scratch: opt.Scratch = None,
+    round_list: RoundList = None,
+    unattended: opt.Unattended = False,
 ) -> None:
     """Replay a table as rounds of federated sketches. Options after `--` go to Beam."""
     from beam_ldp import InputError
 
     from ..console import show_results
     from ..engines.runner import Engine
-    from ..jobs.central.federate import Replay, read_clients, sampled, sketch_spec
-    from ..jobs.central.federated_output import publish_replay, read_public_list
+    from ..jobs.central.federate import Replay, sampled, sketch_spec, without_overflow
+    from ..jobs.central.federated_output import publish_replay, read_public_list, share_a_file
     from ..jobs.central.releasing import ReleaseRun
     from ..jobs.inputs import Table
-    from ..jobs.inputs.rounds import with_round_columns
+    from ..jobs.inputs.rounds import read_rounds, with_round_columns
 
     if target_error is not None and (rows, width) != (None, None):
         raise InputError("--target-error chooses the rows and the width. Remove one side.")
     if min_batch is not None and not secure:
         raise InputError("--min-batch is a rule of the aggregators. Add --secure, or remove it.")
-    spec = sketch_spec(
-        seed,
-        epsilon=epsilon,
-        delta=delta,
-        sketch=sketch,
-        rows=rows,
-        width=width,
-        bits=bits,
-        neighbours=neighbours,
-        items_per_client=items_per_client,
-        rounds_per_client=rounds_per_client,
-        min_batch=min_batch,
-    )
+    if unattended and round_list is None:
+        raise InputError("With --unattended no row may add a round. Name them with --round-list.")
+    if unattended and share_a_file(table, candidates):
+        raise InputError("With --unattended, --candidates must be a file of its own. Name one.")
+    spec = sketch_spec(context.params)
     source = Table(table, column, count_column, encoding=encoding, time_format=time_format)
-    source = with_round_columns(source, round_column, user_column)
+    source = with_round_columns(source, round_column, user_column, unattended)
     with ReleaseRun(context.params).publishing() as run:
         listed, warnings = read_public_list(candidates, column, encoding, table)
         choose = partial(run.journal.entropy, seed)
-        clients = read_clients(source, spec, choose("bounding"), last)
+        clients = read_rounds(source, last, round_list)
+        clients = clients.bounded(items_per_client, rounds_per_client, choose("bounding"))
         clients, notes = sampled(clients, users, choose("sample"))
-        replay = Replay(run, Engine(runner, context.obj), secure, seed, bits, target_error)
+        if unattended:
+            clients, warnings = without_overflow(clients, spec)
+        engine = Engine(runner, context.obj)
+        replay = Replay(run, engine, secure, seed, bits, target_error, unattended)
         result, pilot = replay.play(spec, clients, listed, warnings + notes)
         text = publish_replay(run, result, clients, secure=secure, pilot=pilot)
     show_results(text, output)

@@ -17,7 +17,7 @@ SpecPath = Annotated[
     str, Argument(metavar="SPEC", help="A file that `beam-ldp secure-sum spec` wrote.")
 ]
 Home = Annotated[
-    str, Argument(metavar="HOME", help="The aggregator's own folder, with its key and its answers.")
+    str, Argument(metavar="HOME", help="The aggregator's private folder, for its key and answers.")
 ]
 Shares = Annotated[
     list[str], Argument(metavar="INPUT...", help="This aggregator's share files; paths or globs.")
@@ -63,7 +63,7 @@ TargetError = Annotated[
 
 @secure_sum.command()
 def keygen(home: Home) -> None:
-    """Aggregator: make a home folder with a new key pair."""
+    """Aggregator: make its private folder, called its home, with a new key pair."""
     from ..jobs.central.secure_sum import make_home
 
     say(make_home(home))
@@ -71,6 +71,7 @@ def keygen(home: Home) -> None:
 
 @secure_sum.command()
 def spec(
+    context: Context,
     leader: LeaderKey,
     helper: HelperKey,
     epsilon: fed.Epsilon,
@@ -94,27 +95,7 @@ def spec(
     from ..jobs.central.secure_sum import write_spec
     from ..typed_numbers import parse_number
 
-    say(
-        write_spec(
-            (leader, helper),
-            pilot,
-            output,
-            seed,
-            epsilon=epsilon,
-            delta=delta,
-            sketch=sketch,
-            rows=rows,
-            width=width,
-            bits=bits,
-            max_clients=parse_number("--max-clients", max_clients),
-            neighbours=neighbours,
-            items_per_client=items_per_client,
-            rounds_per_client=rounds_per_client,
-            budget_share=budget_share,
-            min_batch=min_batch,
-            binding=binding,
-        )
-    )
+    say(write_spec(context.params, parse_number("--max-clients", max_clients)))
 
 
 @secure_sum.command()

@@ -1,14 +1,18 @@
 """Federated sketches in a pipeline: one window, one table and one draw of noise for each round."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
+from ...core.arrays import Ints, group_positions
 from ...core.entropy import optional_seed
 from ...core.errors import InputError, counted
 from ...core.limits import MAX_USERS_PER_TABLE
@@ -32,6 +36,10 @@ class SumRounds(Transform):
     each, as an array or a dict with "value" and "count". The workers see them raw, and are
     trusted. No id is read, so the caller must keep a client to the spec's `rounds_per_client`.
 
+    An element may also be an Arrow batch from `ReadTable`, with "value" and perhaps "count". A row
+    is then that many clients, who hold nothing if the value is empty. Where a client has several
+    items, a further column "clients" says how many clients each row adds to the round's size.
+
     Building the pipeline charges the ledger once, for all the rounds.
 
     Args:
@@ -42,6 +50,7 @@ class SumRounds(Transform):
         seed: makes the noise repeatable, and marks the sums as a simulation.
         input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
             same arguments then resumes the journal, with no second charge or draw.
+        round_column: the batches' column of round numbers, for bounded input without windows.
     """
 
     def __init__(
@@ -52,23 +61,39 @@ class SumRounds(Transform):
         ledger: Ledger | None = None,
         seed: int | None = None,
         input_id: str | None = None,
+        round_column: str | None = None,
     ) -> None:
         super().__init__()
         self._spec, self._journal, self._ledger = require_spec(spec), journal, ledger
-        self._seed = optional_seed(seed)
+        self._seed, self._round_column = optional_seed(seed), round_column
         self._facts = rerun_facts(input_id, spec, self._seed)
 
     def expand(self, clients: beam.PCollection) -> beam.PCollection:
         spec = self._spec
-        if type(clients.windowing.windowfn) is not FixedWindows:
-            raise InputError(
-                "A round is a fixed window. Apply WindowInto(FixedWindows(...)) first."
+        if self._round_column and clients.is_bounded:
+            sketches = in_rounds(clients | beam.FlatMap(_sketch_rounds, spec, self._round_column))
+        elif not self._round_column and type(clients.windowing.windowfn) is FixedWindows:
+            sketches = (
+                clients | GatherInLists(per_key=False) | "Sketch" >> beam.Map(_sketch_window, spec)
             )
-        release = Release(
-            clients, spec.privacy_loss, spec.purpose, self._journal, self._ledger, facts=self._facts
+        else:
+            raise InputError(
+                "A round is a fixed window. Apply WindowInto(FixedWindows(...)) first or, if the "
+                "input is bounded, pass round_column."
+            )
+        release = (
+            self._journal
+            if isinstance(self._journal, PaidRelease)
+            else Release(
+                sketches,
+                spec.privacy_loss,
+                spec.purpose,
+                self._journal,
+                self._ledger,
+                facts=self._facts,
+            )
         )
-        tables = clients | GatherInLists(per_key=False) | "Sketch" >> beam.Map(_sketch, spec)
-        return publish(release, tables, spec, self._seed)
+        return publish(release, sketches, spec, self._seed)
 
 
 class TableFn(beam.CombineFn):
@@ -118,7 +143,15 @@ def _draw(
     return RoundSum.with_noise(spec, table, seed, **{"_accounting": accounting} | facts)
 
 
-def _sketch(batch: Any, spec: FederatedSpec, window: Any = beam.DoFn.WindowParam) -> Table:
+def _sketch_rounds(batch: Any, spec: FederatedSpec, column: str) -> Iterator[Table]:
+    if not isinstance(batch, pa.RecordBatch) or column not in batch.column_names:
+        raise InputError(f"The input needs a column {column!r}. Have ReadTable read it.")
+    for round, rows in group_positions(_whole_numbers(batch, column)):
+        values, counts, clients = _rows(batch.drop_columns(column).take(rows))
+        yield sketch(spec, keys_of(spec, values), counts, require_round(round), clients)
+
+
+def _sketch_window(batch: Any, spec: FederatedSpec, window: Any = beam.DoFn.WindowParam) -> Table:
     round = require_round(window.start.micros // (window.end.micros - window.start.micros))
     table = Table.empty(spec, round)
     for values, counts, clients in _blocks(batch[1], spec):
@@ -131,6 +164,9 @@ def _blocks(elements: list[Any], spec: FederatedSpec) -> Iterator[tuple[Any, Any
     items: list[Any] = []
     clients = 0
     for element in elements:
+        if isinstance(element, pa.RecordBatch):
+            yield _rows(element)
+            continue
         if isinstance(element, Mapping) or is_array(element):
             yield _crowd(element if isinstance(element, Mapping) else {"value": element})
             continue
@@ -143,6 +179,24 @@ def _blocks(elements: list[Any], spec: FederatedSpec) -> Iterator[tuple[Any, Any
         items += held
         clients += 1
     yield items, np.ones(len(items), np.int64), clients
+
+
+def _rows(batch: pa.RecordBatch) -> tuple[Any, Any, int]:
+    names = set(batch.column_names)
+    if "value" not in names or not names <= {"value", "count", "clients"}:
+        raise InputError('A batch must have "value", may have "count" and "clients", and no more.')
+    values = batch["value"].cast(pa.large_string()).fill_null("")
+    counts = _whole_numbers(batch, "count") if "count" in names else np.ones(len(values), np.int64)
+    clients = _whole_numbers(batch, "clients") if "clients" in names else counts
+    return values, counts * pc.not_equal(values, "").to_numpy(False), int(clients.sum())
+
+
+def _whole_numbers(batch: pa.RecordBatch, column: str) -> Ints:
+    with suppress(pa.ArrowException):  # Its message would quote the cell.
+        numbers = batch[column].cast(pa.uint64()).to_numpy()
+        if numbers.sum(dtype=float) < 2**63:
+            return numbers.astype(np.int64)
+    raise InputError(f"The column {column!r} must hold whole numbers, 0 or more. Mend its rows.")
 
 
 def _crowd(row: Mapping[str, Any]) -> tuple[Any, Any, int]:

@@ -1,7 +1,10 @@
 """The `federate` job: sizes a sketch, charges the ledger, and has a table's rounds summed."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any
+
+import numpy as np
 
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
@@ -16,9 +19,8 @@ from beam_ldp.federated.spec import FederatedSpec
 from ...console import note
 from ...engines.runner import Engine
 from ...typed_numbers import parse_target
-from ..inputs import Table
 from ..inputs.outside import SAVED_AS_FLOATS, differ_as_floats
-from ..inputs.rounds import Rounds, read_rounds
+from ..inputs.rounds import Rounds
 from .federated_sums import DirectSums, SecureSums
 from .releasing import ReleaseRun
 
@@ -34,16 +36,11 @@ def target_share(text: str, clients: int) -> float:
     return target if target < 1 else target / clients
 
 
-def sketch_spec(seed: int | None, **parameters: Any) -> FederatedSpec:
-    given = {name: value for name, value in parameters.items() if value is not None}
-    return FederatedSpec(hash_seed=fresh_hash_seed(seed), **given)
-
-
-def read_clients(
-    table: Table, spec: FederatedSpec, entropy: Entropy, last: int | None = None
-) -> Rounds:
-    bounds = spec.items_per_client, spec.rounds_per_client
-    return read_rounds(table, last).bounded(*bounds, entropy)
+def sketch_spec(arguments: Mapping[str, Any], **more: Any) -> FederatedSpec:
+    """The spec that a command's arguments describe. They have the names of its parameters."""
+    named = {field.name: arguments.get(field.name) for field in fields(FederatedSpec)} | more
+    given = {name: value for name, value in named.items() if value is not None}
+    return FederatedSpec(hash_seed=fresh_hash_seed(arguments["seed"]), **given)
 
 
 def sampled(clients: Rounds, users: int | None, entropy: Entropy) -> tuple[Rounds, list[str]]:
@@ -56,10 +53,17 @@ def sampled(clients: Rounds, users: int | None, entropy: Entropy) -> tuple[Round
         )
     if users is not None and users < total:
         clients = clients.thinned(users / total, entropy)
-        if not (drawn := sum(clients.sizes)):
-            raise InputError(f"--users {users} happened to draw no client. Ask for more.")
+        drawn = sum(clients.sizes)
         notes.append(f"The counts are of a sample: {drawn:,} of the table's {total:,} reports.")
     return clients, notes
+
+
+def without_overflow(clients: Rounds, spec: FederatedSpec) -> tuple[Rounds, list[str]]:
+    """Empties each round that the modulus cannot hold, which an unattended run may not refuse."""
+    room = spec.capacity(spec.bits)
+    is_full = np.array(clients.sizes) > room
+    notes = [f"Rounds of more than {room:,} clients were left empty."] if is_full.any() else []
+    return clients.take(~is_full[clients.rounds]), notes
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Replay:
     seed: int | None
     bits: int | None
     target_error: str | None
+    unattended: bool
 
     def play(
         self,
@@ -80,9 +85,11 @@ class Replay:
     ) -> tuple[FederatedEstimates, dict[str, Any] | None]:
         """The result, and the facts of any pilot. All that can be refused is, before the charge."""
         sums = (SecureSums if self.secure else DirectSums)(self.run, self.engine, self.seed)
-        total, rounds = sum(clients.sizes), len(clients.labels)
-        modulus: Any = {"bits": self.bits or BEST, "max_clients": max(clients.sizes)}
         share = 1 - _PILOT_SHARE if self.target_error else 1
+        total, rounds = sum(clients.sizes), len(clients.labels)
+        if not (total or self.unattended):
+            raise InputError("--users happened to draw no client. Ask for more.")
+        modulus: Any = {"bits": self.bits or BEST, "max_clients": max(1, *clients.sizes)}
         spec = replace(asked, budget_share=share, **sums.keys, **modulus)
         spec, target = replace(spec, hash_seed=self._hash_seed("hashes")), None
         if self.target_error:
@@ -93,7 +100,7 @@ class Replay:
         if not target and spec.width > widest:
             raise InputError(f"{rounds:,} rounds allow a width of {widest:,}. Use that, or --last.")
         sums.require_playable(spec, clients)
-        if differ_as_floats(clients.values, candidates):
+        if not self.unattended and differ_as_floats(clients.values, candidates):
             note(f"some values miss their candidates. {SAVED_AS_FLOATS}")
 
         facts = None
@@ -110,7 +117,7 @@ class Replay:
                 "bytes_per_client": pilot.bytes_per_client,
             }
         answers = gather(spec, sums("main", spec, clients))
-        story = " ".join([_ITEMS_AS_CLIENTS] * (clients.users is None) + [accounting])
+        story = " ".join([_ITEMS_AS_CLIENTS, accounting] if clients.users is None else [accounting])
         result = spec.estimate([as_curators(parts, story) for parts in answers], candidates)
         notes = [*notes, *sums.caveats]
         if target and result.largest_error > error * total:

@@ -31,10 +31,11 @@ def read_public_list(
 ) -> tuple[list[str], list[str]]:
     """The candidates, and any warning about where they came from."""
     listed = read_candidates(listing(pattern, column, encoding, borrowed=private is not None)) or []
-    is_own = private is not None and any(
-        starmap(os.path.samefile, product(local_files(pattern), local_files(private)))
-    )
-    return listed, [_OWN_CANDIDATES] if is_own else []
+    return listed, [_OWN_CANDIDATES] if private and share_a_file(pattern, private) else []
+
+
+def share_a_file(one: str, other: str) -> bool:
+    return any(starmap(os.path.samefile, product(local_files(one), local_files(other))))
 
 
 def publish_replay(draft: Draft, result: FederatedEstimates, clients: Rounds, **facts: Any) -> str:

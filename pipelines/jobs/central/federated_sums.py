@@ -10,17 +10,20 @@ from typing import IO, Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 from apache_beam.transforms.window import IntervalWindow
+from pyarrow import parquet
 
 from beam_ldp.beam.central.aggregator import Aggregator
-from beam_ldp.beam.central.federated import in_rounds, publish
+from beam_ldp.beam.central.federated import SumRounds
 from beam_ldp.beam.central.release import PaidRelease
 from beam_ldp.beam.io.file_systems import remove
+from beam_ldp.beam.io.read_table import ReadTable
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import Words
 from beam_ldp.core.limits import MAX_PLAYED_SHARES
-from beam_ldp.federated.count_sketch import keys_of, sketch
+from beam_ldp.federated.count_sketch import keys_of
 from beam_ldp.federated.keys import PUBLIC_FILE, read_public_key
 from beam_ldp.federated.receipts import require_batch
 from beam_ldp.federated.round_sum import RoundSum, dump_sums, load_sum, load_sums
@@ -57,16 +60,24 @@ class DirectSums:
         return [load_sum(release.entry(window)) for window in windows]
 
     def _sum(self, release: PaidRelease, spec: FederatedSpec, clients: Rounds) -> None:
-        folder, keys = self._scratch, keys_of(spec, clients.values)
-        # Workers read the items from files: `Create` would put them in the job graph.
-        parts = []
-        for round, size in enumerate(clients.sizes):
-            one = clients.take(clients.rounds == round)
-            np.savez(folder / f"{round}.npz", keys=keys[one.codes], counts=one.held)
-            parts.append((folder / f"{round}.npz", round, size))
+        # Workers read the items from a file, since `Create` would put them in the job graph. Its
+        # first rows hold no item, and give each round its size.
+        path, rounds = self._scratch / "rounds.parquet", np.arange(len(clients.sizes))
+        pairs, places = np.unique(clients.codes * len(rounds) + clients.rounds, return_inverse=True)
+        counts = np.bincount(places, clients.counts).astype(np.int64)
+        totals = {
+            "value": pa.array(clients.values).take(np.r_[0 * rounds, pairs // len(rounds)]),
+            "round": np.r_[rounds, pairs % len(rounds)],
+            "clients": np.r_[clients.sizes, 0 * pairs],
+            "count": np.r_[0 * rounds, counts],
+        }
+        parquet.write_table(pa.table(totals), path)
         with running(self._engine) as pipeline:
-            tables = in_rounds(pipeline | beam.Create(parts) | beam.Map(_sketch_file, spec))
-            publish(release, tables, spec, self._seed, _accounting="")
+            _ = (
+                pipeline
+                | ReadTable(path, list(totals)[:3], count_column="count", mode="unattended")
+                | SumRounds(spec, release, seed=self._seed, round_column="round")
+            )
 
 
 class SecureSums(DirectSums):
@@ -115,13 +126,13 @@ class SecureSums(DirectSums):
         with ExitStack() as stack:
             files = [stack.enter_context(path.open("wb")) for path in shares]
             play(files, spec, one, keys, round, self._seed)
-        for party, path, id_list in zip(parties, shares, lists, strict=True):
-            with running(self._engine) as pipeline:
+        with running(self._engine) as pipeline:
+            for party, path, id_list in zip(parties, shares, lists, strict=True):
                 _ = pipeline | party.receive(path, round=round, id_list=id_list)
-        for party, path in zip(parties, sums, strict=True):
-            with running(self._engine) as pipeline:
+        with running(self._engine) as pipeline:
+            for party, path in zip(parties, sums, strict=True):
                 answer = pipeline | party.answer(lists, seed=self._seed)
-                _ = answer | beam.Map(RoundSum.save, str(path))
+                _ = answer | f"Save as {party.role}" >> beam.Map(RoundSum.save, str(path))
         both = dump_sums(map(load_sum, sums))
         shutil.rmtree(folder)
         return both
@@ -156,9 +167,3 @@ def play(
     with progress("Sealing", size) as advance:
         for written in write_shares(files, spec, clients, round, entropy):
             advance(written)
-
-
-def _sketch_file(part: Any, spec: FederatedSpec) -> Any:
-    path, round, clients = part
-    with np.load(path) as arrays:
-        return sketch(spec, arrays["keys"], arrays["counts"], round, clients)

@@ -1,7 +1,7 @@
 """The `secure-sum` jobs. Each reads and writes files, so that roles can run far apart."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -25,8 +25,9 @@ from beam_ldp.storage.ledger import Ledger
 from ...console import note
 from ...engines.runner import Engine, running
 from ..inputs import Table
+from ..inputs.rounds import read_rounds
 from ..overwriting import refuse_overwriting
-from .federate import read_clients, sketch_spec
+from .federate import sketch_spec
 from .federated_output import read_public_list
 from .federated_sums import play, require_few
 
@@ -36,16 +37,13 @@ def make_home(home: str) -> str:
     return f"Wrote {home}. Publish {os.path.join(home, PUBLIC_FILE)}, and keep the rest secret."
 
 
-def write_spec(
-    key_files: Sequence[str], pilot: bool, output: str, seed: int | None, **parameters: Any
-) -> str:
-    if pilot:
-        if (parameters["rows"], parameters["width"]) != (None, None):
+def write_spec(arguments: Mapping[str, Any], max_clients: int | None) -> str:
+    more: dict[str, Any] = {f"{role}_key": read_public_key(arguments[role]) for role in ROLES}
+    if arguments["pilot"]:
+        if (arguments["rows"], arguments["width"]) != (None, None):
             raise InputError("--pilot chooses the rows and the width. Remove one side.")
-        parameters |= {"rows": PILOT_ROWS, "width": PILOT_WIDTH}
-    leader_key, helper_key = map(read_public_key, key_files)
-    spec = sketch_spec(seed, leader_key=leader_key, helper_key=helper_key, **parameters)
-    return save_spec(spec, output)
+        more |= {"rows": PILOT_ROWS, "width": PILOT_WIDTH}
+    return save_spec(sketch_spec(arguments, max_clients=max_clients, **more), arguments["output"])
 
 
 def save_spec(spec: FederatedSpec, output: str) -> str:
@@ -70,7 +68,7 @@ def play_devices(spec_path: str, table: Table, round: int, output: str, seed: in
     if not is_local(output):
         raise InputError(f"{output} is not on a local disk. Write the shares there, and copy them.")
     with Draft(output) as draft, ExitStack() as stack:
-        clients = read_clients(table, spec, Entropy(seed, "bounding"))
+        clients = read_rounds(table).bounded(spec.items_per_client, 1, Entropy(seed, "bounding"))
         require_few(clients.sizes[0], "Split the table.")
         files = [stack.enter_context(draft.create(f"{role}.avro")) for role in ROLES]
         play(files, spec, clients, keys_of(spec, clients.values), round, seed)

@@ -1,31 +1,32 @@
 """A table's rows as the clients of federated rounds."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.central.sampling import sample_by_user
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.limits import MAX_ROUNDS, MAX_USERS_PER_TABLE
+from beam_ldp.core.limits import MAX_ROUNDS, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.times import as_seconds
-from beam_ldp.tables.cells import Column
+from beam_ldp.tables.cells import Column, Rows, as_texts
 from beam_ldp.tables.counts import whole_number
-from beam_ldp.tables.reading import PRIVATE, folded
+from beam_ldp.tables.reading import PRIVATE, PUBLIC, UNATTENDED, folded
 from beam_ldp.tables.times import TimeParser
 
 from ...console import note, progress
 from .columns import Table
-from .population import Values
 from .rows import read_rows
+from .streams import ranked
 
 _LIKE_A_DATE = re.compile(
     r"""\d{4}[-./]\d\d?[-./]\d | \b\d\d?[-./]\d\d?[-./](\d{4}|\d\d)\b
@@ -35,16 +36,20 @@ _LIKE_A_DATE = re.compile(
 )
 _MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y")
 _NUMBER, _DATE, _NAME = range(3)
-
-_Users = defaultdict[str, int]
+_TOO_LONG = f"the value is over the limit of {MAX_VALUE_BYTES:,} bytes. Shorten it."
+_TOO_MANY = f"the table holds over {MAX_USERS_PER_TABLE:,} items, the limit. Check the counts."
+_ROWS_AT_ONCE = 2**20
+# An unattended run cuts counts here, so that their sum fits. No modulus holds so many clients.
+_LARGEST_COUNT = 2**31
 
 
 @dataclass(frozen=True)
 class Rounds:
     """In round rounds[i], counts[i] items are values[codes[i]].
 
-    They belong to users[i] or, without users, each to a client of its own. An empty value is
-    no item: its client takes part, and holds nothing. So does a user whose count is 0.
+    They belong to users[i] or, without users, each to a client of its own. The first value
+    is empty, and is no item: its client takes part, and holds nothing. So does a user whose
+    count is 0.
     """
 
     labels: list[str]
@@ -74,7 +79,7 @@ class Rounds:
     @property
     def held(self) -> Cells:
         """The counts, but 0 for the empty value, which sorts first."""
-        return self.counts * ((self.codes > 0) | bool(self.values[0]))
+        return np.where(self.codes > 0, self.counts, 0)
 
     def take(self, entries: Any, counts: Ints | None = None) -> "Rounds":
         return replace(
@@ -114,97 +119,129 @@ class Rounds:
         return np.unique(self.clients, return_index=True)[1]
 
 
-def with_round_columns(table: Table, round_column: str | None, user_column: str | None) -> Table:
+def with_round_columns(
+    table: Table, round_column: str | None, user_column: str | None, unattended: bool = False
+) -> Table:
     others = ("round", round_column, "--round-column"), ("user", user_column, "--user-column")
     named = tuple((role, name, flag) for role, name, flag in others if name is not None)
-    return replace(table, others=named, mode=PRIVATE, distinct_columns=True)
+    mode = UNATTENDED if unattended else PRIVATE
+    return replace(table, others=named, mode=mode, distinct_columns=True)
 
 
-def read_rounds(table: Table, last: int | None = None) -> Rounds:
+def read_rounds(table: Table, last: int | None = None, round_list: str | None = None) -> Rounds:
     """Sorted by round, user and value, so that a seeded run does not depend on the rows' order."""
-    labels, users, values = _Labels(), _Users(count().__next__), Values()
-    entries = _read_entries(table, labels, users, values)
-    if not any(values.codes):
+    names = _RoundNames(table, round_list)
+    with progress("Reading"):
+        totals = _totals(_entries(table, names))
+    values, codes = ranked(pa.chunked_array([[""], *totals["value"].chunks], pa.large_string()))
+    if table.mode != UNATTENDED and not len(totals):
+        raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
+    if table.mode != UNATTENDED and len(values) == 1:
         raise InputError(
             f"{table.pattern} has only empty values. Name another column with --column."
         )
-    if "" in values.codes:
-        note(f"{values.places[values.codes['']]}: the value is empty. That is taken as no item.")
-    _renumber(entries[0], labels.codes)
-    _renumber(entries[1], users)
-    _renumber(entries[2], values.codes)
-    present = np.unique(entries[0])
-    kept = present[-(last or 0) :]
-    if len(kept) < len(present) and any(kind == _NAME for kind, _ in labels.codes):
-        raise InputError(
-            f"--last needs rounds that are numbers or dates; {table.pattern} has names."
-        )
-    entries = entries[:, entries[0] >= kept[0]]
-    entries = entries[:, np.lexsort(entries[2::-1])]
-    starts = np.flatnonzero(np.r_[True, np.diff(entries[:3]).any(axis=0)])
-    rounds, owners, codes = entries[:3, starts]
-    return Rounds(
-        np.array(labels.in_order, object)[kept].tolist(),
-        sorted(values.codes),
-        kept.searchsorted(rounds),
-        codes,
-        np.add.reduceat(entries[3], starts),
-        owners if users else None,
-    )
+    rounds, codes, counts = totals["round"].to_numpy(), codes[1:], totals["count"].to_numpy()
+    labels, places = names.chosen(rounds, last)
+    rounds, users = places[rounds], ranked(totals["user"])[1]
+    order = np.lexsort((codes, users, rounds))
+    owners = users if "user" in table.named else None
+    whole = Rounds(labels, values.to_pylist(), rounds, codes, counts, owners)
+    return whole.take(order[rounds[order] >= 0])
 
 
-def _read_entries(table: Table, labels: "_Labels", users: _Users, values: Values) -> Cells:
-    """Four rows: the codes of each entry's round, user and value, and its count."""
-    parts, total = [], 0.0
-    with progress("Reading"):
-        for path in table.paths:
-            clock = TimeParser(table.time_format)
-            for batch, counts in read_rows(table, path):
-                if (total := total + counts.sum(dtype=float)) > MAX_USERS_PER_TABLE:
-                    raise InputError(
-                        f"{path} holds over {MAX_USERS_PER_TABLE:,} items, the limit. Check the "
-                        "counts."
-                    )
-                entries = np.zeros((4, len(counts)), np.int64)
-                if "round" in table.named:
-                    entries[0] = labels.encode(
-                        batch.column("round"), clock, bool(table.time_format)
-                    )
-                if "user" in table.named:
-                    column = _filled(batch.column("user"), "user")
-                    entries[1] = np.array([users[text] for text in column.texts])[column.codes]
-                entries[2:] = values.encode(batch.column("value")), counts
-                parts.append(entries if "user" in table.named else entries[:, counts > 0])
-    if not any(part.size for part in parts):
-        raise InputError(f"{table.pattern} has no rows of values. Add some under its header.")
-    return np.concatenate(parts, axis=1)
+def _totals(parts: Iterator[pa.Table]) -> pa.Table:
+    """The count of each round, user and value. Rows are summed as they come, and not kept."""
+    text, keys = pa.large_string(), ["round", "user", "value"]
+    schema = pa.schema({"round": pa.int64(), "user": text, "value": text, "count": pa.int64()})
+
+    def summed(tables: list[pa.Table]) -> pa.Table:
+        groups = pa.concat_tables(tables).group_by(keys, use_threads=False)
+        return groups.aggregate([("count", "sum")]).rename_columns({"count_sum": "count"})
+
+    held, waiting = [schema.empty_table()], 0
+    for part in parts:
+        held.append(part.cast(schema))
+        if (waiting := waiting + len(part)) > _ROWS_AT_ONCE + 4 * len(held[0]):
+            held, waiting = [summed(held)], 0
+    return summed(held)
 
 
-class _Labels:
-    """The rounds so far. Spellings of one number, date or name are one round."""
+def _entries(table: Table, names: "_RoundNames") -> Iterator[pa.Table]:
+    total, has_noted = 0.0, False
+    for path in table.paths:
+        # Rounds are published, so their rows may show whether the day or the month comes first.
+        clock = TimeParser(table.time_format, UNATTENDED if table.mode == UNATTENDED else PUBLIC)
+        for rows, counts in read_rows(table, path):
+            values, users = rows.cells["value"], rows.cells.get("user", pa.repeat("", len(counts)))
+            rounds, lengths = names.encode(rows, clock), pc.binary_length(values).to_numpy()
+            is_client = np.array(pc.not_equal(users, "")) if "user" in rows.cells else counts > 0
+            if table.mode == UNATTENDED:
+                values = pc.if_else(lengths > MAX_VALUE_BYTES, "", values)
+                counts = np.minimum(counts, _LARGEST_COUNT)
+            else:
+                _refuse(rows, rounds < 0, "the round is not in --round-list. Add it there.")
+                _refuse(rows, lengths > MAX_VALUE_BYTES, _TOO_LONG)
+                _refuse(rows, total + counts.cumsum(dtype=float) > MAX_USERS_PER_TABLE, _TOO_MANY)
+                if "user" in rows.cells:
+                    _refuse(rows, ~is_client, "the user is empty. Fill it in, or remove the row.")
+                if not (has_noted or lengths.all()):
+                    place, has_noted = rows.place(lengths.argmin()), True
+                    note(f"{place}: the value is empty. That is taken as no item.")
+            total += counts.sum(dtype=float)
+            entries = pa.table({"round": rounds, "user": users, "value": values, "count": counts})
+            yield entries.filter(is_client & (rounds >= 0))
 
-    def __init__(self) -> None:
-        self.codes: dict[tuple[int, Any], int] = {}
-        self._texts: dict[tuple[int, Any], str] = {}
 
-    @property
-    def in_order(self) -> list[str]:
-        return [self._texts[key] for key in sorted(self.codes)] or ["all"]
+def _refuse(rows: Rows, is_bad: Any, problem: str) -> None:
+    if is_bad.any():
+        raise rows.error(is_bad.argmax(), problem)
 
-    def encode(self, column: Column, clock: TimeParser, all_dates: bool) -> Ints:
-        texts = _filled(column, "round").texts
-        dates = [text if all_dates or _LIKE_A_DATE.search(text) else "" for text in texts]
-        times = clock.parse(Column(column.rows, dates, column.codes)).tolist()
+
+class _RoundNames:
+    """Numbers the rounds as they come. Spellings of one number, date or name are one round."""
+
+    def __init__(self, table: Table, round_list: str | None) -> None:
+        self._table, self._is_listed = table, False
+        self._codes: dict[tuple[int, Any], int] = {}
+        self._labels: list[str] = []
+        if round_list is not None:
+            texts = as_texts(round_list.split(","))
+            listed = Rows("--round-list", np.arange(len(texts)) + 1, {"round": texts}, [], "entry")
+            self.encode(listed, TimeParser(table.time_format))
+            self._is_listed = True
+
+    def encode(self, rows: Rows, clock: TimeParser) -> Ints:
+        """Each row's round, or -1 if the rounds are listed and it is none of them."""
+        if "round" not in rows.cells:
+            return np.zeros(len(rows.numbers), np.int64)
+        column, all_dates = rows.column("round"), self._table.time_format
+        dates = [text if all_dates or _LIKE_A_DATE.search(text) else "" for text in column.texts]
+        times = clock.parse(Column(rows, dates, column.codes)).tolist()
         codes = []
-        for code, (text, date, time) in enumerate(zip(texts, dates, times, strict=True)):
+        for code, (text, date, time) in enumerate(zip(column.texts, dates, times, strict=True)):
             key = (_DATE, time) if date else _number_or_name(text)
-            self._texts.setdefault(key, text)
-            codes.append(self.codes.setdefault(key, len(self.codes)))
-            if len(self.codes) > MAX_ROUNDS:
-                raise column.error(
-                    code, f"a table may hold {MAX_ROUNDS:,} rounds. Name a coarser --round-column."
-                )
+            if key not in self._codes and not self._is_listed:
+                if not text:
+                    raise column.error(code, "the round is empty. Fill it in, or remove it.")
+                if len(self._codes) == MAX_ROUNDS:
+                    mend = "Name a coarser --round-column."
+                    raise column.error(code, f"a table may hold {MAX_ROUNDS:,} rounds. {mend}")
+                self._codes[key] = len(self._codes)
+                self._labels.append(text)
+            codes.append(self._codes.get(key, -1))
         return np.array(codes)[column.codes]
+
+    def chosen(self, used: Ints, last: int | None) -> tuple[list[str], Ints]:
+        """The names of the rounds to replay, in order, and each code's place there, or -1."""
+        if not self._codes:
+            return ["all"], np.zeros(1, np.int64)
+        present = set(self._codes.values() if self._is_listed else np.unique(used).tolist())
+        kept = [code for _, code in sorted(self._codes.items()) if code in present][-(last or 0) :]
+        if len(kept) < len(present) and any(kind == _NAME for kind, _ in self._codes):
+            raise InputError("--last needs rounds that are numbers or dates, and these are names.")
+        places = np.full(len(self._codes), -1)
+        places[kept] = range(len(kept))
+        return [self._labels[code] for code in kept], places
 
 
 def _number_or_name(text: str) -> tuple[int, Any]:
@@ -214,17 +251,3 @@ def _number_or_name(text: str) -> tuple[int, Any]:
         with suppress(ValueError):
             return _DATE, as_seconds(datetime.strptime(text.strip(), layout))
     return _NAME, folded(text)
-
-
-def _filled(column: Column, role: str) -> Column:
-    if "" in column.texts:
-        raise column.error(
-            column.texts.index(""), f"the {role} is empty. Fill it in, or remove the row."
-        )
-    return column
-
-
-def _renumber(row: Cells, codes: dict[Any, int]) -> None:
-    """Puts codes, in place, in the order of what they stand for."""
-    if codes:
-        row[:] = np.argsort([codes[key] for key in sorted(codes)])[row]

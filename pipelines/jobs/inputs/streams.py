@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.errors import InputError
@@ -52,43 +54,35 @@ def read_streams(
     table: Table, period: int, encode: Callable[[Column], Ints], domain: Any
 ) -> Streams:
     """`encode` gives the item of each of a column's distinct texts."""
-    numbers: dict[str, int] = {}
-    parts, left_out, seen = [], [], Counter[str]()
+    parts, users, left_out, seen = [], [], [], Counter[str]()
     with progress("Reading"):
         for path in table.paths:
-            for batch, counts in read_rows(table, path):
-                users, values = batch.column("user"), batch.column("value")
-                times, kept = batch.cells["time"], np.ones(len(counts), bool)
-                for reason, empty in (
-                    ("no user", _empty(users)),
-                    ("no time", times == ABSENT),
-                    ("no value", _empty(values)),
-                ):
-                    left_out += [
-                        (path, row, reason) for row in batch.numbers[kept & empty].tolist()
-                    ]
+            for rows, counts in read_rows(table, path):
+                kept = np.ones(len(counts), bool)
+                for role in "user", "time", "value":
+                    cells = rows.cells[role]
+                    empty = cells == ABSENT if role == "time" else np.array(pc.equal(cells, ""))
+                    numbers = rows.numbers[kept & empty].tolist()
+                    left_out += [(path, number, f"no {role}") for number in numbers]
                     kept &= ~empty
-                # A row that is left out may hold anything.
-                used = np.bincount(values.codes[kept], minlength=len(values.texts))
-                texts = [
-                    text if count else "" for text, count in zip(values.texts, used, strict=True)
-                ]
-                sums = np.bincount(values.codes, counts * kept).astype(np.int64).tolist()
-                seen.update(dict(zip(values.texts, sums, strict=True)))
-                values = Column(batch, texts, values.codes)
-                codes = np.array([numbers.setdefault(text, len(numbers)) for text in users.texts])
-                columns = codes[users.codes], times // period, encode(values)[values.codes], counts
+                # A row that is left out may hold anything, so its value is not read.
+                values = rows._replace(cells={"value": pc.if_else(kept, rows.cells["value"], "")})
+                column = values.column("value")
+                seen.update(dict(zip(column.texts, np.bincount(column.codes, counts), strict=True)))
+                columns = rows.cells["time"] // period, encode(column)[column.codes], counts
                 parts.append(np.array(columns)[:, kept])
-    rows = np.concatenate([np.empty((4, 0), np.int64), *parts], axis=1)
-    if not rows.size:
+                users.append(rows.cells["user"].filter(kept))
+    if not any(map(len, users)):
         raise InputError(f"{table.pattern} has no row with a user, a time and a value. Add some.")
     note_outside(table.pattern, seen, domain)
-    owners, periods, items, counts = rows[:, np.argsort(rows[1], kind="stable")]
-    # Numbered by name, so that a seeded run does not depend on the order of the rows.
-    ranks = np.argsort(np.argsort(np.array(list(numbers), object)))
-    distinct, owners = np.unique(ranks[owners], return_inverse=True)
-    return Streams(owners, periods, items, counts, len(distinct), sorted(left_out))
+    # Users are numbered by name, so that a seeded run does not depend on the order of the rows.
+    names, owners = ranked(pa.chunked_array(users))
+    entries = np.vstack([owners, np.concatenate(parts, axis=1)])
+    owners, periods, items, counts = entries[:, np.argsort(entries[1], kind="stable")]
+    return Streams(owners, periods, items, counts, len(names), sorted(left_out))
 
 
-def _empty(column: Column) -> np.ndarray:
-    return np.array([not text for text in column.texts])[column.codes]
+def ranked(texts: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+    """The distinct texts in order, and each cell's place among them."""
+    distinct = texts.unique().sort()
+    return distinct, pc.index_in(texts, distinct).to_numpy().astype(np.int64)

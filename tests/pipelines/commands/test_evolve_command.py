@@ -63,7 +63,7 @@ def test_the_command_with_a_domain(cli):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ("--column who", "row 3: the value is not 0 or 1"),
+        ("--column who", "row 4: the value is not 0 or 1"),
         ("--above 1", "row 4: the value is not a number"),
         ("--window 1s", "the limit is 65,534"),
         ("--set epochs=3", "no setting 'epochs'"),

@@ -150,10 +150,10 @@ def test_too_many_shares_are_refused_and_a_sample_is_not(federate):
 def test_spellings_of_a_round_are_one_round(cli, labels):
     rows = [f"{label},{value}" for label, value in zip(labels, "abbc", strict=True)]
     rounds = rounds_of("\n".join(["round,value", *rows[::-1]]))
-    assert (rounds.sizes, rounds.rounds.tolist(), rounds.codes.tolist()) == (
+    assert (rounds.sizes, rounds.rounds.tolist(), [rounds.values[c] for c in rounds.codes]) == (
         [1, 2, 1],
         [0, 1, 2],
-        [0, 1, 2],
+        ["a", "b", "c"],
     )
 
 

@@ -1,0 +1,113 @@
+"""Unattended, `federate` shows no more of one client than its guarantee allows."""
+
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from beam_ldp_pipelines.jobs.central import federated_output
+
+import beam_ldp as ldp
+from beam_ldp.federated.round_sum import load_sums, opened
+from tests.support.files import read_summary
+from tests.support.neighbours import FORMATS, ODD_CELLS, ODD_COUNTS, odd_lines, save, shown_by
+
+HEADER = ("week", "who", "value", "n")
+RUN = (
+    "federate {} --round-column week --count-column n --candidates list.csv --epsilon 9 "
+    "--delta 1e-6 --seed 1"
+)
+UNATTENDED = "--unattended --round-list 1,2"
+SHAPE = "--rows 3 --width 8"
+NOISY = ("std_error", "margin", "rmse", "max_error", "zero_guess_rmse", "coverage")
+# Each guarantee's flags, and the most by which one client may move the rounds' exact cells.
+GUARANTEES = {
+    "replace": ("", 2 * math.sqrt(3)),
+    "add-remove": ("--neighbours add-remove", math.sqrt(3)),
+    "user": ("--user-column who --items-per-client 2 --rounds-per-client 2", 4 * math.sqrt(6)),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("list.csv").write_text("value\na\nb\n45000.0\n")
+    # The page is made from the summary and the estimates, and would take most of the time.
+    monkeypatch.setattr(federated_output, "fill", lambda *_, **__: "")
+    monkeypatch.setattr(federated_output, "bars_and_rows", lambda *_: (("", ""), [], []))
+
+
+def others(kind, draw):
+    """No user here has items to spare, so that a seed samples them alike in any table."""
+    rows = [(1 + n % 2, f"u{n}", cell, 1) for n, cell in enumerate(["a", "b"] * 9 + ODD_CELLS)]
+    rows += [(cell, f"r{n}", "a", 1) for n, cell in enumerate(ODD_CELLS)]
+    rows += [(1, f"c{n}", "a", count) for n, count in enumerate(ODD_COUNTS)]
+    rows += [(2, "", "b", 1), *odd_lines(kind, HEADER)]
+    return draw.sample(rows, len(rows))
+
+
+def one_client(guarantee, draw):
+    """Its rows in each of two neighbouring tables. It joins the same rounds in both."""
+    odd = draw.choice([cell for cell in ODD_CELLS if cell and cell.strip()])
+    if guarantee == "user":
+        cells, counts = draw.sample(ODD_CELLS, 8), [*draw.sample(ODD_COUNTS, 6), 10**15, 10**15]
+        return [(1, "me", "a", 500), (2, "me", "a", 500)], [
+            (1 + n % 2, "me", *row) for n, row in enumerate(zip(cells, counts, strict=True))
+        ]
+    return [(2, "me", "a" if guarantee == "replace" else "", 1)], [(2, "me", odd, 1)]
+
+
+def release(kind, rows, flags):
+    """What is shown, and the cells. One seed gives one noise, so cells differ as exact ones do."""
+    shown = shown_by(f"{RUN.format(save(kind, HEADER, rows))} {UNATTENDED} {flags}", NOISY)
+    assert (shown.status, shown.messages) == (0, "")
+    if "--secure" in flags:
+        del shown.figures["fingerprint"]  # Each run makes new keys.
+    spec, sums = ldp.FederatedSpec.load("out/federated-spec.json"), load_sums("out/release.json")
+    cells = np.concatenate([opened(spec, [one]) for one in sums])
+    return (shown, [one.clients for one in sums]), cells
+
+
+@pytest.mark.parametrize(
+    ("kind", "guarantee", "way"),
+    [(kind, guarantee, "") for kind in FORMATS for guarantee in GUARANTEES]
+    + [("csv", "user", "--secure --min-batch 2 --last 1 --users 20")],
+)
+def test_neighbours_differ_only_under_the_noise(kind, guarantee, way):
+    draw, (flags, sensitivity) = random.Random(f"{kind} {guarantee}"), GUARANTEES[guarantee]
+    rest = others(kind, draw)
+    (first, cells), (second, other_cells) = (
+        release(kind, rest + rows, f"{SHAPE} {flags} {way}") for rows in one_client(guarantee, draw)
+    )
+    assert first == second
+    assert np.linalg.norm(cells - other_cells) <= sensitivity + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("rows", "sizes"),
+    [
+        ([], [0, 0]),
+        ([(1, "", "", 3)], [3, 0]),
+        ([("1.0", "", "a", 2), *((n, "", "a", 1) for n in range(3, 1200))], [2, 0]),
+        ([(1, "", "a", 5), *[(2, "", "a", 10**15)] * 10_000], [5, 0]),
+    ],
+    ids=["no rows", "no items", "unlisted rounds", "overflow"],
+)
+def test_no_table_is_refused(rows, sizes):
+    (_, found), _ = release("csv", rows, SHAPE)
+    assert found == sizes
+    assert ("left empty" in str(read_summary("out")["caveats"])) == (len(rows) > 10_000)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--unattended", "Name them with --round-list"),
+        (f"{UNATTENDED} --candidates t.csv", "a file of its own"),
+        ("--round-list 2,3", "row 2: the round is not in --round-list"),
+        ("--round-list 1,,3", "--round-list, entry 2: the round is empty"),
+    ],
+)
+def test_refusals(cli, flags, message):
+    assert message in cli.refuses(RUN.format(save("csv", HEADER, [(1, "", "a", 1)])), flags, "-o o")
