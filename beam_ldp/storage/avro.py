@@ -122,7 +122,9 @@ class BlockReader:
             yield Block(offset, records, self._inflate(data, offset, limit))
             offset = end
 
-    def records(self, limit: int = MAX_BLOCK_BYTES, schema: Any = None) -> Iterator[Iterator[Any]]:
+    def records(
+        self, limit: int = MAX_BLOCK_BYTES, schema: Any = None, errors: str = "strict"
+    ) -> Iterator[Iterator[Any]]:
         """Each block's records, decoded as they are asked for.
 
         Pass the `schema` that `has_schema` accepted: the file's own may add logical types to it.
@@ -131,7 +133,7 @@ class BlockReader:
             parsed = fastavro.parse_schema(schema or self.schema)
         except Exception:
             raise self.damaged(0) from None
-        return (self._decode(block, parsed) for block in self.blocks(limit=limit))
+        return (self._decode(block, parsed, errors) for block in self.blocks(limit=limit))
 
     def damaged(self, offset: int) -> InputError:
         place = f"the block at byte {offset:,}" if offset else "its header"
@@ -139,13 +141,13 @@ class BlockReader:
             f"{self.name} is truncated or damaged in {place}. Copy or write it again."
         )
 
-    def _decode(self, block: Block, schema: Any) -> Iterator[Any]:
+    def _decode(self, block: Block, schema: Any, errors: str) -> Iterator[Any]:
         data = io.BytesIO(block.data)
         if block.records > len(block.data):
             raise self.damaged(block.offset)
         try:
             for _ in range(block.records):
-                yield fastavro.schemaless_reader(data, schema, None)
+                yield fastavro.schemaless_reader(data, schema, handle_unicode_errors=errors)
         except Exception:
             raise self.damaged(block.offset) from None
         if data.read(1):

@@ -13,6 +13,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from ..core.errors import InputError
@@ -52,6 +53,11 @@ class TableFile(NamedTuple):
         return os.path.splitext(self.path.lower().removesuffix(self.compression))[1]
 
     @property
+    def place(self) -> str:
+        """A worker that starts within a text file can number its lines only from there."""
+        return f"{self.path} after byte {self.start:,}" if self.start else self.path
+
+    @property
     def partitions(self) -> dict[str, str]:
         """What the folders named key=value, under the table's own folder, say of every row."""
         pairs = (name.partition("=") for name in _names_below(self.folder, self.path)[:-1])
@@ -84,58 +90,55 @@ def data_files(pattern: str, sizes: dict[str, int]) -> list[str]:
     return paths
 
 
-def is_utf8(encoding: str) -> bool:
+def codec_name(encoding: str) -> str:
     try:
         "".encode(encoding)
     except (LookupError, UnicodeError):
         raise InputError(
             f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252."
         ) from None
-    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def text_blocks(file: TableFile, reading: Reading, whole_lines: bool = True) -> Iterator[bytes]:
+def text_blocks(
+    file: TableFile,
+    reading: Reading,
+    reshape: Callable[[Iterator[bytes]], Iterator[bytes]] = iter,
+) -> Iterator[bytes]:
     """Many lines at a time, in UTF-8 and without byte order marks.
 
     Unattended, bytes that are not text become U+FFFD, and a line is cut at the limit.
     """
-    errors = "strict" if reading.attended else "replace"
-    chunks, done = _chunks(file), 0
-    if not is_utf8(reading.encoding):
-        texts = codecs.iterdecode(chunks, reading.encoding, errors)
-        chunks = (text.encode(errors="replace") for text in texts)
-    try:
-        for block in _whole_lines(chunks) if whole_lines else [b"".join(chunks)]:
-            if whole_lines and len(block) > MAX_LINE_BYTES:
-                lines = block.splitlines()
-                if reading.attended and max(map(len, lines)) > MAX_LINE_BYTES:
-                    raise InputError(
-                        f"{file.path} has a line over {MAX_LINE_BYTES:,} bytes. Shorten it."
-                    )
-                block = b"".join(line[:MAX_LINE_BYTES] + b"\n" for line in lines)
-            if not block.isascii():
-                block = block.decode(errors=errors).replace("\ufeff", "").encode()
-            yield block
-            done += 1
-    except UnicodeError as error:
-        before = zip(range(done), text_blocks(file, reading), strict=False)
-        line = 1 + sum(count_lines(block) for _, block in before)
-        if isinstance(error, UnicodeDecodeError):
-            line += count_lines(error.object[: error.start])
-        raise InputError(
-            f"{place_of(file)}, line {line}: this is not {reading.encoding} text. Save the table "
-            "as CSV in UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
-        ) from None
+    for block in _whole_lines(reshape(_decoded(file, reading))):
+        if len(block) > MAX_LINE_BYTES:
+            lines = block.splitlines()
+            if reading.attended and max(map(len, lines)) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{file.path} has a row over {MAX_LINE_BYTES:,} bytes. Shorten it."
+                )
+            block = b"".join(line[:MAX_LINE_BYTES] + b"\n" for line in lines)
+            block = block.decode(errors="replace").encode()
+        yield block
 
 
 def count_lines(block: bytes) -> int:
     lone_returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
-    return block.count(b"\n") + lone_returns
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + lone_returns
 
 
-def place_of(file: TableFile) -> str:
-    """A worker that starts within a text file can number its lines only from there."""
-    return f"{file.path} after byte {file.start:,}" if file.start else file.path
+def _decoded(file: TableFile, reading: Reading) -> Iterator[bytes]:
+    errors, line = "strict" if reading.attended else "replace", 1
+    try:
+        for text in codecs.iterdecode(_chunks(file), codec_name(reading.encoding), errors):
+            yield (chunk := text.replace("\ufeff", "").encode(errors="replace"))
+            line += count_lines(chunk)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += count_lines(error.object[: error.start])
+        raise InputError(
+            f"{file.place}, line {line}: this is not {reading.encoding} text. Save the table as "
+            "CSV in UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from None
 
 
 def _names_below(folder: str, path: str) -> list[str]:
@@ -173,7 +176,7 @@ def _line_start(stream: IO[bytes], offset: int) -> int:
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest = b""
-    for chunk in chunks:
+    for chunk in filter(None, chunks):
         # A carriage return at the very end may be the first half of a line's end.
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         if end or rest.endswith(b"\r"):

@@ -17,7 +17,7 @@ from .cells import Rows
 from .counts import whole_number
 from .dates import iso_dates
 from .delimited import DelimitedFile
-from .files import TableFile, is_utf8, text_blocks
+from .files import TableFile, codec_name, text_blocks
 from .json_rows import read_json
 from .reading import COUNT, DATE, DEFAULT_COLUMN, PRIVATE, PUBLIC, TEXT, TIME, Reading, folded
 from .times import TimeParser
@@ -80,7 +80,7 @@ def split_file(file: TableFile, reading: Reading, share_bytes: int) -> Iterator[
             groups = map(source.metadata.row_group, range(source.num_row_groups))
             ends = np.cumsum([group.total_byte_size for group in groups])
         starts += (1 + np.flatnonzero(np.diff(ends[:-1] // share_bytes, prepend=0))).tolist()
-    elif kind == "delimited" and not file.compression and is_utf8(reading.encoding):
+    elif kind == "delimited" and not file.compression and codec_name(reading.encoding) == "utf-8":
         text = DelimitedFile(file, quietly(_without(reading, _partition_cells(file, reading))))
         with file.opener(file.path) as stream:
             stream.seek(0, io.SEEK_END)

@@ -1,12 +1,15 @@
 """Formats whose columns have types: Parquet and Avro."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from fastavro.read import LOGICAL_READERS
 
 from ..core.errors import InputError
 from ..storage.avro import BlockReader
@@ -56,11 +59,29 @@ def read_avro(file: TableFile, reading: Reading) -> Iterator[Rows]:
         fields = reader.schema["fields"]
         header = [field["name"] for field in fields]
         places = reading.pick(file.path, header)
-        all_records, first = chain.from_iterable(reader.records()), 1
+        schema = json.loads(json.dumps(reader.schema), object_hook=_with_lenient_type)
+        blocks = reader.records(schema=schema, errors="strict" if reading.attended else "replace")
+        all_records, first = chain.from_iterable(blocks), 1
         while records := list(islice(all_records, BATCH_ROWS)):
             cells = {role: _field(records, fields[place]) for role, place in places.items()}
             yield Rows(file.path, first + np.arange(len(records)), cells, header, "record")
             first += len(records)
+
+
+def _with_lenient_type(schema: dict[str, Any]) -> dict[str, Any]:
+    """fastavro gives up on a whole block for one cell, such as a date past the year 9999."""
+    kind, meaning = schema.get("type"), schema.get("logicalType")
+    if convert := LOGICAL_READERS.get(f"{kind}-{meaning}"):
+        LOGICAL_READERS[f"{kind}-beam-ldp-{meaning}"] = partial(_converted, convert)
+        schema["logicalType"] = f"beam-ldp-{meaning}"
+    return schema
+
+
+def _converted(convert: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return convert(*arguments)
+    except (ValueError, ArithmeticError):
+        return []  # Like any list, this is a cell that cannot be text.
 
 
 def _column(batch: pa.RecordBatch, name: str) -> Any:
