@@ -103,5 +103,7 @@ def _concatenated(columns: Sequence[Any]) -> pa.Array:
 
 
 def _joined(cells: pa.Array) -> bytes:
-    whole = pa.ListArray.from_arrays([0, len(cells)], cells.cast(pa.binary()))
-    return pc.binary_join(whole, b"")[0].as_py()
+    """Arrow keeps the cells end to end in one buffer, and their offsets in another."""
+    _, offsets, data = cells.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+    return data[start:stop].to_pybytes()

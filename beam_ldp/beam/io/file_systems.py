@@ -106,11 +106,11 @@ class Draft:
 
     A new local folder appears in one rename. In an existing or remote one, `summary.json` is
     removed first and written last. Files that are not ours are left alone. A folder that holds
-    a release of central noise is refused.
+    a release of central noise is refused, unless that is `release`, which is being written again.
     """
 
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = os.fspath(folder)
+    def __init__(self, folder: PathLike, release: object = None) -> None:
+        self.folder, self._same_release = os.fspath(folder), release
         self._created: set[str] = set()
         home = self._home()
         with explained("write in", self.folder):
@@ -120,7 +120,10 @@ class Draft:
     def _home(self) -> str:
         if not is_local(self.folder):
             return self.folder
-        if os.path.exists(os.path.join(self.folder, RELEASE_FILE)):
+        held = Path(self.folder, RELEASE_FILE)
+        if os.path.exists(held) and not (
+            self._same_release and held.read_bytes() == self._same_release
+        ):
             raise self._taken()
         return nearest_folder(self.folder)
 

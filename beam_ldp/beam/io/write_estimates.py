@@ -15,7 +15,7 @@ from ...evolving.bulletin import Bulletin
 from ...evolving.result import Shares
 from ...results.folder import DrawPage, write_folder
 from ...results.result import Result, Section
-from ...storage.files import PathLike
+from ...storage.files import RELEASE_FILE, PathLike
 from ..elements import Transform, key_text, split_key, window_bounds
 from .file_systems import Draft
 
@@ -27,6 +27,9 @@ class WriteEstimates(Transform):
     `TrackStatistic` gives. The folder gets estimates.csv, estimates.avro, summary.json and what
     else the result stores, such as tally.avro, all or nothing. Keys and windows become columns,
     and a window that fired several panes appears once, complete.
+
+    The summary counts a report once, however many sliding windows hold it. If their period does
+    not divide their size, the windows do not determine that total, and it is null.
 
     Args:
         folder: where to write.
@@ -76,7 +79,9 @@ def _write(panes: list[Section], folder: str, accumulating: bool, page: DrawPage
         group[0]._replace(result=_complete([pane.result for pane in group], accumulating))
         for _, group in sorted(groups.items())
     ]
-    with Draft(folder) as draft:
+    # A retry or a rerun brings the same release, which the folder may then take again.
+    release = sections[0].result.files().get(RELEASE_FILE) if sections else None
+    with Draft(folder, release) as draft:
         write_folder(draft.create, sections, page=page, kind=Estimates)
     return folder
 
