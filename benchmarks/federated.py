@@ -62,7 +62,7 @@ def collect(spec: ldp.FederatedSpec, data: Data, seed: int) -> FederatedEstimate
         sketch(spec, keys[row > 0], row[row > 0], round, int(row.sum()))
         for round, row in enumerate(data.counts)
     ]
-    sums = [RoundSum.with_noise(spec, table, seed, _accounting="") for table in tables]
+    sums = [RoundSum.with_noise(spec, table, seed, accounting="") for table in tables]
     return spec.estimate(sums, data.names)
 
 

@@ -35,10 +35,8 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, head_list: HeadListParameters, tally: Tally) -> "Groups":
-        deviation, opt_in = (
-            laplace_deviation(noise_scale(head_list.privacy_loss)),
-            head_list.opt_in_group,
-        )
+        deviation = laplace_deviation(noise_scale(head_list.privacy_loss))
+        opt_in = head_list.opt_in_group
 
         def central(users: int, counts: tuple[int, ...]) -> Group:
             return Group(users, np.divide(counts, max(users, 1)), (deviation / max(users, 1)) ** 2)

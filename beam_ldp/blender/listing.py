@@ -21,11 +21,9 @@ class Record(NamedTuple):
     item: str | None
 
     def __str__(self) -> str:
-        return (
-            "(other queries)"
-            if self.query is None
-            else f"{self.query} → {self.item or OTHER_ITEMS}"
-        )
+        if self.query is None:
+            return "(other queries)"
+        return f"{self.query} → {self.item or OTHER_ITEMS}"
 
 
 class Listing:

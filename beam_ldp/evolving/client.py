@@ -17,8 +17,7 @@ from ..counting import wire
 from ..storage.documents import require_path
 from ..storage.files import PathLike, anchored
 from .bulletin import Bulletin
-from .by_name import DEVICES
-from .devices import Devices, State
+from .devices import DEVICES, Devices, State
 from .spec import EvolvingSpec
 from .state_file import changing_state, create_state
 

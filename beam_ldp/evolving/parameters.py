@@ -23,7 +23,6 @@ from ..oracles.by_name import ORACLES
 from ..oracles.oracle import Oracle
 from . import tuning
 from .bulletin import Bulletin
-from .choosing import choose_method
 
 MEMOISED = {"rappor": "sue", "l-osue": "oue", "loloha": "olh"}
 METHODS = ("auto", "thresh", "per-epoch", "split", "pooled", *MEMOISED)
@@ -110,7 +109,7 @@ class EvolvingParameters(LocalSpec):
                 raise InputError("auto needs the number of users. Give users, or name a method.")
             users = require_integer("users", self.users, 1, MAX_USERS_PER_TABLE)
             variance = self.inner_oracle.support.noise + self.inner_oracle.support.slope / 2 + 1 / 4
-            method, reason = choose_method(
+            method, reason = tuning.choose_method(
                 self.epsilon, variance, users, self.epochs, self.update_slots, self.vote_threshold
             )
             self._set("method", method)

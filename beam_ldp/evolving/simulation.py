@@ -6,8 +6,8 @@ from ..core.arrays import Floats
 from ..core.entropy import Entropy
 from ..core.reports import Reports
 from .bulletin import Bulletin, Reading
-from .by_name import DEVICES
 from .coordinator import advance
+from .devices import DEVICES
 from .spec import EvolvingSpec
 
 

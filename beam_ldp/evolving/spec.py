@@ -19,7 +19,7 @@ class EvolvingSpec(EvolvingParameters):
     Unit: one device's whole stream.
     Trusts: the device, its entropy and its state file; nobody else.
 
-    Argument: beside each kind of device, in `devices` and `memoised`.
+    Argument: beside each kind of device, in `devices`.
 
     Args:
         epsilon: the budget of the whole horizon; for a memoised method, of one stored value.

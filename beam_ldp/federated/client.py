@@ -25,9 +25,9 @@ class FederatedClient:
         spec: the published spec, with both aggregators' keys.
         state: a folder that the device keeps for the life of the spec. It records the rounds that
             the device has joined, which the guarantee bounds, and the sealed messages.
-        strict: if False, no items raise an error, which would make the device visibly silent.
-            It reports the first `items_per_client` of too many, and none if any is not text or
-            a number. The sensitivity is that of any other report.
+        strict: whether items that the spec cannot take are an error, which makes the device
+            visibly silent. If False, it reports the first `items_per_client` of too many, and none
+            if any is not text or a number. The sensitivity is that of any other report.
         require_binding: refuses a spec whose `binding` is not `sha256`.
     """
 
@@ -62,9 +62,8 @@ class FederatedClient:
         for turn in range(spec.rounds_per_client):
             path = self._state / f"{spec.storage_name}-{turn}.json"
             if not path.exists():
-                create_once(
-                    path, self._sealed(Clients(keys, np.array([0, len(keys)])), round, seed)
-                )
+                device = Clients(keys, np.array([0, len(keys)]))
+                create_once(path, self._sealed(device, round, seed))
             joined, messages = _FORMAT.load(path, _parse)
             if joined == round:
                 return messages
@@ -107,7 +106,4 @@ def require_spec(spec: Any) -> FederatedSpec:
 
 
 def _parse(round: int, leader: str, helper: str) -> tuple[int, tuple[bytes, bytes]]:
-    return require_round(round), (
-        from_base64(leader).tobytes(),
-        from_base64(helper).tobytes(),
-    )
+    return require_round(round), (from_base64(leader).tobytes(), from_base64(helper).tobytes())

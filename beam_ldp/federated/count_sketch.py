@@ -21,7 +21,7 @@ _KEYS_AT_ONCE = 2**13
 
 
 @dataclass
-class Table:
+class ExactSum:
     """One round's wrapping sum, or one aggregator's share of it. Exact, so never published."""
 
     fingerprint: str
@@ -30,10 +30,10 @@ class Table:
     clients: int = 0
 
     @classmethod
-    def empty(cls, spec: FederatedParameters, round: int) -> "Table":
+    def empty(cls, spec: FederatedParameters, round: int) -> "ExactSum":
         return cls(spec.fingerprint, round, np.zeros(spec.cell_count, np.uint32))
 
-    def merge(self, other: "Table") -> None:
+    def merge(self, other: "ExactSum") -> None:
         """The spec and the round fix the hashes, and a sum under two sets of them is garbage."""
         if (self.fingerprint, self.round) != (other.fingerprint, other.round):
             raise InputError(
@@ -42,6 +42,9 @@ class Table:
             )
         self.cells += other.cells
         self.clients += other.clients
+
+
+Table = ExactSum  # Earlier releases pickled it under this name.
 
 
 def require_round(round: Any) -> int:
@@ -64,13 +67,15 @@ def signs(spec: FederatedParameters, keys: Words, round: int) -> Cells:
     return 1 - 2 * (words >> 63).astype(np.int64)
 
 
-def sketch(spec: FederatedParameters, keys: Words, counts: Ints, round: int, clients: int) -> Table:
+def sketch(
+    spec: FederatedParameters, keys: Words, counts: Ints, round: int, clients: int
+) -> ExactSum:
     """The table of a round in which counts[i] items have keys[i]."""
     total = np.zeros(spec.cell_count, np.int64)
     for part in _parts(len(keys)):
         signed = signs(spec, keys[part], round) * counts[part, None]
         np.add.at(total, places(spec, keys[part], round).ravel(), signed.ravel())
-    return Table(spec.fingerprint, round, total.astype(np.uint32), clients)
+    return ExactSum(spec.fingerprint, round, total.astype(np.uint32), clients)
 
 
 def as_signed(spec: FederatedParameters, cells: Residues) -> Cells:
@@ -82,7 +87,7 @@ def decode(spec: FederatedParameters, sums: Mapping[int, Cells], keys: Words) ->
     """Each key's count over all the rounds.
 
     With one set of buckets, a row's readings are summed before the median, so that fresh signs
-    can cancel collisions. With fresh buckets, a collision lasts one round, and is voted out there.
+    can cancel collisions. With fresh buckets, a collision lasts one round, where the median removes it.
     """
     estimates = np.empty(len(keys), np.int64)
     for part in _parts(len(keys)):

@@ -18,16 +18,16 @@ SECRET_FILE, PUBLIC_FILE = "secret.pem", "public.key"
 _MAX_KEY_FILE_BYTES = 2**12
 
 
-def create_keys(home: Path) -> str:
+def create_keys(folder: Path) -> str:
     """Makes a key pair in a folder that has none, and gives the public key in hex."""
     secret = X25519PrivateKey.generate()
     pem = secret.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    if not create_once(home / SECRET_FILE, pem):
-        raise InputError(f"{home} already has a key, which is never replaced. Name a new folder.")
+    if not create_once(folder / SECRET_FILE, pem):
+        raise InputError(f"{folder} already has a key, which is never replaced. Name a new folder.")
     public = secret.public_key().public_bytes_raw().hex()
-    create_once(home / PUBLIC_FILE, f"{public}\n".encode())
+    create_once(folder / PUBLIC_FILE, f"{public}\n".encode())
     return public
 
 
@@ -37,15 +37,15 @@ def read_public_key(path: PathLike) -> str:
     return _checked(_read(path).decode("utf-8-sig", errors="replace"), str(path))
 
 
-def read_secret_key(home: Path) -> X25519PrivateKey:
+def read_secret_key(folder: Path) -> X25519PrivateKey:
     """Call this on the worker, and keep the key in a local: an attribute would enter the graph."""
-    path, pem = home / SECRET_FILE, _read(home / SECRET_FILE)
+    path, pem = folder / SECRET_FILE, _read(folder / SECRET_FILE)
     try:
         secret = serialization.load_pem_private_key(pem, None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         secret = None
     if not isinstance(secret, X25519PrivateKey) or (
-        secret.public_key().public_bytes_raw().hex() != read_public_key(home / PUBLIC_FILE)
+        secret.public_key().public_bytes_raw().hex() != read_public_key(folder / PUBLIC_FILE)
     ):
         raise InputError(f"{path} is damaged, or does not match {PUBLIC_FILE}. Restore it.")
     return secret

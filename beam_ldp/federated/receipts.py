@@ -14,12 +14,12 @@ from ..counting import wire
 from ..storage.documents import (
     Envelope,
     as_base64,
-    call_typed,
     from_base64,
     path_as_text,
     path_from_text,
     read_bytes,
     short_digest,
+    typed,
 )
 from ..storage.files import PathLike
 from .count_sketch import require_round
@@ -30,7 +30,7 @@ from .spec import FederatedSpec
 _ID_LIST = Envelope("id list", checksum=short_digest)
 _RECEIPT = Envelope("receipt", 2, checksum=short_digest)
 
-# Fixed words, like those of ordinary reports. A share's verdict is an index into them.
+# A share's verdict is an index into these fixed words, which quote nothing from the share.
 VERDICTS = (
     "accepted",
     "of another spec",
@@ -101,9 +101,7 @@ def without_repeats(entries: Rows) -> Rows:
 
 def left_out(entries: Rows) -> dict[str, int]:
     counts = np.bincount(entries["verdict"], minlength=len(VERDICTS)).tolist()
-    return {
-        reason: count for reason, count in list(zip(VERDICTS, counts, strict=True))[1:] if count
-    }
+    return {why: count for why, count in zip(VERDICTS[1:], counts[1:], strict=True) if count}
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +160,7 @@ def agree(spec: FederatedSpec, lists: dict[str, IdList]) -> Any:
 
 def require_batch(spec: FederatedSpec, clients: int, where: str) -> None:
     if clients < spec.min_batch:
-        lower = f", or use a spec whose minimum batch is {clients:,}" * (clients > 1)
+        lower = f", or use a spec whose minimum batch is {clients:,}" if clients > 1 else ""
         raise InputError(
             f"{where} has {counted(clients, 'usable report')}, under the minimum batch of "
             f"{spec.min_batch:,}. Wait for {spec.min_batch - clients:,} more{lower}."
@@ -191,23 +189,15 @@ class Receipt:
     def load(cls, path: PathLike) -> "Receipt":
         header, _, packed = read_bytes(path).partition(b"\0")
 
-        def checked(files: list[str], rows: Rows, sealed_sum: str, version: int) -> "Receipt":
+        with _RECEIPT.opened(header, path) as (version, fields):
+            if version == 1:
+                rows = from_base64(fields["entries"], _ENTRY_1)
+            elif digest(rows := np.frombuffer(packed, ENTRY)) != fields["entries_sha256"]:
+                raise ValueError
+            files = list(map(path_from_text, typed(fields["files"], list[str])))
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
                 raise ValueError
-            files = list(map(path_from_text, files))
-            return cls(files, rows, from_base64(sealed_sum).tobytes(), version)
-
-        def parse_1(files: list[str], entries: str, sealed_sum: str) -> "Receipt":
-            return checked(files, from_base64(entries, _ENTRY_1), sealed_sum, 1)
-
-        def parse_2(files: list[str], entries_sha256: str, sealed_sum: str) -> "Receipt":
-            rows = np.frombuffer(packed, ENTRY)
-            if digest(rows) != entries_sha256:
-                raise ValueError
-            return checked(files, rows, sealed_sum, 2)
-
-        with _RECEIPT.opened(header, path) as (version, fields):
-            return call_typed(parse_1 if version == 1 else parse_2, fields)
+            return cls(files, rows, from_base64(fields["sealed_sum"]).tobytes(), version)
 
     def write(self, file: IO[bytes]) -> None:
         """A JSON header, a zero byte, and the entries as they are in memory."""

@@ -108,7 +108,7 @@ class FederatedEstimates(Result):
         sentences = [
             self.spec.statement_for(all(part.source != CURATOR for part in self.sums)),
             self._shortfall,
-            *dict.fromkeys(part._accounting for part in self.sums),
+            *dict.fromkeys(part.accounting for part in self.sums),
         ]
         return marked(" ".join(filter(None, sentences)), self.simulated)
 

@@ -15,9 +15,9 @@ from ..core.central.noise import Noise
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.limits import MAX_USERS_PER_TABLE
 from ..counting.wire import require_same_spec
-from ..storage.documents import Envelope, as_base64, from_base64, short_digest
+from ..storage.documents import Envelope, as_base64, from_base64, short_digest, typed
 from ..storage.files import PathLike, write_atomically
-from .count_sketch import Residues, Table, as_signed, require_round
+from .count_sketch import ExactSum, Residues, as_signed, require_round
 from .parameters import FederatedParameters
 from .shares import ROLES
 
@@ -43,21 +43,21 @@ class RoundSum:
     source: str
     clients: int
     simulated: bool
-    _fingerprint: str
-    _cells: Residues
-    _accounting: str
+    fingerprint: str
+    cells: Residues
+    accounting: str
     # A digest of the ids in a share. With one unmatched report, two shares add up to garbage.
-    _batch: str = ""
+    batch: str = ""
     left_out: dict[str, int] = field(default_factory=dict)
     sigma: float | None = None
     # How many draws of that scale are in each cell.
-    _draws: int = 1
+    draws: int = 1
 
     @classmethod
     def with_noise(
         cls,
         spec: FederatedParameters,
-        table: Table,
+        table: ExactSum,
         seed: int | None,
         source: str = CURATOR,
         simulated: bool = False,
@@ -78,8 +78,12 @@ class RoundSum:
         with write_atomically(path) as file:
             file.write(self.to_json())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled some fields with an underscore before their names."""
+        vars(self).update({name.lstrip("_"): value for name, value in state.items()})
+
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self.cells)
 
     def __repr__(self) -> str:
         return f"<The {self.source}'s noisy sum of round {self.round}: {self.clients:,} clients>"
@@ -89,11 +93,7 @@ class RoundSum:
 
 
 def dump_sums(sums: Iterable[RoundSum]) -> bytes:
-    stored = [
-        {name.lstrip("_"): value for name, value in vars(one).items()}
-        | {"cells": as_base64(one._cells.astype("<u4"))}
-        for one in sums
-    ]
+    stored = [vars(one) | {"cells": as_base64(one.cells.astype("<u4"))} for one in sums]
     if any(one["sigma"] for one in stored):
         return _FORMAT.dump({"sums": stored}, 2)
     # Sums from a version 1 file are saved as they came.
@@ -103,17 +103,11 @@ def dump_sums(sums: Iterable[RoundSum]) -> bytes:
 
 
 def load_sums(path: PathLike) -> list[RoundSum]:
-    def parse(sums: list[Any]) -> list[RoundSum]:
-        return [_parse(**stored) for stored in sums]
-
-    return _FORMAT.load(path, parse)
+    return _FORMAT.load(path, _parse_all)
 
 
 def load_sum(path: PathLike) -> RoundSum:
-    def parse(sums: list[Any]) -> RoundSum:
-        return _parse(**sums[0])
-
-    return _FORMAT.load(path, parse)
+    return _FORMAT.load(path, lambda sums: _parse_all(sums)[0])
 
 
 def gather(spec: FederatedParameters, given: Iterable[RoundSum | PathLike]) -> list[list[RoundSum]]:
@@ -124,10 +118,10 @@ def gather(spec: FederatedParameters, given: Iterable[RoundSum | PathLike]) -> l
     for entry in given:
         name = "A sum" if isinstance(entry, RoundSum) else os.fspath(entry)
         for one in [entry] if isinstance(entry, RoundSum) else load_sums(entry):
-            require_same_spec(spec, one._fingerprint, name)
+            require_same_spec(spec, one.fingerprint, name)
             if len(one) != spec.cell_count:
-                raise InputError(f"{name} lacks the spec's shape. Ask for it again.")
-            if not np.array_equal(rounds[one.round].setdefault(one.source, one)._cells, one._cells):
+                raise InputError(f"{name} does not have the spec's shape. Ask for it again.")
+            if not np.array_equal(rounds[one.round].setdefault(one.source, one).cells, one.cells):
                 raise InputError(
                     f"{name} is a second draw of the {one.source}'s round {one.round}. Pass only "
                     "one: together they are not as private as the spec says."
@@ -138,13 +132,13 @@ def gather(spec: FederatedParameters, given: Iterable[RoundSum | PathLike]) -> l
 
 
 def opened(spec: FederatedParameters, parts: Sequence[RoundSum]) -> Cells:
-    return as_signed(spec, as_curators(parts, "")._cells)
+    return as_signed(spec, as_curators(parts, "").cells)
 
 
 def noise_variance(spec: FederatedParameters, parts: Sequence[RoundSum]) -> float:
-    """Of a cell of a round's sum. Where no scale is stored, the spec's stands in."""
+    """The variance in a cell of a round's sum. Where no scale is stored, the spec's is used."""
     return math.fsum(
-        part._draws * part.sigma**2 if part.sigma else spec.noise_deviation**2 / len(parts)
+        part.draws * part.sigma**2 if part.sigma else spec.noise_deviation**2 / len(parts)
         for part in parts
     )
 
@@ -154,10 +148,10 @@ def as_curators(parts: Sequence[RoundSum], accounting: str) -> RoundSum:
     return replace(
         parts[0],
         source=CURATOR,
-        _cells=reduce(np.add, (part._cells for part in parts)),
-        _accounting=accounting,
-        _batch="",
-        _draws=sum(part._draws for part in parts),
+        cells=reduce(np.add, (part.cells for part in parts)),
+        accounting=accounting,
+        batch="",
+        draws=sum(part.draws for part in parts),
     )
 
 
@@ -167,7 +161,7 @@ def _complete(round: int, parts: dict[str, RoundSum]) -> list[RoundSum]:
             f"Round {round} has only the sum of the {' and the '.join(parts)}. Pass one answer "
             "from the leader and one from the helper."
         )
-    if len({(part.clients, part._batch) for part in parts.values()}) > 1:
+    if len({(part.clients, part.batch) for part in parts.values()}) > 1:
         raise InputError(
             f"In round {round}, the aggregators summed different reports "
             f"({' and '.join(f'{part.clients:,}' for part in parts.values())}), so their shares "
@@ -176,29 +170,17 @@ def _complete(round: int, parts: dict[str, RoundSum]) -> list[RoundSum]:
     return [parts[source] for source in sorted(parts, reverse=True)]
 
 
-def _parse(
-    round: int,
-    source: str,
-    clients: int,
-    simulated: bool,
-    fingerprint: str,
-    cells: str,
-    accounting: str,
-    batch: str,
-    left_out: dict[str, int],
-    sigma: float | None = None,
-    draws: int = 1,
-) -> RoundSum:
-    return RoundSum(
-        require_round(round),
-        require_one_of("source", source, (CURATOR, *ROLES)),
-        require_integer("clients", clients, 0, MAX_USERS_PER_TABLE),
-        bool(simulated),
-        str(fingerprint),
-        from_base64(cells, "<u4"),
-        str(accounting),
-        str(batch),
-        {why: require_integer(why, n, 0, MAX_USERS_PER_TABLE) for why, n in left_out.items()},
-        None if sigma is None else require_between("sigma", sigma, 2**-32, 2**32),
-        require_integer("draws", draws, 1, len(ROLES)),
-    )
+def _parse_all(sums: list[Any]) -> list[RoundSum]:
+    return [_checked(RoundSum(**one | {"cells": from_base64(one["cells"], "<u4")})) for one in sums]
+
+
+def _checked(one: RoundSum) -> RoundSum:
+    require_round(one.round)
+    require_integer("draws", one.draws, 1, len(ROLES))
+    for count in one.clients, *one.left_out.values():
+        require_integer("A count", count, 0, MAX_USERS_PER_TABLE)
+    if one.sigma is not None:
+        require_between("sigma", one.sigma, 2**-32, 2**32)
+    typed([one.fingerprint, one.accounting, one.batch], list[str])
+    typed(one.simulated, bool)
+    return replace(one, source=require_one_of("source", one.source, (CURATOR, *ROLES)))

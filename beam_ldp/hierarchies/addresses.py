@@ -35,17 +35,14 @@ class IPv4(Hierarchy):
 
     def path(self, value: str) -> Sequence[str]:
         (key,), (level,) = self.locate([value])
-        return [str(key.as_py() >> self._bits * up & 2**self._bits - 1) for up in range(level)][
-            ::-1
-        ]
+        shifts = reversed(range(0, self._bits * int(level), self._bits))
+        return [str(key.as_py() >> shift & 2**self._bits - 1) for shift in shifts]
 
     def locate(self, values: Iterable[Any]) -> Nodes:
         addresses, lengths = _parse(_as_arrow(values))
         levels = np.minimum(lengths // self._bits, self.depth)
-        return Nodes(
-            pa.array((addresses >> 32 - self._bits * levels).astype(np.uint32)),
-            levels.astype(np.uint8),
-        )
+        keys = (addresses >> 32 - self._bits * levels).astype(np.uint32)
+        return Nodes(pa.array(keys), levels.astype(np.uint8))
 
     def parent_keys(self, keys: pa.Array, level: int) -> pa.Array:
         return pa.array(keys.to_numpy() >> self._bits)
@@ -94,9 +91,8 @@ def _as_arrow(values: Any) -> pa.Array:
             if array.type in (pa.string(), pa.large_string()) or pa.types.is_integer(array.type):
                 return array
     texts, codes = distinct_texts(values)
-    return pa.array(
-        [text if text and text.isascii() else None for text in texts], pa.string()
-    ).take(codes)
+    ascii_texts = [text if text and text.isascii() else None for text in texts]
+    return pa.array(ascii_texts, pa.string()).take(codes)
 
 
 def _parse(values: pa.Array) -> tuple[Ints, Ints]:

@@ -122,10 +122,7 @@ class Lattice:
 
 def place(forests: Sequence[Forest], records: Records) -> Counted:
     """Moves records up to the forests' nodes, whose counts stay the same, and sums by cell."""
-    nodes = np.array(
-        [forest.nearest(own) for forest, own in zip(forests, records.nodes, strict=True)]
-    )
-    cells = _cells_of(forests, nodes)
+    cells = _cells_of(forests, np.array(list(map(Forest.nearest, forests, records.nodes))))
     return Counted.summed(Counted(pa.array(cells), records.counts).take(np.flatnonzero(cells >= 0)))
 
 
@@ -145,9 +142,8 @@ def _ancestor_cells(forests: Sequence[Forest]) -> Iterator[Callable[[Ints], Ints
         tables = [forest.ancestors(level) for forest, level in zip(forests, levels, strict=True)]
 
         def ancestors(nodes: Ints, tables: list[Ints] = tables) -> Ints:
-            return _cells_of(
-                forests, np.array([table[own] for table, own in zip(tables, nodes, strict=True)])
-            )
+            above = [table[own] for table, own in zip(tables, nodes, strict=True)]
+            return _cells_of(forests, np.array(above))
 
         yield ancestors
 

@@ -21,13 +21,7 @@ MAGIC = b"Obj\x01"
 
 _SYNC_BYTES = 16
 _METADATA = {"type": "map", "values": "bytes"}
-_CODECS = {
-    "deflate": "deflate",
-    "snappy": "snappy",
-    "zstandard": "zstd",
-    "bzip2": "bzip2",
-    "xz": "xz",
-}
+_CODECS = ("deflate", "snappy", "zstandard", "bzip2", "xz")
 
 
 class Block(NamedTuple):
@@ -38,9 +32,8 @@ class Block(NamedTuple):
 
 def message_header(schema: dict[str, Any]) -> bytes:
     """The ten bytes that start a record of `schema` in Avro's single-object encoding."""
-    return b"\xc3\x01" + bytes.fromhex(
-        fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")
-    )
+    checksum = fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")
+    return b"\xc3\x01" + bytes.fromhex(checksum)
 
 
 class BlockWriter:
@@ -186,7 +179,8 @@ class BlockReader:
         room = np.empty(limit, np.uint8).data  # Pages that are never written take no memory.
         try:
             if self._codec != "snappy":
-                length = getattr(cramjam, _CODECS[self._codec]).decompress_into(data, room)
+                codec = getattr(cramjam, "zstd" if self._codec == "zstandard" else self._codec)
+                length = codec.decompress_into(data, room)
             else:
                 length = cramjam.snappy.decompress_raw_into(data[:-4], room)
                 if zlib.crc32(room[:length]) != int.from_bytes(data[-4:], "big"):

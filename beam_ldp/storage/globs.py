@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 from ..core.errors import InputError, counted
 
-# A new run leaves none of an old run's. The summary comes last: it marks the folder as whole.
+# A new run removes all of these. The summary is written last, and marks the folder as whole.
 RESULT_FILES = (
     "estimates.csv",
     "estimates.avro",

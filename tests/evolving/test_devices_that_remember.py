@@ -12,8 +12,7 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.evolving import client as client_module
-from beam_ldp.evolving.devices import Devices
-from beam_ldp.evolving.memoised import Memoised
+from beam_ldp.evolving.devices import Devices, Memoised
 from beam_ldp.evolving.parameters import MEMOISED, METHODS
 from tests.support.files import ROOT
 

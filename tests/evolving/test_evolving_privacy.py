@@ -10,8 +10,7 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
-from beam_ldp.evolving.by_name import DEVICES
-from beam_ldp.evolving.devices import Thresh, idle_threshold
+from beam_ldp.evolving.devices import DEVICES, Thresh, idle_threshold
 from beam_ldp.evolving.parameters import ESTIMATE, SAMPLE, VOTE_YES
 from tests.support.laws import is_plausible
 from tests.support.reference import exp

@@ -116,7 +116,7 @@ class Leader(RuleBasedStateMachine):
         opener = self.home._opener(1)
         assert all(opener.add(memoryview(message)[10:]) for message in batch)
         ids = np.sort(np.array([message[18:34] for message in batch], "S16"))
-        assert (answer.clients, answer._batch) == (len(batch), receipts.digest(ids))
+        assert (answer.clients, answer.batch) == (len(batch), receipts.digest(ids))
         assert np.array_equal(without_noise(self.site.spec, [answer], 3), opener.total().view("i4"))
 
     @invariant()

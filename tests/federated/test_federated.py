@@ -12,7 +12,15 @@ from scipy import signal, stats
 import beam_ldp as ldp
 from beam_ldp.beam.central.federated import TableFn
 from beam_ldp.federated import sizing
-from beam_ldp.federated.count_sketch import Table, as_signed, decode, keys_of, places, signs, sketch
+from beam_ldp.federated.count_sketch import (
+    ExactSum,
+    as_signed,
+    decode,
+    keys_of,
+    places,
+    signs,
+    sketch,
+)
 from beam_ldp.federated.parameters import SKETCHES
 from beam_ldp.federated.round_sum import RoundSum
 from benchmarks import federated as runs
@@ -43,11 +51,11 @@ def test_sparse_rounds_decode_exactly_at_the_edge_of_the_modulus(form, bits):
 
 
 @pytest.mark.parametrize(
-    "other", [Table.empty(small_spec(), 2), Table.empty(small_spec(hash_seed=6), 1)]
+    "other", [ExactSum.empty(small_spec(), 2), ExactSum.empty(small_spec(hash_seed=6), 1)]
 )
 def test_tables_of_other_seeds_are_never_added(other):
     with pytest.raises(ldp.InputError, match="cannot be added"):
-        TableFn().merge_accumulators([Table.empty(small_spec(), 1), None, other])
+        TableFn().merge_accumulators([ExactSum.empty(small_spec(), 1), None, other])
 
 
 def test_combining_leaves_its_inputs_alone():
@@ -109,11 +117,11 @@ def has_noise_of(cells, sigma, risk=1e-9):
 @pytest.mark.parametrize("seed", [None, 1])
 def test_every_empty_cell_gets_the_calibrated_noise(seed):
     spec = small_spec(width=3000, bits=16)
-    drawn = RoundSum.with_noise(spec, Table.empty(spec, 1), seed, _accounting="")
+    drawn = RoundSum.with_noise(spec, ExactSum.empty(spec, 1), seed, accounting="")
     assert drawn.simulated == (seed is not None)
-    assert drawn._cells.max() < 2**16
-    assert has_noise_of(as_signed(spec, drawn._cells), spec.sigma)
-    assert not has_noise_of(as_signed(spec, drawn._cells), 1.15 * spec.sigma)
+    assert drawn.cells.max() < 2**16
+    assert has_noise_of(as_signed(spec, drawn.cells), spec.sigma)
+    assert not has_noise_of(as_signed(spec, drawn.cells), 1.15 * spec.sigma)
 
 
 def test_hybrid_beats_shared_and_the_zero_guess_on_names(data):
@@ -251,7 +259,7 @@ def test_a_replayed_bundle_publishes_one_draw(collect, tmp_path):
         clients = timed(p, [(0, "a")], FixedWindows(1))
         found = collect(clients | ldp.SumRounds(small_spec(), tmp_path / "journal"))
     assert len(found()) == 2
-    assert len({one._cells.tobytes() for one, _ in found()}) == 1
+    assert len({one.cells.tobytes() for one, _ in found()}) == 1
 
 
 @pytest.mark.parametrize(
@@ -273,7 +281,7 @@ def test_bad_clients(element, windows, message, tmp_path):
 def test_two_draws_of_a_round_or_another_specs_sum_are_refused():
     spec = small_spec()
     draws = [
-        RoundSum.with_noise(spec, Table.empty(spec, 1), seed, _accounting="") for seed in (1, 2)
+        RoundSum.with_noise(spec, ExactSum.empty(spec, 1), seed, accounting="") for seed in (1, 2)
     ]
     with pytest.raises(ldp.InputError, match="second draw"):
         spec.estimate(draws, ["a"])

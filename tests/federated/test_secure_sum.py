@@ -50,7 +50,7 @@ def test_the_answers_are_the_plain_sum_and_two_draws_of_noise(tmp_path, bits):
     site.receive(*site.messages(VALUES))
     answers = site.answer(seed=3)
     assert np.array_equal(without_noise(site.spec, answers, 3), plain_sum(site.spec, VALUES, 1))
-    assert all(int(answer._cells.max()) < 2**bits for answer in answers)
+    assert all(int(answer.cells.max()) < 2**bits for answer in answers)
     result = site.spec.estimate(answers, ["a", "b"])
     assert (result.n, result.left_out, result.simulated) == (20, {}, True)
     assert "fails if they collude" in result.privacy_statement
@@ -149,7 +149,7 @@ def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(sit
     (first,) = site.answer("--direct_runner_bundle_repeat=1", roles=["leader"], ledger=ledger)
     site.receive(leader[1:], helper[1:])  # Two answers would give one client away.
     again, other = site.answer()
-    assert np.array_equal(again._cells, first._cells)
+    assert np.array_equal(again.cells, first.cells)
     assert (again.clients, again.simulated) == (20, False)
     with pytest.raises(ldp.InputError, match=r"summed different reports \(20 and 19\)"):
         site.spec.estimate([again, other], ["a"])

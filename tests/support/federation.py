@@ -36,7 +36,7 @@ def without_noise(spec, answers, seed):
     total = np.zeros(spec.cell_count, np.uint32)
     for answer in answers:
         noise = Noise(seed, f"{answer.source} {spec.hash_seed} {answer.round}")
-        total += answer._cells - noise.gaussian(spec.sigma, len(total)).astype(np.uint32)
+        total += answer.cells - noise.gaussian(spec.sigma, len(total)).astype(np.uint32)
     return as_signed(spec, total)
 
 

@@ -20,8 +20,8 @@ from ...core.errors import InputError
 from ...core.reports import Reports
 from ...counting import wire
 from ...counting.mechanism import Mechanism
-from ...evolving.by_name import DEVICES
 from ...evolving.client import EvolvingClient
+from ...evolving.devices import DEVICES
 from ...evolving.spec import EvolvingSpec
 from .events import Messages
 from .features import Layout

@@ -23,7 +23,7 @@ _TOP_SCORE, _SCALED_ON = 100, 1000
 
 
 @dataclass(frozen=True)
-class _Part:
+class _OracleReport:
     """An oracle's payload at `start` in a message, after a slot of `slot_bytes`."""
 
     oracle: Oracle
@@ -86,7 +86,7 @@ def support_features(
     spec: Mechanism, payload: int, samples: Sequence[Messages], names: Sequence[str]
 ) -> Iterator[Feature]:
     """A feature for each oracle report in a message and each value, learned from its sample."""
-    parts = list(_parts(spec, payload))
+    parts = list(_oracle_reports(spec, payload))
     for number, part in enumerate(parts, 1):
         signs = np.array([part.items_sent(sample) for sample in samples])
         # A slot is only of use if every value's item is known in it.
@@ -106,7 +106,7 @@ def support_features(
             )
 
 
-def _parts(spec: Mechanism, payload: int) -> Iterator[_Part]:
+def _oracle_reports(spec: Mechanism, payload: int) -> Iterator[_OracleReport]:
     """Wherever the spec's fields repeat those of its oracle. The field before is the slot."""
     oracle: object = spec
     for wrapped in "_sketch", "inner_oracle", "channel":
@@ -114,15 +114,11 @@ def _parts(spec: Mechanism, payload: int) -> Iterator[_Part]:
     if not isinstance(oracle, Oracle) or oracle.cell_count > _MOST_CELLS:
         return
     fields, own, start = spec.payload_fields, oracle.payload_fields, payload
+    slot_bytes, slots = 0, 1
     for index in range(len(fields)):
         run = fields[index : index + len(own)]
-        if [field[1:] for field in run] == [field[1:] for field in own] and (
-            run[0].name.endswith(own[0].name)
-        ):
-            slot = (
-                (spec.payload_dtype[index - 1].itemsize, fields[index - 1].bound)
-                if index
-                else (0, 1)
-            )
-            yield _Part(oracle, start, *slot)
-        start += spec.payload_dtype[index].itemsize
+        is_alike = [field[1:] for field in run] == [field[1:] for field in own]
+        if is_alike and run[0].name.endswith(own[0].name):
+            yield _OracleReport(oracle, start, slot_bytes, slots)
+        slot_bytes, slots = spec.payload_dtype[index].itemsize, fields[index].bound
+        start += slot_bytes

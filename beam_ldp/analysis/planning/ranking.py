@@ -52,11 +52,6 @@ class Choice(NamedTuple):
     spec: Mechanism
 
 
-class _LeftOut(NamedTuple):
-    mechanism: str
-    reason: str
-
-
 @dataclass(frozen=True)
 class Contest:
     """All of a plan's question but the users and epsilon. `domain` is None if it is too large."""
@@ -69,18 +64,16 @@ class Contest:
 
     def ranked(self, users: int, epsilon: float) -> tuple[tuple[Choice, ...], dict[str, str]]:
         """The choices, best first; and why each other mechanism is left out."""
-        entries = list(self._entries(users, epsilon))
-        choices = sorted((each for each in entries if isinstance(each, Choice)), key=_best_first)
-        left_out = dict(each for each in entries if isinstance(each, _LeftOut))
+        entries = dict(self._entries(users, epsilon))
+        choices = sorted((it for it in entries.values() if isinstance(it, Choice)), key=_best_first)
+        left_out = {name: it for name, it in entries.items() if isinstance(it, str)}
         if not choices:
             reasons = " ".join(grouped(left_out))
             raise InputError(f"No mechanism is left. Raise a limit, or allow others. {reasons}")
         return tuple(choices), left_out
 
     def errors(self, users: int, epsilon: float) -> Iterator[float]:
-        return (
-            each.std_error for each in self._entries(users, epsilon) if isinstance(each, Choice)
-        )
+        return (it.std_error for _, it in self._entries(users, epsilon) if isinstance(it, Choice))
 
     def tuned(self, users: int, epsilon: float) -> Choice | None:
         """What `choose` makes of the limits: it may shrink an oracle whose defaults do not fit."""
@@ -95,15 +88,15 @@ class Contest:
                 return self._assess(oracle, users)
         return None
 
-    def _entries(self, users: int, epsilon: float) -> Iterator[Choice | _LeftOut]:
+    def _entries(self, users: int, epsilon: float) -> Iterator[tuple[str, Choice | str]]:
+        """Each mechanism's name, with what to expect of it or the reason why it is left out."""
         for name in self.names:
             try:
                 choice = self._assess(self._build(name, users, epsilon), users)
             except InputError as error:  # Its mend is for somebody who asked for this mechanism.
-                yield _LeftOut(name, str(error).partition(". ")[0] + ".")
-                continue
-            reason = self._past_limits(choice)
-            yield _LeftOut(name, reason) if reason else choice
+                yield name, str(error).partition(". ")[0] + "."
+            else:
+                yield name, self._past_limits(choice) or choice
 
     def _build(self, name: str, users: int, epsilon: float) -> Mechanism:
         known = BUILDERS.parameter_names(name)

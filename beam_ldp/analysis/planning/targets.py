@@ -8,7 +8,7 @@ from ...core.limits import MAX_EPSILON, MAX_USERS_PER_TABLE, MIN_EPSILON
 from .ranking import Contest
 from .round_numbers import least_that, percent, plain, rounded_up
 
-# A limit can make the error jump, so a search climbs these before it bisects between two of them.
+# A limit can make the error jump, so a search tries these in turn, and then bisects between two.
 _EPSILONS = (MIN_EPSILON, 1.0, 2.0, 4.0, 6.0, 8.0, 12.0, 16.0, MAX_EPSILON)
 _USERS = (1, 10**3, 10**6, 10**9, 10**12, MAX_USERS_PER_TABLE)
 
@@ -32,7 +32,7 @@ def least_epsilon(contest: Contest, users: int, target: float) -> tuple[float, s
     return epsilon, f"A standard error of {_worded(target)} takes epsilon {epsilon:g}."
 
 
-def _least(contest: Contest, setting: _Setting, rungs: Sequence[float], target: float) -> float:
+def _least(contest: Contest, setting: _Setting, trials: Sequence[float], target: float) -> float:
     is_share = target < 1
 
     def errors(unknown: float) -> Iterator[float]:
@@ -43,10 +43,10 @@ def _least(contest: Contest, setting: _Setting, rungs: Sequence[float], target: 
         return any(error <= target for error in errors(unknown))
 
     nearest: dict[float, float] = {}
-    for below, rung in zip((rungs[0], *rungs), rungs, strict=False):
-        nearest[rung] = min(errors(rung), default=math.inf)
-        if nearest[rung] <= target:
-            return least_that(works, below, rung)
+    for below, trial in zip((trials[0], *trials), trials, strict=False):
+        nearest[trial] = min(errors(trial), default=math.inf)
+        if nearest[trial] <= target:
+            return least_that(works, below, trial)
     users, epsilon = setting(min(nearest, key=nearest.__getitem__))
     contest.ranked(users, epsilon)  # Refuses if it is the limits that nothing can meet.
     least = rounded_up(min(nearest.values()))
@@ -59,4 +59,6 @@ def _least(contest: Contest, setting: _Setting, rungs: Sequence[float], target: 
 
 
 def _worded(target: float) -> str:
-    return percent(target) if target < 1 else f"{plain(target)} user{'s' * (target > 1)}"
+    if target == 1:
+        return "1 user"
+    return percent(target) if target < 1 else f"{plain(target)} users"

@@ -141,8 +141,8 @@ class _Answer(beam.PTransform):
             "source": home.role,
             "simulated": bool(simulated.any()),
             "left_out": receipts.left_out(entries),
-            "_batch": receipts.digest(batch),
-            "_accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",
+            "batch": receipts.digest(batch),
+            "accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",
         }
         answers = publish(release, tables, spec, self._seed, **facts)
         return answers | "Tidy" >> beam.Map(_after_answering, home)

@@ -14,7 +14,7 @@ from ...core.errors import InputError, visible
 from ...core.limits import MAX_SHARES_PER_ROUND
 from ...counting.report_files import Rejection
 from ...federated import keys, receipts
-from ...federated.count_sketch import Table
+from ...federated.count_sketch import ExactSum
 from ...federated.receipts import IdList, Receipt
 from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
@@ -64,14 +64,14 @@ class Home:
             )
         return sizes
 
-    def open_range(self, part: Any, round: int) -> tuple[Table, Rows]:
+    def open_range(self, part: Any, round: int) -> tuple[ExactSum, Rows]:
         """The sum of the shares in a byte range of one file, and their entries."""
         opener = self._opener(round)
         with open_avro(os.fsdecode(part.path)) as reader:
             shares = read_shares(self.spec, self.role, reader, part.start, part.stop)
             entries = receipts.receive(self.spec, round, shares, opener)
         entries["file"] = part.key
-        return Table(self.spec.fingerprint, round, opener.total()), entries
+        return ExactSum(self.spec.fingerprint, round, opener.total()), entries
 
     def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
         table, found = summed
@@ -98,7 +98,7 @@ class Home:
             "Receive the round's shares here, and pass the list that that writes."
         )
 
-    def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> Table:
+    def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> ExactSum:
         secret = keys.read_secret_key(self.folder)
         plain = keys.unseal(sealed, secret, self._context(round, version))
         if plain is None or len(plain) != 4 * self.spec.cell_count:
@@ -106,9 +106,9 @@ class Home:
                 f"The receipt of round {round} in {self.journal} is damaged, or of another spec. "
                 "Receive the round's shares again."
             )
-        return Table(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
+        return ExactSum(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
 
-    def add_up(self, entries: Any, round: int, files: Any) -> Table:
+    def add_up(self, entries: Any, round: int, files: Any) -> ExactSum:
         """The sum of some shares that a receipt describes, read again from their files."""
         opener = self._opener(round)
         for file, in_file in group_positions(entries["file"]):
@@ -127,9 +127,9 @@ class Home:
                             f"{files[file]} has changed since it was received. Restore it, or "
                             "receive the round's shares again."
                         )
-        return Table(self.spec.fingerprint, round, opener.total(), len(entries))
+        return ExactSum(self.spec.fingerprint, round, opener.total(), len(entries))
 
-    def take_out(self, entries: Any, round: int, files: Any) -> Table:
+    def take_out(self, entries: Any, round: int, files: Any) -> ExactSum:
         table = self.add_up(entries, round, files)
         return replace(table, cells=-table.cells, clients=-table.clients)
 

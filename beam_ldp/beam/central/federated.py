@@ -18,7 +18,7 @@ from ...core.errors import InputError, counted
 from ...core.limits import MAX_USERS_PER_TABLE
 from ...core.values import is_array, is_many
 from ...federated.client import require_spec
-from ...federated.count_sketch import Table, keys_of, require_round, sketch
+from ...federated.count_sketch import ExactSum, keys_of, require_round, sketch
 from ...federated.round_sum import RoundSum, load_sum
 from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike
@@ -99,10 +99,10 @@ class SumRounds(Transform):
 class TableFn(beam.CombineFn):
     """A wrapping sum, which refuses tables of another spec or round. Draws nothing."""
 
-    def create_accumulator(self) -> Table | None:
+    def create_accumulator(self) -> ExactSum | None:
         return None
 
-    def add_input(self, total: Table | None, table: Table | None) -> Table | None:
+    def add_input(self, total: ExactSum | None, table: ExactSum | None) -> ExactSum | None:
         if table is None:
             return total
         if total is None:
@@ -110,13 +110,13 @@ class TableFn(beam.CombineFn):
         total.merge(table)
         return total
 
-    def merge_accumulators(self, tables: Iterable[Table | None]) -> Table | None:
+    def merge_accumulators(self, tables: Iterable[ExactSum | None]) -> ExactSum | None:
         total = None
         for table in tables:
             total = self.add_input(total, table)
         return total
 
-    def extract_output(self, total: Table | None) -> Table | None:
+    def extract_output(self, total: ExactSum | None) -> ExactSum | None:
         return total
 
 
@@ -138,12 +138,12 @@ def publish(
 
 
 def _draw(
-    spec: FederatedSpec, seed: int | None, facts: Any, table: Table, window: str, accounting: str
+    spec: FederatedSpec, seed: int | None, facts: Any, table: ExactSum, window: str, accounting: str
 ) -> RoundSum:
-    return RoundSum.with_noise(spec, table, seed, **{"_accounting": accounting} | facts)
+    return RoundSum.with_noise(spec, table, seed, **{"accounting": accounting} | facts)
 
 
-def _sketch_rounds(batch: Any, spec: FederatedSpec, column: str) -> Iterator[Table]:
+def _sketch_rounds(batch: Any, spec: FederatedSpec, column: str) -> Iterator[ExactSum]:
     if not isinstance(batch, pa.RecordBatch) or column not in batch.column_names:
         raise InputError(f"The input needs a column {column!r}. Have ReadTable read it.")
     for round, rows in group_positions(_whole_numbers(batch, column)):
@@ -151,9 +151,11 @@ def _sketch_rounds(batch: Any, spec: FederatedSpec, column: str) -> Iterator[Tab
         yield sketch(spec, keys_of(spec, values), counts, require_round(round), clients)
 
 
-def _sketch_window(batch: Any, spec: FederatedSpec, window: Any = beam.DoFn.WindowParam) -> Table:
+def _sketch_window(
+    batch: Any, spec: FederatedSpec, window: Any = beam.DoFn.WindowParam
+) -> ExactSum:
     round = require_round(window.start.micros // (window.end.micros - window.start.micros))
-    table = Table.empty(spec, round)
+    table = ExactSum.empty(spec, round)
     for values, counts, clients in _blocks(batch[1], spec):
         table.merge(sketch(spec, keys_of(spec, values), counts, round, clients))
     return table

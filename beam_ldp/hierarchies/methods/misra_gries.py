@@ -103,6 +103,7 @@ class MisraGries(Method):
 
     @cached_property
     def _slip(self) -> float:
+        """The d of the argument."""
         return float(self.loss.delta) / (4 * (1 + math.exp(self.loss.epsilon)))
 
     @cached_property
@@ -176,12 +177,9 @@ class MisraGries(Method):
         per_key = -(-self.rows // 4)
         blocks = first.view("<u8").repeat(per_key, axis=0)
         blocks[:, 1] |= np.tile(np.arange(per_key, dtype="<u8") << 56, len(names))
-        words = (
-            Cipher(algorithms.AES(hash_key[32:]), modes.ECB()).encryptor().update(blocks.tobytes())
-        )
-        cells = np.frombuffer(words, "<u4").reshape(-1, 4 * per_key)[:, : self.rows] * np.int64(
-            self.width
-        )
+        cipher = Cipher(algorithms.AES(hash_key[32:]), modes.ECB()).encryptor()
+        words = np.frombuffer(cipher.update(blocks.tobytes()), "<u4").reshape(-1, 4 * per_key)
+        cells = words[:, : self.rows] * np.int64(self.width)
         return (cells >> 32) + self.width * np.arange(self.rows)
 
     def draw(self, summary: Sketches, noise: Noise) -> Findings:
@@ -207,10 +205,8 @@ class MisraGries(Method):
                 errors = (table[decoys] + noise_at(decoys)).min(axis=1)
                 biases[level], deviations[level] = errors.mean(), errors.std(ddof=1)
         forest = Forest(self.trees[0], released)
-        low, high = (
-            forest.counts - most / self.counters - 3 * self.scale,
-            forest.counts + self._reach,
-        )
+        low = forest.counts - most / self.counters - 3 * self.scale
+        high = forest.counts + self._reach
         estimate = np.clip(forest.counts - biases[forest.levels], low, high)
         totals = Totals(estimate, np.floor(low), np.ceil(high), deviations[forest.levels])
         columns = from_totals(forest, extract(forest, low, high, self.threshold), totals)

@@ -193,7 +193,7 @@ def test_a_client_with_an_empty_value_takes_part_and_adds_nothing(federate, way)
         in federate(RUN, way, "--epsilon 20 --width 8 --seed 1 -o out").err
     )
     (whole,) = load_sums("out/release.json")
-    cells = as_signed(ldp.FederatedSpec.load("out/federated-spec.json"), whole._cells)
+    cells = as_signed(ldp.FederatedSpec.load("out/federated-spec.json"), whole.cells)
     assert whole.clients == 500
     assert sorted(np.abs(np.round(cells, -2)))[-6:] == [0] + [100] * 5  # The noise is about 2.
 
