@@ -1,10 +1,13 @@
 """The published head list, which is also the spec that clients report against."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..counting.tally import Tally
 from .parameters import HeadListParameters
-from .result import Blended
+
+if TYPE_CHECKING:
+    from .result import Blended
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,6 +32,8 @@ class HeadList(HeadListParameters):
         release: the opt-in users' noisy counts. Devices do not need it.
     """
 
-    def blend(self, tally: Tally, confidence: float = 0.95) -> Blended:
+    def blend(self, tally: Tally, confidence: float = 0.95) -> "Blended":
         """Joins the opt-in users' counts with a tally of clients' reports. Spends no privacy."""
+        from .result import Blended  # It needs SciPy, which a device does not.
+
         return Blended.of(self, tally, confidence)

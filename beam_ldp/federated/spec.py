@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..storage.files import PathLike
 from .parameters import FederatedParameters
-from .result import FederatedEstimates
-from .round_sum import RoundSum
 from .shares import upload_bytes
+
+if TYPE_CHECKING:
+    from .result import FederatedEstimates
+    from .round_sum import RoundSum
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +50,10 @@ class FederatedSpec(FederatedParameters):
 
     def estimate(
         self,
-        sums: Iterable[RoundSum | PathLike],
+        sums: "Iterable[RoundSum | PathLike]",
         candidates: Iterable[Any],
         confidence: float = 0.95,
-    ) -> FederatedEstimates:
+    ) -> "FederatedEstimates":
         """The collector: each candidate's count over all the rounds. Spends no privacy.
 
         Args:
@@ -59,6 +61,8 @@ class FederatedSpec(FederatedParameters):
                 that hold them.
             candidates: a public list. One that was read from the clients' data gives it away.
         """
+        from .result import FederatedEstimates  # A device need not load it.
+
         return FederatedEstimates.of(self, sums, candidates, confidence)
 
     @property
