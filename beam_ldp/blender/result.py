@@ -1,16 +1,23 @@
 """The blended head: queries, their items, and how many users hold each."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
-from ..counting.estimates import normal_interval, report_counts, require_confidence, tally_file
+from ..counting.estimates import (
+    interval_meaning,
+    normal_interval,
+    report_counts,
+    require_confidence,
+    tally_file,
+)
 from ..counting.tally import Tally
 from ..counting.wire import require_same_spec
+from ..results.pictures import Bars
 from ..results.result import Columns, Files, Result, marked
 from ..results.text import label
 from ..storage.files import RELEASE_FILE
@@ -20,10 +27,6 @@ from .listing import OTHER_ITEMS, Record
 from .opt_in import threshold
 from .parameters import HeadListParameters
 from .two_stage import TwoStage
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLUMNS = (
     *("query", "item", "estimate", "std_error", "low", "high", "ranking", "query_rank"),
@@ -82,6 +85,13 @@ class Blended(Result):
     nothing_found = "The head list is empty."
     printed_rows = 20
     drawn_rows = 30
+    picture_heading = "The head"
+    highlights: ClassVar = {
+        "found": "Queries found",
+        "head": "Queries sought",
+        "opt_in_users": "Opt-in users",
+        "reports": "Clients' reports",
+    }
 
     @classmethod
     def of(cls, head_list: HeadListParameters, tally: Tally, confidence: float) -> "Blended":
@@ -181,11 +191,38 @@ class Blended(Result):
         )
         return marked(statement, self.simulated)
 
-    def plot(self, top: int = 30, ax: "Axes | None" = None) -> "Figure":
-        """Draws the first rows with their intervals, on `ax` or in a new figure."""
-        from .plotting import plot_head
+    @property
+    def byline(self) -> str:
+        head_list = self.head_list
+        return f"By BLENDER's {head_list.method} method, under head list {head_list.fingerprint}"
 
-        return plot_head(self, top, ax)
+    def row_label(self, row: int) -> str:
+        return f"{label(self.query[row], 22)} → {item_label(self.item[row], 26)}"
+
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
+        rows = self.shown_rows(top)
+        wildcards = np.array([item is None for item in self.item[rows]], bool)
+        return self.bars(rows, truth, adjusted=("ranking", self.ranking[rows]), muted=wildcards)
+
+    def listed_columns(self) -> Columns:
+        ranks = self.query_rank.astype(int)
+        totals = np.bincount(ranks, self.ranking)[ranks]
+        return {"query": self.query, "query_total": totals} | self.shown_columns()
+
+    def explanation(self) -> list[str]:
+        sentences = [
+            "Queries are in order of their totals, over listed and unlisted items. Where there is "
+            "no room for all, each shows up to three rows.",
+            "The estimate is the blend, and the ranking is that blend made non-negative."
+            if self.head_list.method == "paper"
+            else "The estimate is unbiased, so it can be negative. "
+            f"{interval_meaning(self.confidence)} "
+            "The ranking, and a query's total of it, sets the order: it has less error, but is a "
+            "little too high for rare records.",
+        ]
+        if self.groups_differ:
+            sentences.append("The columns opt-in and clients count each group's own users.")
+        return sentences
 
     @property
     def cells(self) -> Ints:

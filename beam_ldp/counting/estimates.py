@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Bools, Floats, Ints
 from ..core.errors import require_between
+from ..results.pictures import Bars
 from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result, Section, marked
 from . import tally_format
 
@@ -149,6 +150,32 @@ class Estimates(Result):
         """From the largest estimate down. The unbiased counts break ties."""
         return np.lexsort((-self.raw, -self.estimate))
 
+    @property
+    def byline(self) -> str:
+        spec = self.tally.spec
+        return f"By {spec.title} ({spec.name}), under spec {spec.fingerprint}"
+
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
+        rows = self.shown_rows(top)
+        if not self.postprocessed:
+            return self.bars(rows, truth)
+        adjusted = f"estimate ({self.postprocessed})", self.estimate[rows]
+        return self.bars(rows, truth, estimate=self.raw[rows], name="raw", adjusted=adjusted)
+
+    def explanation(self) -> list[str]:
+        but = ", but for the bias noted above" if self.bias else ""
+        sentences = [interval_meaning(self.confidence, but)]
+        if self.postprocessed:
+            sentences.append(
+                f"The estimates follow the {self.postprocessed} rule, which biases them. Raw is "
+                "the count before it, and the intervals belong to that."
+            )
+        elif not self.bias:
+            sentences.append("The estimates are unbiased, so a rare value's can be negative.")
+        if not self.searched:
+            sentences.append("Among many values, some rank high by noise alone.")
+        return [" ".join(sentences)]
+
     def facts(self) -> list[str | None]:
         return [
             f"{self.n:,} reports",
@@ -234,6 +261,13 @@ def normal_interval(
 ) -> tuple[Floats, Floats]:
     margin = NormalDist().inv_cdf((1 + confidence) / 2) * std_error
     return estimate - margin, estimate + margin
+
+
+def interval_meaning(confidence: float, but: str = "") -> str:
+    return (
+        f"Each interval from low to high holds its true count about {100 * confidence:g} times "
+        f"in 100{but}."
+    )
 
 
 def require_confidence(confidence: float) -> float:

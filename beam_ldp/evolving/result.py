@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,22 @@ from ..core.arrays import Floats, Ints
 from ..core.errors import counted
 from ..core.times import iso
 from ..counting.windows import bounds
+from ..results.pictures import Line, Lines
 from ..results.result import INTERVAL_COLUMNS, Columns, Result, marked
+from ..results.text import label
 from .bulletin import Bulletin, Reading
 from .spec import EvolvingSpec
 
 _LATER_COLUMNS = ("status", "window_start", "window_end", "since", "drift")
+_STATUSES = {
+    "current": "measured in this epoch",
+    "pooled": "the mean since the last change that showed; the band also covers this epoch alone",
+    "updated": "measured afresh, after a vote or an audit",
+    "steady": "no change was noticed; the band allows for one too small to notice",
+    "pending": "a change was noticed; only this epoch's few audit reports are shown",
+    "exhausted": "there were more changes than planned; only the few audit reports are left",
+    "unknown": "too few messages came to notice a change; the band says how little is known",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +66,9 @@ class Shares(Result):
     record_name = "beam_ldp.v1.Share"
     row_noun = "rows"
     nothing_found = "No epoch has a reading yet."
+    drawn_rows = 6
+    picture_heading = "The share in each epoch"
+    highlights: ClassVar = {"users": "Users", "epochs": "Epochs", "rejected": "Left out"}
 
     @classmethod
     def of(
@@ -109,6 +123,45 @@ class Shares(Result):
 
     def format_number(self, number: float) -> str:
         return f"{number:.3f}"
+
+    @property
+    def byline(self) -> str:
+        return f"By the method {self.spec.method}. {self.spec.reason}"
+
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Lines:
+        """A line for each of the `top` values with the largest shares."""
+        totals = np.bincount(self.item, self.estimate)
+        items = sorted(set(self.item.tolist()), key=lambda item: -totals[item])[:top]
+        edges = self.spec.start + self.spec.epoch_seconds * np.arange(self.epoch.max(initial=0) + 1)
+        return Lines(edges=edges, lines=[self._line(item, truth) for item in items])
+
+    def _line(self, item: int, truth: NDArray[Any] | None) -> Line:
+        rows = self.item == item
+
+        def by_epoch(column: NDArray[Any]) -> Floats:
+            figures = np.full(self.epoch.max(), np.nan)
+            figures[self.epoch[rows] - 1] = column[rows]
+            return figures
+
+        what = "that are true" if self.spec.domain is None else f"with {label(self.value[rows][0])}"
+        return Line(
+            title=f"Share of observations {what}",
+            estimate=by_epoch(self.estimate),
+            band=(by_epoch(self.low), by_epoch(self.high)),
+            truth=None if truth is None else by_epoch(truth),
+            updated=by_epoch(self.status == "updated") == 1,
+            flagged=by_epoch(np.isin(self.status, ("pending", "exhausted", "unknown"))) == 1,
+        )
+
+    def explanation(self) -> list[str]:
+        return [
+            "This is each user's own share of their observations, averaged over all users. A user "
+            "with no observations in an epoch counts as 0, or as (other).",
+            *(
+                f"The status is {status} in {counted(count, 'epoch')}: {_STATUSES[status]}."
+                for status, count in self.statuses.items()
+            ),
+        ]
 
     def facts(self) -> list[str | None]:
         reports = counted(self.counts["accepted"], "report")

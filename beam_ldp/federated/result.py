@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from ..core.central.calibration import SLACK
 from ..core.errors import counted
 from ..core.hashing import splitmix64
 from ..core.values import listed_candidates
-from ..counting.estimates import require_confidence
+from ..counting.estimates import interval_meaning, require_confidence
 from ..results.result import Result, marked
 from ..storage.files import PathLike
 from . import sizing
@@ -50,6 +50,13 @@ class FederatedEstimates(Result):
     notes: tuple[str, ...] = ()
 
     title = "Federated frequency estimates"
+    highlights: ClassVar = {
+        "reports": "Reports",
+        "rounds": "Rounds",
+        "rejected": "Shares left out",
+        "bytes_per_client": "Bytes per client and round",
+        "std_error": "Error, measured on decoys",
+    }
     postprocessed = bias = None
 
     @classmethod
@@ -146,6 +153,23 @@ class FederatedEstimates(Result):
         return (
             "items" if self.spec.items_per_client * self.spec.rounds_per_client > 1 else "clients"
         )
+
+    @property
+    def byline(self) -> str:
+        spec = self.spec
+        summed = "directly" if self.sums[0].source == CURATOR else "by two aggregators"
+        return (
+            f"By a {spec.sketch} CountSketch of {spec.rows} x {spec.width:,} cells, summed "
+            f"{summed}, under spec {spec.fingerprint}"
+        )
+
+    def explanation(self) -> list[str]:
+        return [
+            f"{interval_meaning(self.confidence)} The estimates are unbiased, so a rare value's "
+            "can be negative. Among many values, some rank high by noise alone.",
+            "Decoys are keys that nobody holds, so their estimates are pure error: collisions and "
+            f"noise. The bytes are both shares of the secure sum, at {self.spec.bits} bits a cell.",
+        ]
 
     def facts(self) -> list[str | None]:
         return [

@@ -1,21 +1,18 @@
 """A released set of heavy nodes, and the format in which it is stored."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
+from ..results.pictures import Bars
 from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result
 from ..results.text import label
 from ..storage.documents import Envelope, read_bytes, typed
 from ..storage.files import RELEASE_FILE, PathLike
 from .findings import Findings
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLUMNS = (*INTERVAL_COLUMNS, "level", "total", "total_low", "total_high")
 _FORMAT = Envelope("heavy nodes", 2, indent=None, ensure_ascii=False)
@@ -68,6 +65,8 @@ class HeavyNodes(Result):
     row_noun = "nodes"
     nothing_found = "No node was selected as heavy."
     drawn_rows = 40
+    picture_heading = "The tree"
+    highlights: ClassVar = {"threshold": "Threshold", "reports": "Records, with noise"}
 
     @classmethod
     def of(cls, findings: Findings, **facts: Any) -> "HeavyNodes":
@@ -87,11 +86,22 @@ class HeavyNodes(Result):
             _require_forest(columns)
             return cls(**columns, **{name: typed(it, kinds[name]) for name, it in stored.items()})
 
-    def plot(self, top: int = 40, ax: "Axes | None" = None) -> "Figure":
-        """Draws the largest nodes as a tree, with their residuals, on `ax` or in a new figure."""
-        from .plotting import plot_tree
+    @property
+    def byline(self) -> str:
+        return f"By the method {self.method}"
 
-        return plot_tree(self, top, ax)
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
+        rows, indents = np.array(self.outline(top), int).reshape(-1, 2).T
+        # A long label keeps its end, since the tree shows how it starts.
+        texts = [text if len(text) <= 52 else f"…{text[-51:]}" for text in self.value[rows]]
+        tree = {"labels": [label(text, 52) for text in texts], "indents": indents.tolist()}
+        return self.bars(rows, truth, name="residual", threshold=self.threshold, **tree)
+
+    def explanation(self) -> list[str]:
+        return [
+            "A node's estimate is its residual: the records under it and under no other heavy "
+            "node. Its total adds the residuals of the heavy nodes below."
+        ]
 
     def shown_columns(self) -> Columns:
         return {name: getattr(self, name) for name in (*INTERVAL_COLUMNS, "level", "total")}
@@ -121,20 +131,20 @@ class HeavyNodes(Result):
             del stored["noise_scale"]
         return _FORMAT.dump(stored, _version(stored))
 
-    def outline(self, top: int) -> list[tuple[int, int, int]]:
-        """The largest nodes, each before those under it: (position, indent, parent's line)."""
+    def outline(self, top: int) -> list[tuple[int, int]]:
+        """The largest nodes, each before those under it: (position, indent)."""
         children: dict[int, list[int]] = {}
         for node in sorted(range(min(top, len(self))), key=lambda node: self.total[node]):
             parent = self.parent[node]
             while parent >= top:
                 parent = self.parent[parent]
             children.setdefault(int(parent), []).append(node)
-        lines: list[tuple[int, int, int]] = []
-        waiting = [(node, 0, -1) for node in children.get(-1, [])]
+        lines: list[tuple[int, int]] = []
+        waiting = [(node, 0) for node in children.get(-1, [])]
         while waiting:
             lines.append(waiting.pop())
-            node, indent, _ = lines[-1]
-            waiting += [(child, indent + 1, len(lines) - 1) for child in children.get(node, [])]
+            node, indent = lines[-1]
+            waiting += [(child, indent + 1) for child in children.get(node, [])]
         return lines
 
 

@@ -1,63 +1,67 @@
-"""The picture of a result."""
+"""Draws a picture with Matplotlib, for `.plot()`. It is slow to import, so no command does."""
 
 from typing import Any
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 
-from ..core.arrays import Ints
-from ..core.errors import require_integer
-from .text import label
+from .pictures import Bars, Lines
 
-
-def figure_size(bars: int) -> tuple[float, float]:
-    return 8.0, 1.5 + 0.27 * bars
+PALE, DARK, GREY, RED, GREEN = "#9cc3e6", "#1f3b57", "#d5dbe1", "#c2410c", "#2f7d4f"
 
 
-def new_axes(size: tuple[float, float]) -> Axes:
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained").subplots()
-
-
-def plot_estimates(result: Any, top: int, ax: Axes | None, truth: Ints | None = None) -> Any:
-    """Draws a bar and an interval for each of the largest estimates, and returns the figure."""
-    shown = result.row_order()[: require_integer("top", top, 1, 1000)]
-    ax = ax or new_axes(figure_size(len(shown)))
-    places = np.arange(len(shown))
-    name = f"estimate ({rule})" if (rule := getattr(result, "postprocessed", None)) else "estimate"
-    ax.barh(places, result.estimate[shown], height=0.7, color="#9cc3e6", label=name)
-    ax.errorbar(
-        result.raw[shown],
-        places,
-        xerr=(result.high - result.raw)[shown],
-        fmt="none",
-        color="#1f3b57",
-        capsize=3,
-        label=f"{100 * result.confidence:g}% interval",
-    )
-    if truth is not None:
-        ax.plot(truth[shown], places, "D", color="#c2410c", markersize=4, label="truth")
-    ax.set_yticks(places, [label(value) for value in result.value[shown]], parse_math=False)
-    ax.set_ylim(len(shown) - 0.4, -0.6)
-    if not len(shown):
-        ax.text(0.5, 0.5, result.nothing_found, ha="center", transform=ax.transAxes)
-    count_along(ax, result.unit, result.simulated, ticks=6)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+def plot(picture: Bars | Lines, ax: Axes | None, simulated: bool, if_empty: str) -> Any:
+    """Draws on `ax` or in a new figure, and returns the figure."""
+    height = 1.5 + 0.27 * len(picture.rows) if isinstance(picture, Bars) else 4
+    ax = ax or pyplot.figure(figsize=(8, height), layout="constrained").subplots()
+    if isinstance(picture, Bars):
+        _plot_bars(picture, ax, if_empty)
+    else:
+        _plot_lines(picture, ax)
+    if simulated:
+        ax.set_xlabel(f"{ax.get_xlabel()} (simulation)")
+    ax.spines[["top", "right"]].set_visible(False)
+    legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
+    pyplot.setp(legend.get_texts(), parse_math=False)
     return ax.figure
 
 
-def count_along(ax: Axes, unit: str, simulated: bool, ticks: int) -> None:
-    """Dresses the axis of a chart whose horizontal bars are counts."""
-    ax.set_xlabel(f"{unit} (simulation)" if simulated else unit)
-    ax.xaxis.set_major_locator(MaxNLocator(ticks, integer=True))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    ax.spines[["top", "right"]].set_visible(False)
+def _plot_bars(bars: Bars, ax: Axes, if_empty: str) -> None:
+    places = np.arange(len(bars.rows))
+    colour = PALE if bars.muted is None else np.where(bars.muted, GREY, PALE).tolist() or PALE
+    ax.barh(places, bars.estimate, height=0.7, color=colour, label=bars.name)
+    ax.hlines(places, bars.low, bars.high, color=DARK, label=bars.interval_name)
+    if bars.adjusted:
+        name, figures = bars.adjusted
+        ax.plot(figures, places, "s", color=GREEN, markersize=4, label=name)
+    if bars.truth is not None:
+        ax.plot(bars.truth, places, "o", color=RED, markersize=4, label="truth")
+    if bars.threshold is not None:
+        ax.axvline(bars.threshold, color=RED, linestyle="--", linewidth=1, label="threshold")
+    labels, font = bars.labels, None
+    if bars.indents:
+        # Labels of one width in a fixed font line up on the left, which shows their indents.
+        labels = ["  " * indent + text for indent, text in zip(bars.indents, labels, strict=True)]
+        labels, font = [text.ljust(max(map(len, labels))) for text in labels], "monospace"
+    ax.set_yticks(places, labels, parse_math=False, family=font, size="small")
+    ax.set(xlabel=bars.unit, ylim=(len(places) - 0.4, -0.6))
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.xaxis.set_major_formatter("{x:,.12g}")
+    if not len(places):
+        ax.text(0.5, 0.5, if_empty, ha="center", transform=ax.transAxes)
 
 
-def detached_figure(result: Any, top: int, truth: Ints | None) -> Figure:
-    """The same picture without pyplot, which would pick a display and keep the figure."""
-    figure = Figure(figsize=figure_size(min(top, len(result))), layout="constrained")
-    return plot_estimates(result, top, figure.subplots(), truth)
+def _plot_lines(picture: Lines, ax: Axes) -> None:
+    times = picture.edges.astype("datetime64[s]").repeat(2)[1:-1]
+    for line in picture.lines:
+        (drawn,) = ax.plot(times, line.estimate.repeat(2), label=line.title)
+        if line.band:
+            low, high = np.repeat(line.band, 2, axis=1)
+            ax.fill_between(times, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
+        if line.truth is not None:
+            ax.plot(times, line.truth.repeat(2), "--", color=drawn.get_color(), linewidth=1)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set_xlabel("UTC")

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Ints
+from ..core.errors import require_integer
 from ..core.times import iso
+from .pictures import Bars, Lines
 from .text import aligned, label
 
 if TYPE_CHECKING:
@@ -45,11 +47,23 @@ class Result(ABC):
     nothing_found: ClassVar[str] = "No string stands out from the noise."
     printed_rows: ClassVar[int] = 15
     drawn_rows: ClassVar[int] = 20
+    picture_heading: ClassVar[str] = "The most frequent values"
+    # The whole numbers of the summary that head the page, with their names there.
+    highlights: ClassVar[dict[str, str]] = {
+        "reports": "Reports",
+        "rejected": "Rejected",
+        "late": "Late",
+        "duplicate": "Duplicate",
+    }
 
     if TYPE_CHECKING:  # A result may give each of these as a field or as a property.
 
         @property
         def title(self) -> str: ...
+
+        @property
+        def byline(self) -> str:
+            """The line under the page's title, which says how the result was made."""
 
         @property
         def unit(self) -> str:
@@ -124,6 +138,30 @@ class Result(ABC):
         """The columns that a reader sees."""
         return self.columns()
 
+    def listed_columns(self) -> Columns:
+        """The columns of the page's table."""
+        return self.shown_columns()
+
+    def row_label(self, row: int) -> str:
+        return self.format_text("value", self.columns()["value"][row])
+
+    def explanation(self) -> list[str]:
+        """Paragraphs for the page that say how to read the picture and the table."""
+        return []
+
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars | Lines:
+        """What to draw, if there is room for `top` rows."""
+        return self.bars(self.shown_rows(top), truth)
+
+    def bars(self, rows: Ints, truth: NDArray[Any] | None, **changes: Any) -> Bars:
+        """A picture of these rows. `changes` are further fields, or replace the usual ones."""
+        usual = {name: getattr(self, name)[rows] for name in ("estimate", "low", "high")} | {
+            "labels": list(map(self.row_label, rows)),
+            "truth": None if truth is None else truth[rows],
+            "confidence": getattr(self, "confidence", 0.95),
+        }
+        return Bars(rows=rows, unit=self.unit, **usual | changes)
+
     def format_number(self, number: float) -> str:
         return f"{round(number):,}"
 
@@ -160,9 +198,10 @@ class Result(ABC):
 
     def plot(self, top: int | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draws the first `top` rows with their intervals, on `ax` or in a new figure."""
-        from .plotting import plot_estimates
+        from .plotting import plot
 
-        return plot_estimates(self, self.drawn_rows if top is None else top, ax)
+        top = self.drawn_rows if top is None else require_integer("top", top, 1, 1000)
+        return plot(self.picture(top), ax, self.simulated, self.nothing_found)
 
     def __len__(self) -> int:
         return len(self.columns()["estimate"])

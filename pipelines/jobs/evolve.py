@@ -22,14 +22,12 @@ from beam_ldp.results.table_files import write_csv
 from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
-from ..report.evolve_picture import STATUSES, draw_series
-from ..report.page import fill, svg
+from ..report.page import render
 from .inputs import Table
 from .inputs.streams import Streams, read_streams
 
 _SETTINGS = ("observations", "subpopulations", "report_epsilon", "buckets", "oracle")
 _MOST_SHARES = 2**27
-_ROWS = 200
 
 
 def plan_replay(
@@ -133,7 +131,7 @@ def _write(draft: Draft, section: Section, streams: Streams) -> dict[str, Any]:
         "coverage": float(np.mean((result.low <= truth) & (truth <= result.high))),
     }
     files = {"simulated-spec.json": result.spec.to_json()}
-    summary = write_folder(draft.create, [section], summary=scores, files=files, page=_page)
+    summary = write_folder(draft.create, [section], summary=scores, files=files, page=render)
     if streams.left_out:
         with draft.create("rejected.csv") as file:
             write_csv(file, ("file", "row", "reason"), streams.left_out)
@@ -144,17 +142,3 @@ def _write(draft: Draft, section: Section, streams: Streams) -> dict[str, Any]:
             f"left out {counted(len(streams.left_out), 'row')}: {reasons}. rejected.csv lists them."
         )
     return summary
-
-
-def _page(sections: Any, summary: dict[str, Any]) -> str:
-    rows = sections[0].result.to_pandas().assign(truth=sections[0].truth).to_dict("records")
-    return fill(
-        "evolve",
-        title="A share over time",
-        result={"simulated": True},
-        summary=summary,
-        picture=svg(lambda: (draw_series(rows), ""))[0],
-        statuses=STATUSES,
-        rows=rows[-_ROWS:],
-        all_rows=len(rows),
-    )

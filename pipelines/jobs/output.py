@@ -15,10 +15,11 @@ from beam_ldp.results.text import aligned
 
 from ..console import progress
 from ..engines.grouping import Grouping
-from ..report.page import render, render_groups
+from ..report.groups import overview
+from ..report.page import render
 from .inputs import Population
 from .local.question import Question
-from .local.sections import Tallies, all_sections, described, overview, totals, write_sections
+from .local.sections import Tallies, all_sections, described, totals, write_sections
 from .local.simulate import scores, true_counts
 
 
@@ -39,17 +40,16 @@ def publish_groups(
         total = totals(spec, tallies.values())
         summary = write_sections(draft.create, sections, total, tallies, windows)
         with draft.create("report.html") as file:
-            file.write(render_groups(sections, summary, windows).encode())
-    names, rows = overview(sections[-10:])
-    lines = aligned({}, dict(zip(names, zip(*rows, strict=True), strict=True)))
-    some = f"the last {len(rows)} of " if len(rows) < len(sections) else ""
+            file.write(render(sections, summary, windows).encode())
+    lines = aligned({}, overview(sections[-10:]))
+    some = "the last 10 of " if len(sections) > 10 else ""
     facts = f"{some}{counted(len(sections), 'group')}, {described(total)}"
     simulation = ", simulation" if total.simulated else ""
     return "\n".join([*lines, f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})"])
 
 
 def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
-    _write(draft, Section(result))
+    write_folder(draft.create, [Section(result)], page=render)
     return result.format_table(printed)
 
 
@@ -61,7 +61,7 @@ def publish_simulation(
         counts = true_counts(tally.spec, population)
         truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
         scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
-        _write(draft, Section(result, truth=truth), **scored)
+        write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
     # Not spec.json, which in this folder could be the spec of a real collection.
     with draft.create("simulated-spec.json") as file:
         file.write(tally.spec.to_json())
@@ -83,9 +83,3 @@ def _search_verdict(scored: dict[str, Any]) -> str:
         f"{scored['recall']:.2f}, F1 {scored['f1']:.2f}. Strings that nobody holds: "
         f"{scored['held_by_nobody']}."
     )
-
-
-def _write(draft: Draft, section: Section, **more: Any) -> None:
-    summary = write_folder(draft.create, [section], summary=more)
-    with draft.create("report.html") as file:
-        file.write(render(section, summary).encode())

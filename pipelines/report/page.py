@@ -1,114 +1,110 @@
-"""report.html: the picture, the table and the privacy statement, in one file that works offline."""
+"""report.html: any result's picture, table and privacy statement, in one offline file."""
 
-import io
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jinja2
-import matplotlib
 
-from beam_ldp.core.arrays import Ints
 from beam_ldp.core.limits import MAX_VALUE_BYTES
-from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.windows import Windows
-from beam_ldp.results.plotting import detached_figure
+from beam_ldp.results.pictures import Bars
 from beam_ldp.results.result import Section
 from beam_ldp.results.text import label
 
-from ..jobs.local.sections import overview
-from .group_pictures import key_bars, time_series
+from .drawing import draw_bars, draw_line
+from .groups import group_pictures, overview
 
-_BARS = 20
-_ROWS = 200
-
-
-def render(section: Section, summary: dict[str, Any]) -> str:
-    result = section.result
-    return _page("report", result, summary, *bars_and_rows(result, section.truth))
-
-
-def bars_and_rows(result: Any, truth: Ints | None) -> tuple[tuple[str, str], list[str], list[Any]]:
-    """The picture, and the table's header and rows."""
-    shown = result.row_order()[:_ROWS]
-    columns = result.columns() | ({} if truth is None else {"truth": truth})
-    columns.pop("truncated", None)  # The value shows it.
-    rows = zip(*(column[shown].tolist() for column in columns.values()), strict=True)
-    return svg(lambda: (detached_figure(result, _BARS, truth), "")), list(columns), list(rows)
+LISTED_ROWS = 500
+# How a simulation's result compares with the truth. None stands for the result's own format.
+SCORES = {
+    "f1": ("F1 against the true top {top}", "{:.2f}"),
+    "held_by_nobody": ("Top values that nobody holds", None),
+    "rmse": ("Root mean squared error", None),
+    "zero_guess_rmse": ("That of always guessing zero", None),
+    "max_error": ("Largest error", None),
+    "coverage": ("Intervals that hold the truth", "{:.1%}"),
+    "ndcg_of_ndcgs": ("NDCG of NDCGs", "{:.3f}"),
+}
 
 
-def render_groups(
-    sections: Sequence[Section], summary: dict[str, Any], windows: Windows | None
+def render(
+    sections: Sequence[Section], summary: dict[str, Any], windows: Windows | None = None
 ) -> str:
-    sizes = {
-        name: len(groups)
-        for name, groups in (
-            ("Windows", {section.window for section in sections}),
-            ("Keys", {section.key for section in sections}),
-        )
-        if None not in groups
-    }
-    caveats = (caveat for section in sections for caveat in section.result.caveats)
-    return _page(
-        "groups",
-        max((section.result for section in sections), key=lambda result: result.simulated),
-        summary,
-        svg(lambda: time_series(sections, windows) if windows else key_bars(sections)),
-        *overview(sections[-_ROWS:]),
-        windows=windows,
-        sizes=sizes,
-        caveats=dict.fromkeys(caveats),
-    )
-
-
-def _page(
-    template: str,
-    result: Estimates,
-    summary: dict[str, Any],
-    picture: tuple[str, str],
-    names: list[str],
-    rows: Sequence[Any],
-    **more: Any,
-) -> str:
-    return fill(
-        template,
-        title="Frequent strings" if result.searched else "Frequency estimates",
-        searched=result.searched,
-        nothing_found=result.nothing_found,
-        result=result,
-        spec=result.tally.spec,
-        summary=summary,
-        picture=picture[0],
-        caption=picture[1],
-        names=names,
-        rows=rows,
-        **more,
-    )
-
-
-def fill(template: str, **facts: Any) -> str:
+    """The page for sections of one kind. With their `windows`, it shows them over time."""
+    result, _, _, truth = max(sections, key=lambda section: section.result.simulated)
+    is_grouped = any(section.labels for section in sections)
+    if is_grouped:
+        pictures, notes = group_pictures(sections, windows)
+        table = overview(sections[-LISTED_ROWS:])
+        texts, indents = ["window_start", "key", "top_value"], None
+    else:
+        pictures = {None: result.picture(result.drawn_rows, truth)} if len(result) else {}
+        table, texts, indents = _table(sections[0])
+        notes = []
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["whole"] = lambda number: f"{round(number):,}"
-    environment.filters["visible"] = lambda value: label(value, MAX_VALUE_BYTES)
-    return environment.get_template(f"{template}.html.j2").render(facts)
+    return environment.get_template("report.html.j2").render(
+        result=result,
+        summary=summary,
+        highlights=_highlights(result, sections, summary),
+        windows=windows,
+        pictures=pictures,
+        draw_bars=draw_bars,
+        draw_line=draw_line,
+        notes=[*notes, *result.explanation()],
+        caveats=dict.fromkeys(caveat for section in sections for caveat in section.result.caveats),
+        is_grouped=is_grouped,
+        header=list(table),
+        texts=texts,
+        rows=list(zip(*table.values(), strict=True)),
+        all_rows=len(sections if is_grouped else result),
+        indents=indents,
+    )
 
 
-def svg(draw: Callable[[], tuple[Any, str]]) -> tuple[str, str]:
-    """SVG whose labels stay text, so the browser's fonts draw scripts that matplotlib's lack.
+def _highlights(
+    result: Any, sections: Sequence[Section], summary: dict[str, Any]
+) -> Iterator[tuple[str, str]]:
+    """The figures at the top of the page, each with its name."""
+    for key, name in result.highlights.items():
+        if summary.get(key) or (summary.get(key) == 0 and key not in ("late", "duplicate")):
+            yield name, f"{round(summary[key]):,}"
+    for name in "window", "key":
+        if groups := {getattr(section, name) for section in sections} - {None}:
+            yield f"{name.capitalize()}s", f"{len(groups):,}"
+    if not sections[0].labels:
+        yield result.row_noun.capitalize(), f"{len(result):,}"
+    yield from (
+        (key.capitalize(), f"{summary[key]:g}") for key in ("epsilon", "delta") if summary.get(key)
+    )
+    scores = summary | ({"rmse": summary["mse"] ** 0.5} if summary.get("mse") else {})
+    for key, (name, form) in SCORES.items():
+        if scores.get(key) is not None:
+            yield (
+                name.format_map(summary),
+                (form.format if form else result.format_number)(scores[key]),
+            )
 
-    `draw` gives a figure and its caption.
-    """
-    text = io.StringIO()
-    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "beam-ldp", "text.usetex": False}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, caption = draw()
-        figure.savefig(
-            text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    return text.getvalue()[text.getvalue().index("<svg") :], caption
+
+def _table(section: Section) -> tuple[dict[str, list[str]], list[str], Sequence[int] | None]:
+    """Each column's cells in the picture's order, the columns of text, and a tree's indents."""
+    result = section.result
+    picture = result.picture(LISTED_ROWS)
+    # A table over time keeps its latest rows.
+    rows = picture.rows if isinstance(picture, Bars) else result.row_order()[-LISTED_ROWS:]
+    columns = result.listed_columns() | ({} if section.truth is None else {"truth": section.truth})
+    texts = [name for name, column in columns.items() if "string" in result.avro_type(name, column)]
+
+    def cell(name: str, value: Any) -> str:
+        if name not in texts:
+            return result.format_number(value)
+        # The page has room for a long value, which a terminal would cut short.
+        whole = label(value, MAX_VALUE_BYTES)
+        return result.format_text(name, value) if whole == label(value) else whole
+
+    cells = {name: [cell(name, it) for it in column[rows]] for name, column in columns.items()}
+    return cells, texts, picture.indents if isinstance(picture, Bars) else None

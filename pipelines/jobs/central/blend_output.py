@@ -5,24 +5,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from matplotlib.figure import Figure
 
 from beam_ldp.analysis.metrics import l1, ndcg, ndcg_of_ndcgs
 from beam_ldp.beam.io.file_systems import Draft
-from beam_ldp.blender.listing import OTHER_ITEMS
-from beam_ldp.blender.plotting import plot_head
 from beam_ldp.blender.records import cells_of, has_click, histogram, summed
 from beam_ldp.blender.result import Blended
 from beam_ldp.core.arrays import Cells
 from beam_ldp.results.folder import write_folder
-from beam_ldp.results.plotting import figure_size
 from beam_ldp.results.result import Section
 
 from ...console import progress
-from ...report.page import fill, svg
+from ...report.page import render
 from ..inputs.clicks import ClickLog, one_click_each
 
-_DRAWN, _LISTED = 30, 500
 _REPLAY = (
     "This run played the clients' devices from a log, so whoever ran it saw their records too."
 )
@@ -43,7 +38,7 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
         draft.create,
         [Section(result, **truth)],
         summary=scores | {"privacy": privacy},
-        page=lambda _, summary: _page(result, summary, truth.get("truth")),
+        page=render,
     )
     verdict = (
         f"\nAgainst the log's true top {summary['head']:,}: NDCG of NDCGs "
@@ -82,24 +77,3 @@ def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str,
         "l1": l1(result.ranking[named], truth[named]) / max(int(counts.sum()), 1),
         "coverage": float(held.mean()) if len(result) else None,
     }
-
-
-def _page(result: Blended, summary: dict[str, Any], truth: Cells | None) -> str:
-    def draw() -> tuple[Figure, str]:
-        figure = Figure(figsize=figure_size(len(result.shown_rows(_DRAWN))), layout="constrained")
-        return plot_head(result, _DRAWN, figure.subplots(), truth), ""
-
-    names = ["estimate", "low", "high", "ranking", *("opt_in", "clients") * result.groups_differ]
-    columns = {name: getattr(result, name) for name in names}
-    return fill(
-        "blend",
-        title="Top queries and their items",
-        result=result,
-        summary=summary,
-        picture=svg(draw)[0] if len(result) else "",
-        columns=columns | ({} if truth is None else {"truth": truth}),
-        totals=np.bincount(result.query_rank.astype(int), result.ranking),
-        drawn=_DRAWN,
-        listed=min(len(result), _LISTED),
-        other_items=OTHER_ITEMS,
-    )

@@ -15,7 +15,7 @@ from beam_ldp.results.result import Section
 from beam_ldp.storage.files import RELEASE_FILE
 from beam_ldp.tables.files import local_files
 
-from ...report.page import bars_and_rows, fill
+from ...report.page import render
 from ..inputs import listing
 from ..inputs.rounds import Rounds
 from ..local.spec import read_candidates
@@ -51,20 +51,11 @@ def publish_result(
 ) -> str:
     known = {} if truth is None else {"truth": truth}
     summary = write_folder(
-        draft.create, [Section(result, truth=truth)], summary=_scores(result, truth) | more
+        draft.create,
+        [Section(result, truth=truth)],
+        summary=_scores(result, truth) | more,
+        page=render,
     )
-    (picture, _), names, rows = bars_and_rows(result, truth)
-    page = fill(
-        "federate",
-        title="Federated frequency estimates",
-        searched=False,
-        result=result,
-        summary=summary,
-        picture=picture,
-        names=names,
-        rows=rows,
-    )
-    draft.write({"report.html": page.encode()})
     return f"{result.format_table(10, **known)}\n{_verdict(summary)}\n\n{result.privacy_statement}"
 
 

@@ -7,13 +7,11 @@ from contextlib import redirect_stderr
 from typing import Any
 
 import apache_beam as beam
-from matplotlib.figure import Figure
 
 from beam_ldp.beam.central.hierarchies import publish, summarise
 from beam_ldp.core.entropy import optional_seed
 from beam_ldp.core.errors import InputError
 from beam_ldp.hierarchies.methods.ordered import Ordered
-from beam_ldp.hierarchies.plotting import figure_size, plot_tree
 from beam_ldp.hierarchies.query import HierarchyQuery
 from beam_ldp.hierarchies.result import HeavyNodes
 from beam_ldp.results.folder import write_folder
@@ -21,12 +19,10 @@ from beam_ldp.results.result import Section
 from beam_ldp.tables.counts import whole_number
 
 from ...engines.runner import Engine, running
-from ...report.page import fill, svg
+from ...report.page import render
 from ..inputs import Table
 from ..inputs.nodes import read_records
 from .releasing import ReleaseRun
-
-_DRAWN, _LISTED = 50, 500
 
 
 def parse_threshold(text: str) -> int:
@@ -60,7 +56,7 @@ def release_nodes(
             start = pipeline | "Start" >> beam.Create([None])
             publish(release, _summaries(start, query, table, seed, shards), query, seed)
     result = HeavyNodes.load(release.entry())
-    write_folder(run.create, [Section(result)], page=lambda *_: _page(result))
+    write_folder(run.create, [Section(result)], page=render)
     return f"{result}\n\n{result.privacy_statement}"
 
 
@@ -89,19 +85,3 @@ def _read(path: str | bytes, table: Table, query: HierarchyQuery) -> Iterator[An
 def _summarise_in_order(_: None, paths: list[str], table: Table, query: Any) -> Any:
     """The stream is the files by name, and each from top to bottom."""
     return query.algorithm.summarise(block for path in paths for block in _read(path, table, query))
-
-
-def _page(result: HeavyNodes) -> str:
-    def draw() -> tuple[Figure, str]:
-        figure = Figure(figsize=figure_size(min(len(result), _DRAWN)), layout="constrained")
-        return plot_tree(result, _DRAWN, figure.subplots()), ""
-
-    return fill(
-        "tree",
-        title="Hierarchical heavy hitters",
-        result=result,
-        picture=svg(draw)[0],
-        drawn=_DRAWN,
-        outline=result.outline(_LISTED),
-        nothing_found=result.nothing_found,
-    )

@@ -13,7 +13,6 @@ from beam_ldp.counting.tally_format import Window
 from beam_ldp.counting.windows import Windows, bounds
 from beam_ldp.results.folder import Create, write_folder
 from beam_ldp.results.result import Section
-from beam_ldp.results.text import label
 
 from ...engines.grouping import Readout
 
@@ -82,17 +81,3 @@ def write_sections(
     return write_folder(
         create, sections, summary=report_counts([total]), files=files, kind=Estimates
     )
-
-
-def overview(sections: Sequence[Section]) -> tuple[list[str], list[list[str]]]:
-    """A table's header and rows: each section's place and largest estimate, as text."""
-    places = [name for name in ("window_start", "key") if name in sections[0].labels]
-    rows = []
-    for section in sections:
-        result = section.result
-        best = [""] * 4
-        for at in result.row_order()[: min(1, result.n)]:
-            numbers = (result.estimate[at], result.low[at], result.high[at])
-            best = [label(result.value[at]), *(f"{round(number):,}" for number in numbers)]
-        rows.append([*(label(section.labels[name]) for name in places), f"{result.n:,}", *best])
-    return [*places, "reports", "top_value", "estimate", "low", "high"], rows

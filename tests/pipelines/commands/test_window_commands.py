@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from beam_ldp_pipelines.report import group_pictures
+from beam_ldp_pipelines.report import groups
 
 import beam_ldp as ldp
 from beam_ldp.beam.counting.windows import GatherUnsorted
@@ -83,7 +83,7 @@ def test_a_files_key_is_its_folder_and_stays_text_in_the_page(window, cli):
         reports[group["key"]] += group["reports"]
     assert reports == {"fr": 600, "<i>$_$": 50}
     page = Path("out/report.html").read_text()
-    assert "&lt;i&gt;$_$</text>" in page
+    assert "&lt;i&gt;$_$</bdi></h3>" in page
     assert "<i>" not in page
     assert "<b>" not in page
 
@@ -112,14 +112,13 @@ def test_the_picture_has_each_windows_band_and_a_gap_for_an_empty_one():
     sections = [
         Section(it, None, bounds(at, HOUR)) for it, at in zip(results, (0, 2 * HOUR), strict=True)
     ]
-    figure, _ = group_pictures.time_series(sections, ldp.Windows("1h"))
-    reports, leader, *_ = figure.axes
-    assert reports.lines[0].get_ydata().tolist() == [500, 500, 0, 0, 900, 900]
-    assert leader.get_title("left") == "Users with b"
-    middle = [results[0].estimate[1], np.nan, results[1].estimate[1]]
-    np.testing.assert_array_equal(leader.lines[0].get_ydata()[::2], middle)
-    bands = [set(path.vertices[:, 1]) for path in leader.collections[0].get_paths()]
-    assert bands == [{result.low[1], result.high[1]} for result in results]
+    pictures, _ = groups.group_pictures(sections, ldp.Windows("1h"))
+    reports, leader, _ = pictures[None].lines
+    assert reports.estimate.tolist() == [500, 0, 900]
+    assert leader.title == "Users with b"
+    first, last = ([it.estimate[1], it.low[1], it.high[1]] for it in results)
+    drawn = np.transpose([leader.estimate, *leader.band])
+    np.testing.assert_array_equal(drawn, [first, [np.nan] * 3, last])
 
 
 def test_discover_finds_each_windows_own_string(cli, collect):
