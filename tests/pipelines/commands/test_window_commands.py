@@ -113,7 +113,7 @@ def test_the_picture_has_each_windows_band_and_a_gap_for_an_empty_one():
         Section(it, None, bounds(at, HOUR)) for it, at in zip(results, (0, 2 * HOUR), strict=True)
     ]
     pictures, _ = groups.group_pictures(sections, ldp.Windows("1h"))
-    reports, leader, _ = pictures[None].lines
+    reports, leader, *_ = pictures[None].lines
     assert reports.estimate.tolist() == [500, 0, 900]
     assert leader.title == "Users with b"
     first, last = ([it.estimate[1], it.low[1], it.high[1]] for it in results)
