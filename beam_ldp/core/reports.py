@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Ints, Rows
+from .payload import opaque
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +65,7 @@ def joined(blocks: Sequence[Reports]) -> Reports:
         if any(array is None for array in arrays):
             return None
         dtype = arrays[0].dtype
-        return np.concatenate([array.view(f"V{dtype.itemsize}") for array in arrays]).view(dtype)
+        return np.concatenate([opaque(array) for array in arrays]).view(dtype)
 
     return Reports(
         blocks[0].fingerprint,

@@ -30,17 +30,17 @@ class DistinctTally:
         for ids in seen:
             self._remember(ids)
 
-    def add(self, part: Addend) -> Ids:
+    def add(self, addend: Addend) -> Ids:
         """Gives the ids that were new, sorted."""
-        if isinstance(part, Tally):
-            self.tally.merge(part)
+        if isinstance(addend, Tally):
+            self.tally.merge(addend)
             return np.empty(0, _ID)
-        ids, firsts = np.unique(_ids(part), return_index=True)
+        ids, firsts = np.unique(_ids(addend), return_index=True)
         for run in self._runs:
             new = run[run.searchsorted(ids).clip(max=len(run) - 1)] != ids
             ids, firsts = ids[new], firsts[new]
-        self.tally.add(replace(part[firsts], rejected=part.rejected))
-        self.tally.merge(count_only(self.tally.spec, "duplicate", len(part) - len(ids)))
+        self.tally.add(replace(addend[firsts], rejected=addend.rejected))
+        self.tally.merge(count_only(self.tally.spec, "duplicate", len(addend) - len(ids)))
         self._remember(ids)
         return ids
 
@@ -58,16 +58,16 @@ def ids_from_bytes(runs: Iterable[bytes]) -> list[Ids]:
     return [np.frombuffer(run, _ID) for run in runs]
 
 
-def shards(part: Addend) -> Iterator[tuple[int, Addend]]:
+def shards(addend: Addend) -> Iterator[tuple[int, Addend]]:
     """Splits a block so that workers can share the ids, and all copies of a report meet."""
-    if isinstance(part, Tally):
-        yield 0, part
+    if isinstance(addend, Tally):
+        yield 0, addend
         return
-    labels = _ids(part).view(np.uint8)[::16] % _SHARDS
-    if part.rejected:
-        yield 0, replace(part[:0], rejected=part.rejected)
+    labels = _ids(addend).view(np.uint8)[::16] % _SHARDS
+    if addend.rejected:
+        yield 0, replace(addend[:0], rejected=addend.rejected)
     for shard, positions in group_positions(labels):
-        yield shard, part[positions]
+        yield shard, addend[positions]
 
 
 def _ids(reports: Any) -> Ids:

@@ -72,22 +72,22 @@ def split_arrived(
     yield from _split(windows, reports[kept], times[kept])
 
 
-def epochs_by_window(windows: Windows, places: Iterable[KeyEpoch]) -> dict[int, list[KeyEpoch]]:
-    """The start of each window that holds any of the places, in rising order, with those places."""
+def epochs_by_window(windows: Windows, groups: Iterable[KeyEpoch]) -> dict[int, list[KeyEpoch]]:
+    """The start of each window that holds any of the groups, in rising order, with those groups."""
     found = defaultdict(list)
-    for place in places:
-        if place.epoch is not None:
-            for start in windows.starts_over(place.epoch):
-                found[start].append(place)
+    for group in groups:
+        if group.epoch is not None:
+            for start in windows.starts_over(group.epoch):
+                found[start].append(group)
     return dict(sorted(found.items()))
 
 
 def sum_by_key(
-    spec: Summable, tallies: Mapping[KeyEpoch, Tally], places: Iterable[KeyEpoch]
+    spec: Summable, tallies: Mapping[KeyEpoch, Tally], groups: Iterable[KeyEpoch]
 ) -> list[tuple[str | None, Tally]]:
     sums: defaultdict[str | None, Tally] = defaultdict(lambda: Tally.empty(spec))
-    for place in places:
-        sums[place.key].merge(tallies[place])
+    for group in groups:
+        sums[group.key].merge(tallies[group])
     return sorted(sums.items(), key=lambda pair: pair[0] or "")
 
 

@@ -90,10 +90,8 @@ class Tally:
         elif len(rows):
             self._waiting.append(opaque(rows).copy())
             self._waiting_count += len(rows)
-            if (
-                self._waiting_count >= _FEW
-                or self._waiting_count * rows.itemsize > 8 * self._cells.size
-            ):
+            outgrows_cells = self._waiting_count * rows.itemsize > 8 * self._cells.size
+            if self._waiting_count >= _FEW or outgrows_cells:
                 self.settled_cells()
 
     def merge(self, other: "Tally") -> None:

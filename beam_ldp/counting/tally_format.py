@@ -172,7 +172,7 @@ def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
     if (
         size != spec.cell_count
         or width not in (1, 2, 4, 8)
-        or len(record["indices"]) != 4 * filled * sparse
+        or len(record["indices"]) != (4 * filled if sparse else 0)
         or len(record["values"]) != width * filled
         or not counts.keys() >= set(COUNTERS)
         or min(counts.values()) < 0

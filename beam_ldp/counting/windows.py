@@ -98,9 +98,8 @@ class Windows:
 
 def bounds(start: int, length: int) -> Window:
     """A span as datetimes, cut to the years that those can hold."""
-    return as_datetime(max(start, EARLIEST) * 10**6), as_datetime(
-        min(start + length, LATEST) * 10**6
-    )
+    first, last = max(start, EARLIEST), min(start + length, LATEST)
+    return as_datetime(first * 10**6), as_datetime(last * 10**6)
 
 
 def spelled(seconds: int) -> str:

@@ -18,6 +18,7 @@ class DirectEncoding(CountingOracle):
 
     name = "de"
     title = "direct encoding"
+    _overlap = 0
 
     @property
     def payload_fields(self) -> tuple[Field, ...]:
@@ -26,10 +27,6 @@ class DirectEncoding(CountingOracle):
     @property
     def _spread(self) -> int:
         return self.item_count
-
-    @property
-    def _overlap(self) -> int:
-        return 0
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
         uniform = entropy.below(self.item_count, len(items))

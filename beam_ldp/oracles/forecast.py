@@ -41,11 +41,13 @@ class Crowd:
 
 
 class Forecast(NamedTuple):
-    """Attributes:
-    variance: the squared error of a count, on average over the values and over public hashes.
-    sway: the most by which one more well-formed report can move a count, up or down.
-    updates: the counters that the server visits to add one report.
-    decoding: roughly, the counters that it visits to estimate every value.
+    """What a mechanism predicts of its accuracy and its cost.
+
+    Attributes:
+        variance: the squared error of a count, on average over the values and over public hashes.
+        sway: the most by which one more well-formed report can move a count, up or down.
+        updates: the counters that the server visits to add one report.
+        decoding: roughly, the counters that it visits to estimate every value.
     """
 
     variance: float

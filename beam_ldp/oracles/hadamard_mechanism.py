@@ -2,8 +2,7 @@
 
 import math
 
-from ..core.arrays import Bools, Cells, Ints, Rows
-from ..counting.estimates import Debiased
+from ..core.arrays import Bools, Ints, Rows
 from .walsh import MAX_BITS, ParityHashing
 
 
@@ -33,18 +32,12 @@ class HadamardMechanism(ParityHashing):
         self._settle_integer("t", 1, MAX_BITS, best)
 
     @property
-    def _noise_and_slope(self) -> tuple[float, float]:
-        t, a = self.t, self._truthfulness
-        return float(1 / (t * a * a)), float((t - 1) / (t * a) - 1)
-
-    @property
-    def mean_variance(self) -> float:
-        noise, slope = self._noise_and_slope
-        return noise + slope / self.item_count
+    def _report_variance(self) -> float:
+        return float(1 / (self.t * self._truthfulness**2))
 
     @property
     def holder_variance(self) -> float:
-        return self._noise_and_slope[1]
+        return float((self.t - 1) / (self.t * self._truthfulness) - 1)
 
     @property
     def contribution_range(self) -> tuple[float, float]:
@@ -60,7 +53,3 @@ class HadamardMechanism(ParityHashing):
 
     def terms(self, signed: Ints) -> Ints:
         return signed
-
-    def debias(self, cells: Cells, n: int) -> Debiased:
-        noise, slope = self._noise_and_slope
-        return Debiased(self._correlations(cells), n * noise, slope)

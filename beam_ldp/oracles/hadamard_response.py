@@ -33,6 +33,8 @@ class HadamardResponse(CountingOracle):
 
     name = "hr"
     title = "Hadamard response"
+    # This holds within a block. Items of different blocks share no output.
+    _overlap = Fraction(1, 2)
 
     blocks: int = BEST
 
@@ -57,11 +59,6 @@ class HadamardResponse(CountingOracle):
     @property
     def _spread(self) -> int:
         return 2 * self.blocks
-
-    @property
-    def _overlap(self) -> Fraction:
-        """Within a block. Items of different blocks share no output."""
-        return Fraction(1, 2)
 
     @property
     def mean_variance(self) -> float:

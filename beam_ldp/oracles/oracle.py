@@ -70,9 +70,14 @@ class Oracle(Mechanism):
         """From the chances that are really sampled, so that estimates are exactly unbiased."""
 
     @property
+    def _report_variance(self) -> float:
+        """The variance that each report adds to every estimate."""
+        return self.support.noise
+
+    @property
     def mean_variance(self) -> float:
         """The mean squared error that each report adds, over the domain."""
-        return self.support.noise + self.support.slope / self.item_count
+        return self._report_variance + self.holder_variance / self.item_count
 
     @property
     def updates_per_report(self) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Floats, Ints, Rows, parity, unsigned_for, walsh_transform
+from ..core.arrays import Bools, Cells, Ints, Rows, parity, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
 from ..core.spec import BEST
@@ -81,9 +81,10 @@ class ParityHashing(LocalHashing):
             signed |= (rows[part]["bucket"].astype(np.uint32) >> bits) & 1
             yield part, self.terms(signed)
 
-    def _correlations(self, cells: Cells) -> Floats:
+    def debias(self, cells: Cells, n: int) -> Debiased:
         scale = float(self.updates_per_report * self._truthfulness)
-        return walsh_transform(cells)[: self.item_count] / scale
+        estimate = walsh_transform(cells)[: self.item_count] / scale
+        return Debiased(estimate, n * self._report_variance, self.holder_variance)
 
 
 class WalshLocalHashing(ParityHashing):
@@ -120,6 +121,3 @@ class WalshLocalHashing(ParityHashing):
         for bit, mask in enumerate(signed):
             np.bitwise_xor(terms[: 2**bit], mask, out=terms[2**bit : 2 ** (bit + 1)])
         return terms[1:]
-
-    def debias(self, cells: Cells, n: int) -> Debiased:
-        return Debiased(self._correlations(cells), n * self.support.noise, self.support.slope)

@@ -150,7 +150,6 @@ def test_the_manual_and_the_golden_files_list_the_same_formats():
 
 def test_every_format_that_the_library_names_has_a_golden_file():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "beam_ldp").rglob("*.py"))
-    marks = r'(?:"format": |FORMAT = )"beam-ldp ([a-z ]+)"|(?:_KIND = |\.dump\(\s*)"([a-z ]+)"'
-    named = {"".join(groups) for groups in re.findall(marks, source)}
+    named = set(re.findall(r'Envelope\(\s*"([a-z ]+)"(?![^)]*named=False)', source))
     stored = b"".join(path.read_bytes() for path in GOLDEN.parent.rglob("*") if path.is_file())
     assert named == set(map(bytes.decode, re.findall(rb'"format": "beam-ldp ([a-z ]+)"', stored)))

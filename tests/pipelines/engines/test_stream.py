@@ -15,6 +15,7 @@ from confluent_kafka import Producer
 
 import beam_ldp as ldp
 from beam_ldp.analysis.postprocessing import RULES
+from beam_ldp.counting.wire import decode_messages
 from runners.servers import free_port
 from tests.support.files import ROOT, read_rows
 from tests.support.specs import make
@@ -202,7 +203,7 @@ def test_a_stored_state_of_version_1_is_resumed(tmp_path):
     state = OpenWindows.from_bytes(job, (golden / "state.avro").read_bytes(), "state")
     assert state.cursors == {0: (0, 2, DAY + 5)}
     again = (golden / "state-message.bin").read_bytes()
-    reports = ldp.core.wire.decode_messages(spec, [again]).reports
+    reports = decode_messages(spec, [again]).reports
     parts = [(("fr", DAY), reports)]
     state.add(SimpleNamespace(cursor=partition.Cursor(0, 3, DAY + 86400), parts=parts))
     assert len(list(state.publish_closed())) == 1
