@@ -66,7 +66,7 @@ def write_folder(
 def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:
     """The rows of all the sections as one table, and the Avro schema of a row."""
     columns, labels = [it.columns for it in sections], [it.labels for it in sections]
-    names = dict.fromkeys(chain(*columns or [kind.column_names], *labels))
+    names = dict.fromkeys(chain(() if sections else kind.column_names, *columns, *labels))
     label_names = set(chain(*labels))
     orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
     owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))

@@ -4,7 +4,7 @@ import apache_beam as beam
 import fastavro
 import numpy as np
 import pytest
-from apache_beam.transforms.window import FixedWindows, TimestampedValue
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
@@ -67,8 +67,11 @@ def test_the_estimates_of_summed_rounds(tmp_path):
     spec = ldp.FederatedSpec(epsilon=5, delta=1e-6, width=200, max_clients=2000)
     rows = write(
         tmp_path / "out",
-        [{"value": ["maps", "news"], "count": [300, 900], "day": [1, 1]}],
-        ldp.SumRounds(spec, tmp_path / "journal", round_column="day", seed=1),
+        [{"value": ["maps", "news"], "count": [300, 900]}],
+        beam.Map(TimestampedValue, 0),
+        "Rounds" >> beam.WindowInto(FixedWindows(60)),
+        ldp.SumRounds(spec, tmp_path / "journal", seed=1),
+        beam.WindowInto(GlobalWindows()),
         beam.combiners.ToList(),
         beam.Map(spec.estimate, candidates=["maps", "news", "mail"]),
     )
@@ -98,7 +101,7 @@ def test_a_tracked_statistic(tmp_path):
     shares = spec.shares_of(np.array([[0, 1], [1, 0], [1, 0]] * 50))
     reports, bulletins = zip(*closed_loop(spec, lambda _: shares, Entropy(1)), strict=True)
     records = [wire.encode_records(spec, block, Entropy(at)) for at, block in enumerate(reports)]
-    messages = wire.as_messages(spec, np.concatenate(records))
+    messages = [message for block in records for message in wire.as_messages(spec, block)]
     track = ldp.TrackStatistic(spec, tmp_path / "bulletins")
     rows = write(tmp_path / "out", messages, ldp.DecodeReports(spec), track)
     assert [(row["value"], row["estimate"], row["window_start"]) for row in rows] == [
