@@ -204,6 +204,9 @@ class Blended(Result):
         wildcards = np.array([item is None for item in self.item[rows]], bool)
         return self.bars(rows, truth, adjusted=("ranking", self.ranking[rows]), muted=wildcards)
 
+    def listed_rows(self, top: int) -> tuple[Ints, None]:
+        return np.arange(len(self))[:top], None
+
     def listed_columns(self) -> Columns:
         ranks = self.query_rank.astype(int)
         totals = np.bincount(ranks, self.ranking)[ranks]
@@ -211,8 +214,8 @@ class Blended(Result):
 
     def explanation(self) -> list[str]:
         sentences = [
-            "Queries are in order of their totals, over listed and unlisted items. Where there is "
-            "no room for all, each shows up to three rows.",
+            "Queries are in order of their totals, over listed and unlisted items. If the picture "
+            "has no room for all the rows, it shows up to three of each query.",
             "The estimate is the blend, and the ranking is that blend made non-negative."
             if self.head_list.method == "paper"
             else "The estimate is unbiased, so it can be negative. "

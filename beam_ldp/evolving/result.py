@@ -118,6 +118,9 @@ class Shares(Result):
     def row_order(self) -> Ints:
         return np.arange(len(self))
 
+    def listed_rows(self, top: int) -> tuple[Ints, None]:
+        return self.row_order()[-top:], None
+
     def shown_columns(self) -> Columns:
         return {name: getattr(self, name) for name in ("window_start", "status", *INTERVAL_COLUMNS)}
 

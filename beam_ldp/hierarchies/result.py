@@ -90,11 +90,15 @@ class HeavyNodes(Result):
     def byline(self) -> str:
         return f"By the method {self.method}"
 
-    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
+    def listed_rows(self, top: int) -> tuple[Ints, list[int]]:
         rows, indents = np.array(self.outline(top), int).reshape(-1, 2).T
+        return rows, indents.tolist()
+
+    def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
+        rows, indents = self.listed_rows(top)
         # A long label keeps its end, since the tree shows how it starts.
         texts = [text if len(text) <= 52 else f"…{text[-51:]}" for text in self.value[rows]]
-        tree = {"labels": [label(text, 52) for text in texts], "indents": indents.tolist()}
+        tree = {"labels": [label(text, 52) for text in texts], "indents": indents}
         return self.bars(rows, truth, name="residual", threshold=self.threshold, **tree)
 
     def explanation(self) -> list[str]:

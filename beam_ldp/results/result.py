@@ -138,6 +138,10 @@ class Result(ABC):
         """The columns that a reader sees."""
         return self.columns()
 
+    def listed_rows(self, top: int) -> tuple[Ints, list[int] | None]:
+        """The rows of the page's table, and their indents if they form a tree."""
+        return self.shown_rows(top), None
+
     def listed_columns(self) -> Columns:
         """The columns of the page's table."""
         return self.shown_columns()

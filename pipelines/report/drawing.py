@@ -5,12 +5,12 @@ Leather writes labels as text, has the MIT licence and needs no other package. T
 draw 200 points took 0.035 CPU seconds, against 0.08 for pygal, which is under the LGPL, and 0.46
 for Matplotlib. Libraries that draw in the browser would put their whole script into each page.
 
-Leather chooses the ticks and draws the axes and the paths. Every mark is a path, which the page's
-style sheet strokes or fills according to its class. Places are percentages, so a picture takes
-any width while its text keeps its size.
+Leather chooses round numbers for the ticks, and draws the axes and the paths. Every mark is a path,
+which the page's style sheet strokes or fills according to its class. Places are percentages, so a
+picture takes any width while its text keeps its size.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -72,11 +72,8 @@ def draw_line(line: Line, edges: Ints) -> str:
 def _line_marks(line: Line, periods: Ints, extent: tuple[float, float]) -> Iterator[Mark]:
     corners, times = periods[:, [0, 1, 1, 0]], [periods.ravel()]
     if line.flagged is not None:
-        yield (
-            "flagged",
-            corners[line.flagged],
-            np.tile(np.repeat(extent, 2), (line.flagged.sum(), 1)),
-        )
+        whole_height = np.broadcast_to(np.repeat(extent, 2), corners.shape)
+        yield "flagged", corners[line.flagged], whole_height[line.flagged]
     if line.band:
         yield "band", corners, np.transpose(line.band).repeat(2, axis=1)
     yield "estimate", times, [line.estimate.repeat(2)]
@@ -93,33 +90,24 @@ def _extent(figures: list[Floats]) -> tuple[float, float]:
     return (known.min(), known.max()) if known.any() else (0, 1)
 
 
-def _axis(ticks: list[float], most: int, name: Callable[[float], str]) -> leather.Axis:
-    """Keeps at most `most` of the ticks, evenly spaced, and zero among them if it is there."""
-    step = -(-len(ticks) // most)
-    first = ticks.index(0) % step if 0 in ticks else 0
-    return leather.Axis(ticks[first::step], lambda tick, *_: name(tick))
-
-
-def _round_numbers(low: float, high: float) -> list[float]:
-    return [float(tick) for tick in leather.Linear(low, high).ticks() if low <= tick <= high]
-
-
 def _number_axis(low: float, high: float) -> leather.Axis:
-    scale, suffix = (1e6, "M") if high >= 2e6 else (1e3, "k") if high >= 1e4 else (1, "")
-    ticks = _round_numbers(float(low), float(high))
-    return _axis(ticks, 5, lambda tick: f"{tick / scale:,g}{suffix}" if tick else "0")
+    ticks = [float(it) for it in leather.Linear(float(low), float(high)).ticks()]
+    ticks = [tick for tick in ticks if low <= tick <= high]
+    if len(ticks) > 5:  # A phone has room for only every other one.
+        ticks = ticks[ticks.index(0) % 2 :: 2]
+    scale, suffix = (1e6, "M") if high >= 2e6 else (1e3, "k") if high >= 2e3 else (1, "")
+    return leather.Axis(ticks, lambda tick, *_: f"{tick / scale:,g}{suffix}" if tick else "0")
 
 
 def _time_axis(first: int, last: int) -> leather.Axis:
+    """Three ticks on whole days, hours, minutes or seconds. Leather's fail near the year 9999."""
     unit = next((unit for unit in TIME_UNITS if last - first >= 3 * unit), 1)
-    start = -(-first // unit)
-    offsets = {int(tick) for tick in _round_numbers(0, last // unit - start)}
-    ticks = [float((start + offset) * unit) for offset in sorted(offsets)]
-    return _axis(
-        ticks,
-        3,
-        lambda tick: str(np.datetime64(int(tick), "s"))[TIME_UNITS[unit]].replace("T", " "),
-    )
+    ticks = np.unique(np.linspace(-(-first // unit), last // unit, 3).astype(int)) * unit
+
+    def name(tick: int, *_: int) -> str:
+        return str(np.datetime64(tick, "s"))[TIME_UNITS[unit]].replace("T", " ")
+
+    return leather.Axis(ticks.tolist(), name)
 
 
 def _svg(marks: list[Mark], x: Any, y: Any, axes: dict[str, leather.Axis], height: int) -> str:

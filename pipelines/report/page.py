@@ -7,7 +7,6 @@ import jinja2
 
 from beam_ldp.core.limits import MAX_VALUE_BYTES
 from beam_ldp.counting.windows import Windows
-from beam_ldp.results.pictures import Bars
 from beam_ldp.results.result import Section
 from beam_ldp.results.text import label
 
@@ -17,13 +16,15 @@ from .groups import group_pictures, overview
 LISTED_ROWS = 500
 # How a simulation's result compares with the truth. None stands for the result's own format.
 SCORES = {
-    "f1": ("F1 against the true top {top}", "{:.2f}"),
-    "held_by_nobody": ("Top values that nobody holds", None),
     "rmse": ("Root mean squared error", None),
     "zero_guess_rmse": ("That of always guessing zero", None),
     "max_error": ("Largest error", None),
     "coverage": ("Intervals that hold the truth", "{:.1%}"),
     "ndcg_of_ndcgs": ("NDCG of NDCGs", "{:.3f}"),
+}
+SEARCH_SCORES = {
+    "f1": ("F1 against the true top {top}", "{:.2f}"),
+    "held_by_nobody": ("Held by nobody", None),
 }
 
 
@@ -76,13 +77,14 @@ def _highlights(
     for name in "window", "key":
         if groups := {getattr(section, name) for section in sections} - {None}:
             yield f"{name.capitalize()}s", f"{len(groups):,}"
-    if not sections[0].labels:
+    if not sections[0].labels and result.row_noun != "rows":
         yield result.row_noun.capitalize(), f"{len(result):,}"
-    yield from (
-        (key.capitalize(), f"{summary[key]:g}") for key in ("epsilon", "delta") if summary.get(key)
-    )
+    for key in "epsilon", "delta":
+        if summary.get(key):
+            yield key.capitalize(), f"{summary[key]:g}"
     scores = summary | ({"rmse": summary["mse"] ** 0.5} if summary.get("mse") else {})
-    for key, (name, form) in SCORES.items():
+    named = SEARCH_SCORES if getattr(result, "searched", False) else SCORES
+    for key, (name, form) in named.items():
         if scores.get(key) is not None:
             yield (
                 name.format_map(summary),
@@ -91,11 +93,9 @@ def _highlights(
 
 
 def _table(section: Section) -> tuple[dict[str, list[str]], list[str], Sequence[int] | None]:
-    """Each column's cells in the picture's order, the columns of text, and a tree's indents."""
+    """Each column's cells, the columns of text, and a tree's indents."""
     result = section.result
-    picture = result.picture(LISTED_ROWS)
-    # A table over time keeps its latest rows.
-    rows = picture.rows if isinstance(picture, Bars) else result.row_order()[-LISTED_ROWS:]
+    rows, indents = result.listed_rows(LISTED_ROWS)
     columns = result.listed_columns() | ({} if section.truth is None else {"truth": section.truth})
     texts = [name for name, column in columns.items() if "string" in result.avro_type(name, column)]
 
@@ -107,4 +107,4 @@ def _table(section: Section) -> tuple[dict[str, list[str]], list[str], Sequence[
         return result.format_text(name, value) if whole == label(value) else whole
 
     cells = {name: [cell(name, it) for it in column[rows]] for name, column in columns.items()}
-    return cells, texts, picture.indents if isinstance(picture, Bars) else None
+    return cells, texts, indents
