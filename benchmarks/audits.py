@@ -17,7 +17,7 @@ _DOMAINS = 4, 1024, [f"value {number}" for number in range(2000)], 65_536
 _QUERIES = [f"query {number}" for number in range(20)]
 
 
-def _audited(build: Callable[..., ldp.Mechanism]) -> list[tuple[float, float]]:
+def _audited(build: Callable[..., Any]) -> list[tuple[float, float]]:
     """At each epsilon, the share of the claim that was reached and the CPU seconds."""
     results = []
     for epsilon in _EPSILONS:
@@ -32,11 +32,11 @@ def _cells(results: list[tuple[float, float]]) -> list[str]:
     return [*(f"{share:.1%}" for share in shares), f"{max(seconds):.0f}"]
 
 
-def _seeded(kind: Any) -> Callable[..., ldp.Mechanism]:
+def _seeded(kind: Any) -> Callable[..., Any]:
     return partial(kind, hash_seed=1) if hasattr(kind, "hash_seed") else kind
 
 
-def _others() -> dict[str, Callable[..., ldp.Mechanism]]:
+def _others() -> dict[str, Callable[..., Any]]:
     specs = {name: _seeded(kind) for name, kind in MECHANISMS.items() if kind not in KINDS}
     for method in "improved", "paper":
         specs[f"head list, {method}"] = partial(

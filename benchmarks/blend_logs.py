@@ -87,4 +87,4 @@ def clients_alone(result: Blended) -> dict[str, list[str]]:
 
 
 def opt_in_alone(result: Blended) -> dict[str, list[str]]:
-    return result.head_list.blend(Tally.empty(result.head_list)).head
+    return Blended.of(result.head_list, Tally.empty(result.head_list), 0.95).head

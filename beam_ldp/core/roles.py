@@ -32,6 +32,7 @@ def require_role(spec: Any, role: type[Role]) -> Role:
 class Reporting(Spec):
     """What a device and a collector must agree on: the layout of a report."""
 
+    title: ClassVar[str]
     time_resolution: int
 
     @property

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +26,6 @@ SPEC_FORMAT = Envelope("spec", mend="Pass a file that `beam-ldp spec` wrote.", e
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LocalSpec(Summable, ABC):
     """A spec whose devices add the noise, and whose reports add into a `Tally`."""
-
-    title: ClassVar[str]
 
     epsilon: float
     time_resolution: int = 3600

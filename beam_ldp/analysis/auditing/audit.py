@@ -19,7 +19,7 @@ import numpy as np
 
 from ...core.entropy import Entropy
 from ...core.errors import InputError, require_between, require_integer
-from ...counting.mechanism import Mechanism
+from ...counting.mechanism import LocalSpec, Mechanism
 from .choice import choose, choose_for_spec
 from .clients import Source, SpecClient, client_of, foreign, shown
 from .events import Candidate
@@ -110,7 +110,7 @@ class Audit:
 
 
 def audit(
-    spec: Mechanism | Callable[[Any], bytes] | None = None,
+    spec: LocalSpec | Callable[[Any], bytes] | None = None,
     *,
     client: Callable[[Any], bytes] | None = None,
     claim: float | None = None,

@@ -181,7 +181,7 @@ class EvolvingFirstRound(SpecClient):
     """The code under `EvolvingClient.respond`. Silence is an outcome like any other."""
 
     entry = "EvolvingClient"
-    spec: EvolvingSpec
+    spec: Any  # An EvolvingSpec, which is a Mechanism only at run time.
 
     @property
     def claim(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from ...core.errors import InputError
-from ...counting.mechanism import Mechanism
+from ...core.roles import Summable
 from ...counting.tally import Tally
 from ..elements import require_spec
 
@@ -14,7 +14,7 @@ from ..elements import require_spec
 class TallyFn(beam.CombineFn):
     """Sums blocks of reports, or tallies, of any spec. Draws nothing, so retries are safe."""
 
-    def __init__(self, spec: Mechanism) -> None:
+    def __init__(self, spec: Summable) -> None:
         self._spec = require_spec(spec)
 
     def create_accumulator(self) -> Tally:
@@ -47,7 +47,7 @@ class TallyFn(beam.CombineFn):
 class _TallyCoder(beam.coders.Coder):
     """Ships the stored format, which is sparse or narrow, and leaves the spec out."""
 
-    def __init__(self, spec: Mechanism) -> None:
+    def __init__(self, spec: Summable) -> None:
         self._spec = spec
 
     def encode(self, tally: Tally) -> bytes:

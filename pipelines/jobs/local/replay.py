@@ -10,9 +10,9 @@ import numpy as np
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.beam.io.read_reports import checked_sizes
 from beam_ldp.core.errors import InputError
+from beam_ldp.core.roles import Summable
 from beam_ldp.core.times import ABSENT
 from beam_ldp.counting import wire
-from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import whole_records
 
 from ...console import progress
@@ -25,7 +25,7 @@ _STAMP_NOW = 0
 
 
 def send_reports(
-    spec: Mechanism,
+    spec: Summable,
     inputs: Sequence[str],
     topic: Topic | Subscription,
     per_key: bool,
@@ -74,7 +74,7 @@ def send_reports(
     return len(order)
 
 
-def _records(spec: Mechanism, path: str) -> Any:
+def _records(spec: Summable, path: str) -> Any:
     dtype = wire.record_dtype(spec)
     with storage.open_avro(path) as reader:
         blocks = whole_records(reader, reader.blocks(), dtype.itemsize)
