@@ -3,33 +3,33 @@
 import csv
 import io
 import json
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import fastavro
 import numpy as np
 import pyarrow as pa
 import pytest
+from beam_ldp_pipelines.report.page import render
+from matplotlib.figure import Figure
 
 from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Result, Section
 from beam_ldp.results.table_files import write_avro_table, write_csv, write_csv_table
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class MeanDelay(Result):
-    minutes: float
-
     title = "Mean delay"
     unit = "minutes"
+    byline = "Measured at the gate."
     simulated = False
     caveats = ("Delays were clipped.",)
     privacy_statement = "Each report is private."
 
-    def columns(self):
-        mean = np.array([self.minutes])
-        spread = {"std_error": np.array([0.125]), "low": mean - 0.25, "high": mean + 0.25}
-        return {"value": np.array(["mean"]), "estimate": mean} | spread
+    def __init__(self, minutes):
+        self.minutes = minutes
+        self.value, self.estimate = np.array(["mean"]), np.array([minutes])
+        self.std_error = np.array([0.125])
+        self.low, self.high = self.estimate - 0.25, self.estimate + 0.25
 
     def format_number(self, number):
         return f"{number:.2f}"
@@ -56,6 +56,23 @@ def test_a_mean_is_printed_and_tabulated():
         "Delays were clipped.",
     ]
     assert MeanDelay(6.5).to_pandas()["high"].tolist() == [6.75]
+
+
+def test_a_mean_is_drawn_in_its_own_unit():
+    axes = Figure().subplots()
+    MeanDelay(6.5).plot(ax=axes)
+    assert axes.get_xlabel() == "minutes"
+    assert axes.patches[0].get_width() == 6.5
+    assert any(
+        not tick.is_integer()
+        for tick in MeanDelay(0.5).plot(ax=Figure().subplots()).axes[0].get_xticks()
+    )
+
+
+def test_a_mean_gets_the_usual_page(tmp_path):
+    write(tmp_path, [Section(MeanDelay(6.5))], page=render)
+    page = (tmp_path / "report.html").read_text()
+    assert all(text in page for text in ("Mean delay", "minutes", "6.75", "Delays were clipped."))
 
 
 def test_a_mean_is_written_with_its_own_files_and_a_page(tmp_path):
