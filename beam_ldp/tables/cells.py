@@ -11,6 +11,8 @@ from ..core.arrays import Ints
 from ..core.errors import InputError
 from ..core.values import as_text
 
+_ASCII_SPACES = "".join(filter(str.isspace, map(chr, range(128))))
+
 
 class Rows(NamedTuple):
     """Some rows of one file: their numbers, the cells of each role, and every column's name."""
@@ -85,7 +87,7 @@ def _canonical(texts: pa.Array) -> pa.Array:
         numbered = texts.filter(others).cast(pa.binary()).dictionary_encode()
         converted = as_texts(numbered.dictionary.to_pylist()).take(numbered.indices)
         texts = pc.replace_with_mask(texts, others, converted)
-    return pc.utf8_trim_whitespace(texts) if least <= ord(" ") else texts
+    return pc.ascii_trim(texts, _ASCII_SPACES) if least <= ord(" ") else texts
 
 
 def _text(cell: Any) -> bytes | None:

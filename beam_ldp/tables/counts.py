@@ -1,8 +1,12 @@
 """Whole numbers of users, as people type them."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
+import numpy as np
+
+from ..core.arrays import Cells, Ints
 from ..core.limits import MAX_USERS_PER_TABLE
 
 _GROUPED = re.compile(
@@ -40,3 +44,12 @@ def whole_number(text: str, is_limited: bool = True) -> int:
     if number != int(number):
         raise ValueError(f"is fractional. {mend}")
     return int(number)
+
+
+def repeated_indices(counts: Cells, block_size: int = 2**18) -> Iterator[Ints]:
+    """Each entry's index, repeated by its count, in blocks."""
+    edges = np.concatenate([[0], counts.cumsum()])
+    for start in range(0, edges[-1], block_size):
+        stop = min(start + block_size, edges[-1])
+        first, last = edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)
+        yield np.arange(first, last).repeat(np.diff(edges[first : last + 1].clip(start, stop)))

@@ -47,24 +47,24 @@ class DelimitedFile:
     def rows(self) -> Iterator[Rows]:
         skip = 0 if self._file.start else len(self.layout.heading)
         number = 1 if self._file.start else self.layout.header_row + 1
-        unfinished = ""
+        unfinished, was_ragged = "", False
         for block in text_blocks(self._file, self._reading):
-            if skip:
-                lines = block.splitlines(True)
-                block, skip = b"".join(lines[skip:]), max(0, skip - len(lines))
+            while skip and block:
+                first = block[: block.find(b"\n") + 1 or None].splitlines(True)[0]
+                block, skip = block[len(first) :], skip - 1
             if not (block := unfinished.encode() + block):
                 continue
             has_quotes = self._has_quoting and b'"' in block
             ends = ("\n", "\r") if b"\r" in block else ("\n",)
             repeats = any((line + end).encode() in block for line in self._heading for end in ends)
-            if not (repeats or unfinished) and (table := self._parse(block, has_quotes)):
-                size, kept = len(table), np.arange(len(table))
-                cells = self._wanted(table)
-            if repeats or unfinished or not table or _all_empty(cells, size).any():
+            is_odd = repeats or unfinished or (was_ragged and not has_quotes)
+            if table := None if is_odd else self._parse(block, has_quotes):
+                size, kept, cells = len(table), np.arange(len(table)), self._wanted(table)
+            if not table or _all_empty(cells, size).any():
                 if has_quotes or repeats:
                     lists, unfinished = self._split_each_line(block, number)
                 else:
-                    lists = _split(block, self._separator)
+                    lists, was_ragged = _split(block, self._separator), True
                 size, (kept, cells) = len(lists), self._pick(lists, number)
             yield Rows(self._file.place, number + kept, cells, self.layout.header)
             number += size
@@ -214,14 +214,15 @@ def _lines(block: bytes) -> Iterator[str]:
 
 
 def _split(block: bytes, separator: str) -> pa.ListArray:
-    """The cells of lines without quotes. Each keeps a line feed, which trimming removes."""
+    """The cells of lines without quotes. Each ends in white space, which trimming removes."""
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    text = block.replace(separator.encode(), b"\n")
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-    offsets = np.append(0, ends + 1).astype(np.int32)
+    text = block if separator.isspace() else block.replace(separator.encode(), b"\n")
+    codes = np.frombuffer(block, np.uint8)
+    ends = np.flatnonzero((codes == ord(separator)) | (codes == ord("\n")))
+    offsets = np.concatenate([[0], ends + 1], dtype=np.int32)
     cells = pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(text))
-    lasts = np.flatnonzero(np.frombuffer(block, np.uint8)[ends] == ord("\n"))
+    lasts = np.flatnonzero(codes[ends] == ord("\n"))
     return pa.ListArray.from_arrays(np.append(0, lasts + 1), cells)
 
 

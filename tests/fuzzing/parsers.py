@@ -29,10 +29,12 @@ from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.federated import keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.storage.avro import BlockReader
+from beam_ldp.tables.reading import MODES
 from tests.fuzzing import fuzz_forms as forms
 from tests.support.federation import copy_golden
 from tests.support.files import ROOT
 from tests.support.specs import ORACLES, PROTOCOLS, WRAPPERS, make, wrap
+from tests.tables.saving import rows_of, saved
 
 GOLDEN = ROOT / "tests/golden/v1"
 
@@ -370,6 +372,30 @@ def _keys():
     return [Seed((home / name).read_bytes(), partial(use, name)) for name in names]
 
 
+def _tables(*kinds):
+    """Unattended, no damage under the header of a file of lines may be refused."""
+
+    def use(kind, mode, header, path):
+        path, notes = path.rename(path.with_suffix(f".{kind}")), []
+        try:
+            rows_of(path, "value", "count", "time", mode=mode, notes=notes)
+        except ldp.InputError:
+            is_lines = kind in ("csv", "tsv", "jsonl") and path.read_bytes().startswith(header)
+            assert not (is_lines and mode == "unattended")
+            raise
+        assert not (notes and mode == "unattended")
+
+    times = ["2024-03-05T22:00:00Z", "Mar 5 2024 22:00 GMT+0900", "1709676000"]
+    columns = {"value": ["a", 'b, "c"', "\xe9"], "count": [1, 20, 0], "time": times}
+    with TemporaryDirectory() as folder:
+        contents = {kind: saved(Path(folder), kind, **columns).read_bytes() for kind in kinds}
+    return [
+        Seed(content, partial(use, kind, mode, b"" if kind == "jsonl" else content[:17]))
+        for kind, content in contents.items()
+        for mode in MODES
+    ]
+
+
 TARGETS = {
     name: Target(form, cache(seeds))
     for name, form, seeds in [
@@ -392,5 +418,9 @@ TARGETS = {
         ("round-sums", forms.FEDERATED, _round_sums_of_both_versions),
         ("share-file", forms.CONTAINER, _share_files),
         ("key", forms.PLAIN, _keys),
+        ("text-table", forms.PLAIN, partial(_tables, "csv", "tsv")),
+        ("json-table", forms.PLAIN, partial(_tables, "jsonl", "json")),
+        ("parquet-table", forms.PLAIN, partial(_tables, "parquet")),
+        ("avro-table", forms.CONTAINER, partial(_tables, "avro")),
     ]
 }

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from contextlib import suppress
 from unittest import mock
 
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from beam_ldp import InputError
 from beam_ldp.core.times import ABSENT
 from beam_ldp.tables import files
-from tests.tables.saving import rows_of
+from tests.tables.saving import rows_of, save_avro
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=120)
 SIZES = st.sampled_from([7, 40, 2**20])
@@ -112,3 +113,63 @@ def test_a_row_cannot_rename_the_column(name, table, row, folder):
     (folder / name).write_text(table + row)
     with pytest.raises(InputError, match="--column"):
         rows_of(folder / name, mode="private")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json"])
+@pytest.mark.parametrize("place", range(4))
+def test_a_value_key_among_others_is_refused_wherever_it_stands(suffix, place, folder, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_BYTES", 20)
+    for odd in '{"value": "x"}', '{"value": null}', '{"url": "/a/b", "Value": "x"}':
+        rows = ['{"url": "/a/b"}'] * 3
+        rows.insert(place, odd)
+        path = folder / f"keys.{suffix}"
+        path.write_text("\n".join(rows) if suffix == "jsonl" else f"[{','.join(rows)}]")
+        with pytest.raises(InputError, match="--column"):
+            rows_of(path, mode="private")
+
+
+def test_a_rows_spelling_does_not_choose_between_anothers_keys(folder):
+    path, both = folder / "case.jsonl", '{"url": "a", "URL": "b"}\n'
+    for extra in "", '{"Url": "c"}\n', '{"URL": "c"}\n':
+        for text, place in (extra + both, -1), (both + extra, 0):
+            path.write_text(text)
+            assert rows_of(path, mode="private")[place] == "a"
+
+
+@SEEDED
+@given(
+    values=st.lists(st.text('a\xe9"\\[]{},\n', max_size=5), max_size=5),
+    indent=st.sampled_from([None, 1]),
+    size=st.sampled_from([1, 7, 2**20]),
+    mode=st.sampled_from(["public", "private", "unattended"]),
+)
+def test_an_array_is_read_back_however_it_is_cut(folder, values, indent, size, mode):
+    items = [{"value": value, "more": [{value: []}]} for value in values]
+    (folder / "a.json").write_text(json.dumps(items, indent=indent))
+    with mock.patch.object(files, "BLOCK_BYTES", size):
+        assert rows_of(folder / "a.json", mode=mode) == [value.strip() for value in values]
+
+
+def test_only_a_broken_frame_fails_an_unattended_array(folder):
+    path = folder / "b.json"
+    odd = ["7", '{"value": oops}', "[" * 5000 + "]" * 5000, '{"value": %s}' % ("9" * 5000)]
+    path.write_text(f'[{{"value": "a"}}, {", ".join(odd)}, {{"value": "b"}}]')
+    assert rows_of(path, mode="unattended") == ["a", "", "", "", "", "b"]
+    with pytest.raises(InputError, match="item 2: this is not one JSON object"):
+        rows_of(path, mode="private")
+    for broken in "", '[{"value": "a"}', '[{"value": "a}]', '{"value": "a"}', "[]]":
+        path.write_text(broken)
+        with pytest.raises(InputError, match="not one JSON array"):
+            rows_of(path, mode="unattended")
+
+
+def test_an_avro_cell_that_cannot_be_decoded_is_one_bad_cell(folder):
+    path, types = (
+        folder / "t.avro",
+        {"value": "string", "time": {"type": "int", "logicalType": "date"}},
+    )
+    save_avro(path, types, [{"value": "a", "time": 1}, {"value": "@@@", "time": 2**30}])
+    with pytest.raises(InputError, match=r"record 2: .* past the year 9999"):
+        rows_of(path, *types, mode="private")
+    path.write_bytes(path.read_bytes().replace(b"@@@", b"b\xffc"))
+    assert rows_of(path, *types, mode="unattended") == [("a", 86400), ("b\ufffdc", ABSENT)]

@@ -2,9 +2,11 @@
 
 from datetime import UTC, datetime
 
+import apache_beam as beam
 import pyarrow as pa
 import pytest
 from apache_beam.io.localfilesystem import LocalFileSystem
+from apache_beam.transforms.window import FixedWindows
 from pyarrow import parquet
 
 import beam_ldp as ldp
@@ -27,7 +29,9 @@ class Bucket(LocalFileSystem):
         return super().exists(path.removeprefix("tablebucket://"))
 
     def metadata(self, path):
-        return super().metadata(path.removeprefix("tablebucket://"))
+        found = super().metadata(path.removeprefix("tablebucket://"))
+        found.path = path
+        return found
 
     def _list(self, prefix):
         for file in super()._list(prefix.removeprefix("tablebucket://")):
@@ -98,3 +102,29 @@ def test_a_wrong_column_is_refused_before_the_run(tmp_path):
     path = saved(tmp_path, "csv", value=VALUES)
     with pytest.raises(ldp.InputError, match="no column 'page'"), pipeline() as made:
         _ = made | ldp.ReadTable(path, "page")
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_randomise_takes_the_batches(seed, tmp_path, collect):
+    times = ["1970-01-02", "1970-01-03", "1970-01-02"]
+    path = saved(tmp_path, "csv", value=["a", "b", "c"], n=[30, 7, 0], at=times)
+    spec = ldp.DirectEncoding(epsilon=20, domain=["a", "b", "c"])
+    with pipeline() as made:
+        rows = made | ldp.ReadTable(path, count_column="n", time_column="at")
+        days = rows | ldp.Randomise(spec, seed=seed) | beam.WindowInto(FixedWindows(86400))
+        found = collect(days | beam.Map(_day_and_counts, spec))
+    # At this epsilon, any of the 37 reports lies with a chance below 1e-6.
+    assert sorted(pair for pair, _ in found()) == [(1, [30, 0, 0]), (2, [0, 7, 0])]
+
+
+def _day_and_counts(reports, spec, window=beam.DoFn.WindowParam):
+    counts = spec.aggregate(reports).estimate().to_pandas()["estimate"]
+    return int(window.start) // 86400, counts.round().tolist()[:3]
+
+
+def test_a_command_reads_another_file_system(cli, tmp_path):
+    path = saved(tmp_path, "csv", value=["a", "b"])
+    cli(f"simulate tablebucket://{path} --epsilon 1 -o out")
+    cli(f"spec --domain tablebucket://{path} --epsilon 1 -o spec.json")
+    cli(f"randomise tablebucket://{path} --spec spec.json -o reports.avro")
+    assert ldp.load_spec("spec.json").domain.definition == ("a", "b")

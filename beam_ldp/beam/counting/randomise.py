@@ -5,6 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
@@ -14,14 +15,19 @@ from ...core.domain import OutsideDomainError
 from ...core.entropy import Entropy, optional_seed
 from ...core.errors import InputError
 from ...core.roles import require_role
+from ...core.times import ABSENT
 from ...core.values import is_many
 from ...counting.mechanism import Mechanism
+from ...tables.counts import repeated_indices
 from ..batch import GatherInLists
 from ..elements import Transform, with_key
 
 
 class Randomise(Transform):
     """Turns values, or arrays of values, into blocks of reports. Keeps timestamps and windows.
+
+    It also takes the batches of `ReadTable`, with the column "value", or "query" and "item" for a
+    head list. A row stands for "count" users, and "time" becomes its timestamp.
 
     The workers see the raw values, so they are trusted as a device would be. A bundle that is
     retried draws again, and so does each window of a value that was shuffled after sliding
@@ -57,17 +63,40 @@ def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
     key, elements = batch
     singles: list[Any] = []
     arrays: list[Any] = []
+    tables: list[Any] = []
     for element in elements:
         if isinstance(element, tuple) and not (per_key or isinstance(spec, HeadList)):
             raise InputError("Randomise got tuples. For (key, value) pairs, pass per_key=True.")
-        (arrays if is_many(element) else singles).append(element)
+        many = tables if type(element) is pa.RecordBatch else arrays
+        (many if is_many(element) else singles).append(element)
     try:
-        yield key, np.concatenate([spec.to_items(values) for values in [singles, *arrays]])
+        if len(tables) < len(elements):
+            yield key, np.concatenate([spec.to_items(values) for values in [singles, *arrays]])
+        for table in tables:
+            yield from _encode_table(table, spec, key)
     except OutsideDomainError:
         raise InputError(
             "A value is outside the spec's integer domain. Raise the domain's size, or list its "
             "values."
         ) from None
+
+
+def _encode_table(table: pa.RecordBatch, spec: Mechanism, key: Any) -> Iterator[Any]:
+    names = ["query", "item"] if isinstance(spec, HeadList) else ["value"]
+    if not set(names) <= set(table.column_names):
+        raise InputError(f"Randomise needs the columns {names}. Name them in ReadTable's columns.")
+    items = spec.to_items(table.select(names) if len(names) > 1 else table["value"])
+    counts, times = np.ones(len(items), np.int64), np.full(len(items), ABSENT)
+    if "count" in table.column_names:
+        counts = table["count"].to_numpy()
+    if "time" in table.column_names:
+        times = table["time"].cast(pa.timestamp("s")).cast(pa.int64()).fill_null(ABSENT).to_numpy()
+    order = np.argsort(times, kind="stable")
+    moments, starts = np.unique(times[order], return_index=True)
+    for moment, rows in zip(moments.tolist(), np.split(order, starts[1:]), strict=False):
+        for users in repeated_indices(counts[rows]):
+            pair = key, items[rows[users]]
+            yield pair if moment == ABSENT else beam.window.TimestampedValue(pair, moment)
 
 
 def _blocks(items: Ints, spec: Mechanism, entropy: Entropy) -> Iterator[Any]:

@@ -16,10 +16,9 @@ from beam_ldp.federated.round_sum import as_curators, gather
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH, Target
 from beam_ldp.federated.spec import FederatedSpec
 
-from ...console import note
 from ...engines.runner import Engine
 from ...typed_numbers import parse_target
-from ..inputs.outside import SAVED_AS_FLOATS, differ_as_floats
+from ..inputs.outside import note_outside
 from ..inputs.rounds import Rounds
 from .federated_sums import DirectSums, SecureSums
 from .releasing import ReleaseRun
@@ -100,8 +99,10 @@ class Replay:
         if not target and spec.width > widest:
             raise InputError(f"{rounds:,} rounds allow a width of {widest:,}. Use that, or --last.")
         sums.require_playable(spec, clients)
-        if not self.unattended and differ_as_floats(clients.values, candidates):
-            note(f"some values miss their candidates. {SAVED_AS_FLOATS}")
+        if not self.unattended:
+            held = np.bincount(clients.codes, clients.counts, len(clients.values))
+            counts = dict(zip(clients.values, held, strict=True))
+            note_outside("--candidates", counts, candidates, "and gets no estimate")
 
         facts = None
         accounting = self.run.pay(spec.privacy_loss, "federated sums of a table").accounting

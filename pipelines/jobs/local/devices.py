@@ -14,6 +14,7 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.core.limits import MAX_USERS_PER_RUN
 from beam_ldp.core.reports import Reports
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.tables.counts import repeated_indices
 
 from ...console import progress
 from ..inputs import Population
@@ -62,12 +63,7 @@ def play(
 
 
 def in_order(counts: Cells) -> Iterator[Ints]:
-    """Each entry's index, repeated by its count, in blocks."""
-    edges = np.concatenate([[0], counts.cumsum()])
-    for start in range(0, edges[-1], _BLOCK_USERS):
-        stop = min(start + _BLOCK_USERS, edges[-1])
-        first, last = edges.searchsorted(start, "right") - 1, edges.searchsorted(stop)
-        yield np.arange(first, last).repeat(np.diff(edges[first : last + 1].clip(start, stop)))
+    return repeated_indices(counts, _BLOCK_USERS)
 
 
 def _shuffled(entries: Ints, counts: Cells, times: Cells, entropy: Entropy) -> Iterator[Ints]:
