@@ -49,11 +49,13 @@ def evolve(
 
     from ..console import show_results
     from ..jobs.evolve import plan_replay, replay
-    from ..jobs.inputs import Table, listing
+    from ..jobs.inputs import TableSource, listing
     from ..jobs.local.spec import parse_settings, read_domain
 
     user = ("user", user_column, "--user-column")
-    source = Table(table, column, count_column, time_column, encoding, time_format, others=(user,))
+    source = TableSource(
+        table, column, count_column, time_column, encoding, time_format, others=(user,)
+    )
     parameters = {"epsilon": epsilon, "method": method, "changes": changes}
     with Draft(output) as draft:
         listed = read_domain(listing(domain, column, encoding, borrowed=True), None)

@@ -146,7 +146,7 @@ def federate(
     from ..jobs.central.federate import Replay, sampled, sketch_spec, without_overflow
     from ..jobs.central.federated_output import publish_replay, read_public_list, share_a_file
     from ..jobs.central.releasing import ReleaseRun
-    from ..jobs.inputs import Table
+    from ..jobs.inputs import TableSource
     from ..jobs.inputs.rounds import read_rounds, with_round_columns
 
     if target_error is not None and (rows, width) != (None, None):
@@ -158,7 +158,7 @@ def federate(
     if unattended and share_a_file(table, candidates):
         raise InputError("With --unattended, --candidates must be a file of its own. Name one.")
     spec = sketch_spec(context.params)
-    source = Table(table, column, count_column, encoding=encoding, time_format=time_format)
+    source = TableSource(table, column, count_column, encoding=encoding, time_format=time_format)
     source = with_round_columns(source, round_column, user_column, unattended)
     with ReleaseRun(context.params).publishing() as run:
         listed, warnings = read_public_list(candidates, column, encoding, table)

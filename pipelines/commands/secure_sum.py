@@ -112,11 +112,11 @@ def share(
 ) -> None:
     """Devices: play a table's clients in one round, into leader.avro and helper.avro."""
     from ..jobs.central.secure_sum import play_devices
-    from ..jobs.inputs import Table
+    from ..jobs.inputs import TableSource
     from ..jobs.inputs.rounds import with_round_columns
 
     source = with_round_columns(
-        Table(table, column, count_column, encoding=encoding), None, user_column
+        TableSource(table, column, count_column, encoding=encoding), None, user_column
     )
     say(play_devices(spec_path, source, round, output, seed))
 

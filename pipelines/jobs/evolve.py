@@ -23,7 +23,7 @@ from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
 from ..report.page import render
-from .inputs import Table
+from .inputs import TableSource
 from .inputs.streams import Streams, read_streams
 
 _SETTINGS = ("observations", "subpopulations", "report_epsilon", "buckets", "oracle")
@@ -31,7 +31,7 @@ _MOST_SHARES = 2**27
 
 
 def plan_replay(
-    table: Table,
+    table: TableSource,
     window: str,
     parameters: dict[str, Any],
     settings: dict[str, Any],

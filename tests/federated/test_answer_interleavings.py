@@ -41,7 +41,7 @@ def test_repeats_that_are_received_after_an_answer_is_built_do_not_count(tmp_pat
     site.receive(leader + leader[:1] * 2000, helper + helper[:1] * 2000)
     for pipeline in waiting:
         pipeline.run().wait_until_finish()
-    answers = [load_sum(party._home.answer_path(1)) for party in site.parties.values()]
+    answers = [load_sum(party.home.answer_path(1)) for party in site.parties.values()]
     assert np.array_equal(without_noise(site.spec, answers, 3), plain_sum(site.spec, VALUES, 1))
     assert [answer.clients for answer in answers] == [len(VALUES)] * 2
 
@@ -60,11 +60,11 @@ class Leader(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.site = Deployment(self.folder)
-        self.party, self.home = self.site.parties["leader"], self.site.parties["leader"]._home
+        self.party, self.home = self.site.parties["leader"], self.site.parties["leader"].home
         self.messages, to_helper = self.site.messages(VALUES)
         helper = self.site.parties["helper"]
         helper.store(to_helper[:-1], self.folder / "helper.avro")
-        run_receive(helper._home, self.folder / "helper.avro", 1, self.site.lists[1])
+        run_receive(helper.home, self.folder / "helper.avro", 1, self.site.lists[1])
         self.waiting, self.stored, self.files, self.replaced = [], None, [], set()
 
     def teardown(self):

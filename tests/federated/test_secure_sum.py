@@ -47,7 +47,7 @@ def opened(folder, role, message):
 @pytest.mark.parametrize("bits", [16, 24, 32])
 def test_the_answers_are_the_plain_sum_and_two_draws_of_noise(tmp_path, bits):
     site = Deployment(tmp_path, bits=bits)
-    site.receive(*site.messages(VALUES))
+    site.receive_directly(*site.messages(VALUES))
     answers = site.answer(seed=3)
     assert np.array_equal(without_noise(site.spec, answers, 3), plain_sum(site.spec, VALUES, 1))
     assert all(int(answer.cells.max()) < 2**bits for answer in answers)
@@ -143,11 +143,11 @@ def test_bad_shares_are_left_out_and_counted_and_the_sum_stays_right(site):
 def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(site, tmp_path):
     ledger = ldp.Ledger(tmp_path / "ledger", 1, 1e-6)
     leader, helper = site.messages(VALUES, simulated=False)
-    site.receive(leader, helper)
+    site.receive_directly(leader, helper)
     with pytest.raises(ldp.InputError, match="has real shares"):
         site.answer(seed=1)
     (first,) = site.answer("--direct_runner_bundle_repeat=1", roles=["leader"], ledger=ledger)
-    site.receive(leader[1:], helper[1:])  # Two answers would give one client away.
+    site.receive_directly(leader[1:], helper[1:])  # Two answers would give one client away.
     again, other = site.answer()
     assert np.array_equal(again.cells, first.cells)
     assert (again.clients, again.simulated) == (20, False)
@@ -156,7 +156,7 @@ def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(sit
     with pytest.raises(ldp.InputError, match="only the sum of the leader"):
         site.spec.estimate([again], ["a"])
 
-    site.receive(*site.messages(VALUES, round=2), round=2)
+    site.receive_directly(*site.messages(VALUES, round=2), round=2)
     with pytest.raises(ldp.InputError, match="cannot pay"):
         site.answer(roles=["leader"], ledger=ldp.Ledger(tmp_path / "another", 0.5))
     assert site.answer(roles=["leader"], ledger=ledger)[0].round == 2
@@ -166,24 +166,24 @@ def test_a_repeated_request_gets_the_stored_answer_and_all_rounds_one_charge(sit
 def test_a_small_batch_is_refused_at_no_cost_until_more_arrive(site, tmp_path):
     ledger = ldp.Ledger(tmp_path / "ledger", 1, 1e-6)
     leader, helper = site.messages(VALUES)
-    site.receive(leader[:12], helper[5:])
+    site.receive_directly(leader[:12], helper[5:])
     with pytest.raises(ldp.InputError, match=r"7 usable reports.*Wait for 3 more.*batch is 7"):
         site.answer(ledger=ledger)
     assert ledger.spent == (0, 0)
-    site.receive(leader, helper)
+    site.receive_directly(leader, helper)
     assert site.answer(roles=["helper"])[0].clients == 20
 
 
 def test_a_batch_that_could_overflow_is_refused(tmp_path):
     site = Deployment(tmp_path, bits=8, epsilon=10)
-    site.receive(*site.messages(["a"] * 120))
+    site.receive_directly(*site.messages(["a"] * 120))
     with pytest.raises(ldp.InputError, match=r"Round 1 of 120 clients could overflow.*Use 16 bits"):
         site.answer()
 
 
 def test_a_file_that_changed_before_the_answer_is_refused(site):
     leader, helper = site.messages(VALUES)
-    site.receive(leader, helper[2:])
+    site.receive_directly(leader, helper[2:])
     for path in site.folder.glob("leader-*.avro"):
         site.parties["leader"].store(leader[::-1], path)
     with pytest.raises(Exception, match="has changed since it was received"):
@@ -191,7 +191,7 @@ def test_a_file_that_changed_before_the_answer_is_refused(site):
 
 
 def test_no_key_enters_a_job_graph(site):
-    site.receive(*site.messages(VALUES))
+    site.receive_directly(*site.messages(VALUES))
     party, p = site.parties["leader"], beam.Pipeline("FnApiRunner", argv=[])
     _ = p | party.receive(site.folder / "leader-*.avro", round=1, id_list=site.lists[0])
     _ = p | party.answer(site.lists)
@@ -252,23 +252,30 @@ def roles(cli):
     return cli
 
 
-def test_two_processes_with_one_key_each_reproduce_the_plain_sum(roles, tmp_path):
+def test_two_processes_with_one_key_each_reproduce_the_plain_sum(roles, tmp_path, monkeypatch):
     for role in shares.ROLES:
         (place := tmp_path / f"{role}'s machine").mkdir()
         for name in (role, f"in/{role}.avro"):
             shutil.move(name, place)
         shutil.copy("spec.json", place)
 
-    def both(arguments):
-        command = [sys.executable, "-m", "beam_ldp_pipelines", "secure-sum"]
-        running = [
-            subprocess.Popen([*command, *arguments.format(role).split()], cwd=f"{role}'s machine")
-            for role in shares.ROLES
-        ]
-        assert [process.wait() for process in running] == [0, 0]
-
-    both("receive spec.json {0} {0}.avro --round 3 -o ../{0}.ids")
-    both("answer spec.json {0} ../leader.ids ../helper.ids --seed 8 -o ../{0}.sum")
+    receive = "secure-sum receive spec.json {0} {0}.avro --round 3 -o ../{0}.ids"
+    answer = "secure-sum answer spec.json {0} ../leader.ids ../helper.ids --seed 8 -o ../{0}.sum"
+    script = """if True:
+        import sys
+        from beam_ldp_pipelines.cli import main
+        for command in sys.argv[1:]:
+            try:
+                main(command.split())
+            except SystemExit as stop:
+                assert not stop.code"""
+    # This process is the leader's.
+    monkeypatch.chdir("leader's machine")
+    roles(receive.format("leader"))
+    helper = [sys.executable, "-c", script, receive.format("helper"), answer.format("helper")]
+    subprocess.run(helper, cwd="../helper's machine", check=True)
+    roles(answer.format("leader"))
+    monkeypatch.chdir(tmp_path)
     spec, answers = ldp.FederatedSpec.load("spec.json"), map(load_sum, ("leader.sum", "helper.sum"))
     truth = ["a"] * 900 + ["b"] * 300 + ["c"] * 5
     assert np.array_equal(without_noise(spec, answers, 8), plain_sum(spec, truth, 3))

@@ -46,8 +46,8 @@ def with_another_body(message):
 def received(site, messages):
     party, path = site.parties["leader"], site.folder / "leader.avro"
     party.store(messages, path)
-    run_receive(party._home, path, 1, site.lists[0])
-    return party._home.receipt_for(receipts.IdList.load(site.lists[0]))
+    run_receive(party.home, path, 1, site.lists[0])
+    return party.home.receipt_for(receipts.IdList.load(site.lists[0]))
 
 
 def test_two_shares_with_one_id_and_one_tag_are_in_conflict(site, any_tag_opens):
@@ -59,10 +59,10 @@ def test_two_shares_with_one_id_and_one_tag_are_in_conflict(site, any_tag_opens)
 def test_another_share_with_the_same_tag_is_not_taken_out(site, any_tag_opens):
     leader, _ = site.messages(VALUES)
     receipt, party = received(site, leader), site.parties["leader"]
-    assert party._home.take_out(receipt.entries[:1], 1, receipt.files).clients == -1
+    assert party.home.take_out(receipt.entries[:1], 1, receipt.files).clients == -1
     party.store(map(with_another_body, leader), receipt.files[0])
     with pytest.raises(ldp.InputError, match="has changed since it was received"):
-        party._home.take_out(receipt.entries[:1], 1, receipt.files)
+        party.home.take_out(receipt.entries[:1], 1, receipt.files)
 
 
 def test_a_receipt_takes_66_bytes_a_share_and_shows_damage_in_any_part(site):
@@ -88,15 +88,15 @@ def weaker_twin(spec):
 def test_a_bound_share_does_not_open_under_a_colliding_spec(tmp_path, binding, opens):
     site = Deployment(tmp_path, binding=binding)
     (message,), _ = site.messages(["a"])
-    twin = ldp.Aggregator(weaker_twin(site.spec), tmp_path / "leader")._home
+    twin = ldp.Aggregator(weaker_twin(site.spec), tmp_path / "leader").home
     assert twin._opener(1).add(memoryview(message)[10:]) == opens
-    assert (twin.journal == site.parties["leader"]._home.journal) == opens
+    assert (twin.journal == site.parties["leader"].home.journal) == opens
 
 
 def test_a_receipt_is_not_answered_under_a_colliding_spec(tmp_path):
     site = Deployment(tmp_path)
     receipt = received(site, site.messages(VALUES)[0])
-    twin = ldp.Aggregator(weaker_twin(site.spec), tmp_path / "leader")._home
+    twin = ldp.Aggregator(weaker_twin(site.spec), tmp_path / "leader").home
     with pytest.raises(ldp.InputError, match="of another spec"):
         twin.open_sum(receipt.sealed_sum, 1, receipt.version, len(VALUES))
 
@@ -193,7 +193,7 @@ def test_a_version_1_receipt_is_summed_again_when_shares_are_left_out(cli, tmp_p
         _ = p | party.answer(["leader.ids", "helper.ids"])
     shutil.copy(kept, "leader.avro")
     assert "over 17 clients" in cli(answer).out
-    opener = party._home._opener(1)
+    opener = party.home._opener(1)
     assert all(map(opener.add, records))
     total = without_noise(spec, [load_sum("leader.sum")], 3)
     assert not ((total - opener.total()) % 2**spec.bits).any()

@@ -84,6 +84,13 @@ class Deployment:
                 id_list = self.folder / f"{role}.ids"
                 _ = p | self.parties[role].receive(files, round=round, id_list=id_list)
 
+    def receive_directly(self, to_leader, to_helper, round=1):
+        """Without a pipeline, for a test of what comes after."""
+        for role, messages in zip(ROLES, (to_leader, to_helper), strict=True):
+            party, path = self.parties[role], self.folder / f"{role}-{uuid.uuid4().hex}.avro"
+            assert party.store(messages, path) == 0
+            run_receive(party.home, path, round, self.folder / f"{role}.ids")
+
     def answer(self, *flags, roles=ROLES, **options):
         paths = [self.folder / f"{role}.sum" for role in roles]
         with pipeline(*flags) as p:

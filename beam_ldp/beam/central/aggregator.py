@@ -1,11 +1,11 @@
 """One of the secure sum's two aggregators, as two pipelines of its own."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 
 from ...core.arrays import Rows
 from ...core.entropy import optional_seed
@@ -28,6 +28,8 @@ from .release import Release
 
 _REOPENED_AT_ONCE = 2**12
 
+_Task = Callable[[], Any]
+
 
 class Aggregator:
     """Sums one share of every client's table, and adds its own noise. Two parties each run one.
@@ -37,13 +39,13 @@ class Aggregator:
 
     Args:
         spec: the published spec, which must name this aggregator's public key.
-        home: the folder that `Aggregator.create` made, on a local disk or NFS that every worker
-            sees. It holds the secret key and every answer. Never restore an old copy of it, which
-            would answer a round again.
+        home: its private folder, which `Aggregator.create` made, on a local disk or NFS that every
+            worker sees. It holds the secret key and every answer. Never restore an old copy of
+            it, which would answer a round again.
     """
 
     def __init__(self, spec: FederatedSpec, home: PathLike) -> None:
-        self._home = Home.of(require_spec(spec), anchored(home))
+        self.home = Home.of(require_spec(spec), anchored(home))
 
     @staticmethod
     def create(home: PathLike) -> str:
@@ -53,12 +55,12 @@ class Aggregator:
     @property
     def role(self) -> str:
         """`leader` or `helper`."""
-        return self._home.role
+        return self.home.role
 
     def store(self, messages: Iterable[bytes], path: PathLike) -> int:
         """Writes devices' messages as a file for `receive`. Gives how many had another shape."""
         with write_atomically(path) as file:
-            return write_messages(file, self._home.spec, self.role, messages)
+            return write_messages(file, self.home.spec, self.role, messages)
 
     def receive(
         self, files: PathLike | Iterable[PathLike], *, round: int, id_list: PathLike
@@ -69,7 +71,7 @@ class Aggregator:
         """
         patterns = [files] if isinstance(files, str | os.PathLike) else files
         paths = list(map(absolute, match_files(patterns)))
-        return _Receive(self._home, paths, require_round(round), str(anchored(id_list)))
+        return _Receive(self.home, paths, require_round(round), str(anchored(id_list)))
 
     def answer(
         self, id_lists: Iterable[PathLike], *, ledger: Ledger | None = None, seed: int | None = None
@@ -80,8 +82,8 @@ class Aggregator:
         answered once: any later request gets the stored answer. A ledger is charged once for all
         of a spec's rounds. `seed` is only for simulated shares.
         """
-        lists = receipts.read_lists(self._home.spec, id_lists)
-        return _Answer(self._home, lists, ledger, optional_seed(seed))
+        lists = receipts.read_lists(self.home.spec, id_lists)
+        return _Answer(self.home, lists, ledger, optional_seed(seed))
 
 
 class _Receive(beam.PTransform):
@@ -92,13 +94,12 @@ class _Receive(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, round = self._home, self._round
         names = map(os.fsencode, self._paths)  # Beam cannot encode text that is not UTF-8.
-        files = list(zip(enumerate(names), home.checked_sizes(self._paths), strict=True))
+        files = zip(enumerate(names), home.checked_sizes(self._paths), strict=True)
+        ranges = [part for file in files for part in split_file(file, 8 * SPLIT_BYTES)]
         both = beam.combiners.TupleCombineFn(TableFn(), beam.combiners.ToListCombineFn())
         return (
             begin
-            | "Files" >> beam.Create(files, reshuffle=False)
-            | "Split" >> beam.FlatMap(split_file, 8 * SPLIT_BYTES)
-            | "Spread" >> beam.Reshuffle()
+            | "Ranges of files" >> beam.Create(ranges)
             | "Open" >> beam.Map(home.open_range, round)
             | "Sum" >> beam.CombineGlobally(both).without_defaults()
             | "List" >> beam.Map(home.keep_receipt, self._paths, self._id_list)
@@ -116,9 +117,8 @@ class _Answer(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, spec, round = self._home, self._home.spec, self._round
         if home.answer_path(round).exists():
-            stored = begin | "Stored" >> beam.Create([os.fsencode(home.answer_path(round))])
-            answer = stored | "Load" >> beam.Map(lambda path: load_sum(os.fsdecode(path)))
-            return answer | "Tidy" >> beam.Map(_after_answering, home)
+            stored = begin | beam.Create([partial(load_sum, home.answer_path(round))])
+            return stored | "Load" >> beam.Map(lambda load: _after_answering(load(), home))
         batch = receipts.agree(spec, self._lists)
         receipt = home.receipt_for(self._lists[home.role])
         entries = receipt.judged(batch)
@@ -128,7 +128,8 @@ class _Answer(beam.PTransform):
                 f"Round {round} has real shares, and noise from a seed would not protect them. "
                 "Remove the seed."
             )
-        tables = in_rounds(self._tables(begin, receipt, entries) | beam.Flatten())
+        tasks = begin | "Tasks" >> beam.Create(_tasks(home, round, receipt, entries))
+        tables = in_rounds(tasks | "Run" >> beam.FlatMap(_run))
         release = Release(
             tables,
             spec.privacy_loss,
@@ -147,42 +148,33 @@ class _Answer(beam.PTransform):
         answers = publish(release, tables, spec, self._seed, **facts)
         return answers | "Tidy" >> beam.Map(_after_answering, home)
 
-    def _tables(
-        self, begin: beam.pvalue.PBegin, receipt: receipts.Receipt, entries: Rows
-    ) -> list[beam.PCollection]:
-        """Tables whose sum is that of the accepted entries.
 
-        All come from one reading of the receipt, which a later `receive` may replace. So the job
-        graph carries the sealed sum itself, and no worker reads the receipt.
-        """
-        home, round = self._home, self._round
-        accepted, surplus = entries["verdict"] == receipts.ACCEPTED, receipts.surplus(entries)
-        # This gives no table. As an input of the sum, it runs before the draw.
-        listing = (
-            begin
-            | "Rejected" >> beam.Create([entries[~accepted]])
-            | beam.FlatMap(_list_rejected, home, round, receipt.files)
-        )
-        if receipt.version == 1 and len(surplus):
-            # It has no digests to show that what is taken out is what was put in.
-            batch = begin | "Batch" >> _in_parts(entries[accepted])
-            return [listing, batch | beam.Map(home.add_up, round, receipt.files)]
-        summed = (
-            begin
-            | "Sealed sum" >> beam.Create([receipt.sealed_sum])
-            | beam.Map(home.open_sum, round, receipt.version, int(accepted.sum()) + len(surplus))
-        )
-        extra = begin | "Not in the batch" >> _in_parts(surplus)
-        return [listing, summed, extra | beam.Map(home.take_out, round, receipt.files)]
+def _tasks(home: Home, round: int, receipt: receipts.Receipt, entries: Rows) -> list[list[_Task]]:
+    """Lists of tasks for workers, whose tables add up to those of the accepted entries.
+
+    All come from one reading of the receipt, which a later `receive` may replace. So the job
+    graph carries the sealed sum itself, and no worker reads the receipt.
+    """
+
+    def in_pieces(step: Any, some: Rows) -> list[list[_Task]]:
+        starts = range(0, len(some), _REOPENED_AT_ONCE)
+        return [
+            [partial(step, some[n : n + _REOPENED_AT_ONCE], round, receipt.files)] for n in starts
+        ]
+
+    accepted, surplus = entries["verdict"] == receipts.ACCEPTED, receipts.surplus(entries)
+    # This gives no table. As an input of the sum, it runs before the draw.
+    listing = partial(home.list_rejected, round, receipt.files, entries[~accepted])
+    if receipt.version == 1 and len(surplus):
+        # It has no digests to show that what is taken out is what was put in.
+        return [[listing], *in_pieces(home.add_up, entries[accepted])]
+    shares = int(accepted.sum()) + len(surplus)
+    summed = partial(home.open_sum, receipt.sealed_sum, round, receipt.version, shares)
+    return [[listing, summed], *in_pieces(home.take_out, surplus)]
 
 
-def _list_rejected(entries: Any, home: Home, round: int, files: Any) -> None:
-    if not home.answer_path(round).exists():
-        home.list_rejected(round, files, entries)
-
-
-def _in_parts(entries: Rows) -> beam.PTransform:
-    return beam.Create(np.split(entries, range(_REOPENED_AT_ONCE, len(entries), _REOPENED_AT_ONCE)))
+def _run(tasks: list[_Task]) -> Iterator[Any]:
+    return (table for task in tasks if (table := task()) is not None)
 
 
 def _after_answering(answer: RoundSum, home: Home) -> RoundSum:

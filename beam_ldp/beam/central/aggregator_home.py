@@ -1,4 +1,4 @@
-"""An aggregator's folder, and the steps that read its key. The object holds paths, no secret."""
+"""An aggregator's home, which is its private folder, and the steps that read the key there."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ from .release import journal_entry
 
 @dataclass(frozen=True)
 class Home:
+    """It holds paths and no secret, so it may be part of a job graph."""
+
     spec: FederatedSpec
     folder: Path
     role: str
@@ -136,8 +138,9 @@ class Home:
     def rejected_path(self, round: int) -> Path:
         return self.journal / f"rejected-{round}.csv"
 
-    def list_rejected(self, round: int, files: Sequence[str], entries: Rows) -> None:
-        rejected = entries[entries["verdict"] != receipts.ACCEPTED]
+    def list_rejected(self, round: int, files: Sequence[str], rejected: Rows) -> None:
+        if self.answer_path(round).exists():
+            return
         rows = (
             Rejection(files[file], block, record + 1, receipts.VERDICTS[verdict])
             for file, block, record, verdict in rejected[

@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
+from apache_beam.coders import BytesCoder, TupleCoder, VarIntCoder
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
@@ -23,7 +24,6 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 from ...core.arrays import group_positions
 from ...core.errors import InputError, require_integer
 from ...core.reports import Reports
-from ...counting.duplicates import DistinctTally, shards
 from ...counting.epochs import count_only
 from ...counting.tally import Tally
 from ...evolving.bulletin import Bulletin
@@ -34,6 +34,7 @@ from ..elements import Transform
 from ..io import file_systems as storage
 from ..io.endless import require_streaming_runner
 from .combine import TallyFn
+from .windows import TallyParts
 
 _PREFIX = "bulletin-"
 _CLOCK_SKEW = 5
@@ -78,9 +79,9 @@ class TrackStatistic(Transform):
             reports
             | "Sort" >> beam.FlatMap(_in_rounds, spec, resumed.epoch)
             | "Rounds" >> rounds
-            | "By id" >> beam.FlatMap(shards)
-            | "Group" >> beam.GroupByKey()
-            | "Count once" >> beam.Map(_count_once, spec)
+            | "Key" >> beam.WithKeys("")
+            # To compare ids across panes would keep every round's until the last epoch.
+            | "Count once" >> TallyParts(spec, deduplicate=True, across_panes=False)
             | "Tally" >> beam.CombinePerKey(TallyFn(spec))
             | "Number" >> beam.Map(_numbered, spec)
             | "Leave rounds" >> beam.WindowInto(GlobalWindows())
@@ -121,13 +122,6 @@ def _in_rounds(
     yield count_only(spec, "late", len(reports) - len(own))
 
 
-def _count_once(group: tuple[int, Iterable[Any]], spec: EvolvingSpec) -> tuple[str, Any]:
-    distinct = DistinctTally(spec)
-    for part in group[1]:
-        distinct.add(part)
-    return "", distinct.tally
-
-
 def _numbered(
     keyed: Any, spec: EvolvingSpec, window: Any = beam.DoFn.WindowParam
 ) -> tuple[str, Any]:
@@ -137,11 +131,12 @@ def _numbered(
 class _Coordinator(beam.DoFn):
     """Keeps tallies until their round's timer fires, so the order in which they come is free."""
 
-    _TALLIES = BagStateSpec(
-        "tallies", beam.coders.TupleCoder([beam.coders.VarIntCoder(), beam.coders.BytesCoder()])
+    _TALLIES = beam.DoFn.StateParam(
+        BagStateSpec("tallies", TupleCoder([VarIntCoder(), BytesCoder()]))
     )
-    _BULLETIN = ReadModifyWriteStateSpec("bulletin", beam.coders.BytesCoder())
+    _BULLETIN = beam.DoFn.StateParam(ReadModifyWriteStateSpec("bulletin", BytesCoder()))
     _CLOSE = TimerSpec("close", TimeDomain.WATERMARK)
+    _TIMER = beam.DoFn.TimerParam(_CLOSE)
 
     def __init__(
         self, spec: EvolvingSpec, folder: str, resumed: Bulletin, through: int, skew: float
@@ -150,11 +145,7 @@ class _Coordinator(beam.DoFn):
         self._skew = skew
 
     def process(
-        self,
-        element: Any,
-        tallies: Any = beam.DoFn.StateParam(_TALLIES),  # noqa: B008
-        current: Any = beam.DoFn.StateParam(_BULLETIN),  # noqa: B008
-        timer: Any = beam.DoFn.TimerParam(_CLOSE),  # noqa: B008
+        self, element: Any, tallies: Any = _TALLIES, current: Any = _BULLETIN, timer: Any = _TIMER
     ) -> None:
         epoch, tally = element[1]
         # After a restart a source may replay the rounds that are already published.
@@ -166,9 +157,9 @@ class _Coordinator(beam.DoFn):
     def close(
         self,
         now: Any = beam.DoFn.TimestampParam,
-        tallies: Any = beam.DoFn.StateParam(_TALLIES),  # noqa: B008
-        current: Any = beam.DoFn.StateParam(_BULLETIN),  # noqa: B008
-        timer: Any = beam.DoFn.TimerParam(_CLOSE),  # noqa: B008
+        tallies: Any = _TALLIES,
+        current: Any = _BULLETIN,
+        timer: Any = _TIMER,
     ) -> Iterator[Any]:
         spec, bulletin = self._spec, self._read(current)
         end = _opening(spec, bulletin.epoch + 1)

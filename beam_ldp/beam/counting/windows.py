@@ -109,9 +109,9 @@ class GatherUnsorted(beam.DoFn):
 class TallyParts(beam.PTransform):
     """Sums (key, reports or tally) pairs. With `deduplicate`, a key may get several tallies."""
 
-    def __init__(self, spec: Mechanism, deduplicate: bool) -> None:
+    def __init__(self, spec: Mechanism, deduplicate: bool, across_panes: bool = True) -> None:
         super().__init__()
-        self._spec, self._deduplicate = spec, deduplicate
+        self._spec, self._deduplicate, self._across_panes = spec, deduplicate, across_panes
 
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
         if not self._deduplicate:
@@ -122,7 +122,7 @@ class TallyParts(beam.PTransform):
             windowing.triggerfn == trigger.DefaultTrigger()
             and not windowing.allowed_lateness.micros
         )
-        if parts.is_bounded or fires_once:
+        if parts.is_bounded or fires_once or not self._across_panes:
             return groups | "Add distinct" >> beam.Map(_add_distinct, self._spec)
         return groups | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
 

@@ -75,7 +75,7 @@ class DirectSums:
         with running(self._engine) as pipeline:
             _ = (
                 pipeline
-                | ReadTable(path, list(totals)[:3], count_column="count", mode="unattended")
+                | ReadTable(path, ["round", "value", "clients"], count_column="count")
                 | SumRounds(spec, release, seed=self._seed, round_column="round")
             )
 

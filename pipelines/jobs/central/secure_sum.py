@@ -24,7 +24,7 @@ from beam_ldp.storage.ledger import Ledger
 
 from ...console import note
 from ...engines.runner import Engine, running
-from ..inputs import Table
+from ..inputs import TableSource
 from ..inputs.rounds import read_rounds
 from ..overwriting import refuse_overwriting
 from .federate import sketch_spec
@@ -62,7 +62,9 @@ def save_spec(spec: FederatedSpec, output: str) -> str:
     )
 
 
-def play_devices(spec_path: str, table: Table, round: int, output: str, seed: int | None) -> str:
+def play_devices(
+    spec_path: str, table: TableSource, round: int, output: str, seed: int | None
+) -> str:
     spec, round = FederatedSpec.load(spec_path), require_round(round)
     spec.require_secure()
     if not is_local(output):
@@ -83,7 +85,7 @@ def receive_round(
     party = _party(spec_path, home, output, engine, filter(is_local, inputs))
     with running(engine) as pipeline:
         _ = pipeline | party.receive(inputs, round=round, id_list=output)
-    if party._home.answer_path(round).exists():
+    if party.home.answer_path(round).exists():
         note(f"Round {round} has been answered, so shares that came since will never count.")
     listed = IdList.load(output)
     return (
@@ -103,7 +105,7 @@ def answer_round(
 ) -> str:
     party = _party(spec_path, home, output, engine, id_lists)
     request = party.answer(id_lists, ledger=ledger, seed=seed)
-    if party._home.answer_path(IdList.load(id_lists[0]).round).exists():
+    if party.home.answer_path(IdList.load(id_lists[0]).round).exists():
         note("This round was answered before, so this is the stored answer.")
     with running(engine) as pipeline:
         _ = pipeline | request | beam.Map(RoundSum.save, os.path.abspath(output))
@@ -113,7 +115,7 @@ def answer_round(
         f"of round {answer.round}, over {counted(answer.clients, 'client')}."
     ]
     if answer.left_out:
-        places = os.path.relpath(party._home.rejected_path(answer.round))
+        places = os.path.relpath(party.home.rejected_path(answer.round))
         lines.append(f"{described(answer.left_out)} Their places are in {places}.")
     return "\n".join(lines)
 

@@ -24,7 +24,7 @@ from beam_ldp.tables.reading import PRIVATE, PUBLIC, UNATTENDED, folded
 from beam_ldp.tables.times import TimeParser
 
 from ...console import note, progress
-from .columns import Table
+from .columns import TableSource
 from .rows import read_rows
 from .streams import ranked
 
@@ -39,8 +39,6 @@ _NUMBER, _DATE, _NAME = range(3)
 _TOO_LONG = f"the value is over the limit of {MAX_VALUE_BYTES:,} bytes. Shorten it."
 _TOO_MANY = f"the table holds over {MAX_USERS_PER_TABLE:,} items, the limit. Check the counts."
 _ROWS_AT_ONCE = 2**20
-# An unattended run cuts counts here, so that their sum fits. No modulus holds so many clients.
-_LARGEST_COUNT = 2**31
 
 
 @dataclass(frozen=True)
@@ -120,15 +118,17 @@ class Rounds:
 
 
 def with_round_columns(
-    table: Table, round_column: str | None, user_column: str | None, unattended: bool = False
-) -> Table:
+    table: TableSource, round_column: str | None, user_column: str | None, unattended: bool = False
+) -> TableSource:
     others = ("round", round_column, "--round-column"), ("user", user_column, "--user-column")
     named = tuple((role, name, flag) for role, name, flag in others if name is not None)
     mode = UNATTENDED if unattended else PRIVATE
     return replace(table, others=named, mode=mode, distinct_columns=True)
 
 
-def read_rounds(table: Table, last: int | None = None, round_list: str | None = None) -> Rounds:
+def read_rounds(
+    table: TableSource, last: int | None = None, round_list: str | None = None
+) -> Rounds:
     """Sorted by round, user and value, so that a seeded run does not depend on the rows' order."""
     names = _RoundNames(table, round_list)
     with progress("Reading"):
@@ -166,7 +166,7 @@ def _totals(parts: Iterator[pa.Table]) -> pa.Table:
     return summed(held)
 
 
-def _entries(table: Table, names: "_RoundNames") -> Iterator[pa.Table]:
+def _entries(table: TableSource, names: "_RoundNames") -> Iterator[pa.Table]:
     total, has_noted = 0.0, False
     for path in table.paths:
         # Rounds are published, so their rows may show whether the day or the month comes first.
@@ -177,7 +177,6 @@ def _entries(table: Table, names: "_RoundNames") -> Iterator[pa.Table]:
             is_client = np.array(pc.not_equal(users, "")) if "user" in rows.cells else counts > 0
             if table.mode == UNATTENDED:
                 values = pc.if_else(lengths > MAX_VALUE_BYTES, "", values)
-                counts = np.minimum(counts, _LARGEST_COUNT)
             else:
                 _refuse(rows, rounds < 0, "the round is not in --round-list. Add it there.")
                 _refuse(rows, lengths > MAX_VALUE_BYTES, _TOO_LONG)
@@ -200,7 +199,7 @@ def _refuse(rows: Rows, is_bad: Any, problem: str) -> None:
 class _RoundNames:
     """Numbers the rounds as they come. Spellings of one number, date or name are one round."""
 
-    def __init__(self, table: Table, round_list: str | None) -> None:
+    def __init__(self, table: TableSource, round_list: str | None) -> None:
         self._table, self._is_listed = table, False
         self._codes: dict[tuple[int, Any], int] = {}
         self._labels: list[str] = []

@@ -15,7 +15,7 @@ from beam_ldp.core.times import ABSENT
 from beam_ldp.tables.cells import Column
 
 from ...console import progress
-from .columns import Table
+from .columns import TableSource
 from .outside import note_outside
 from .rows import read_rows
 
@@ -51,7 +51,7 @@ class Streams:
 
 
 def read_streams(
-    table: Table, period: int, encode: Callable[[Column], Ints], domain: Any
+    table: TableSource, period: int, encode: Callable[[Column], Ints], domain: Any
 ) -> Streams:
     """`encode` gives the item of each of a column's distinct texts."""
     parts, users, left_out, seen = [], [], [], Counter[str]()

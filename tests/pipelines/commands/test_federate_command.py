@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from beam_ldp_pipelines.jobs.inputs import Table
+from beam_ldp_pipelines.jobs.inputs import TableSource
 from beam_ldp_pipelines.jobs.inputs.rounds import read_rounds, with_round_columns
 
 import beam_ldp as ldp
@@ -31,7 +31,7 @@ def federate(cli):
 
 def rounds_of(text, user_column=None, **options):
     Path("t.csv").write_text(text)
-    return read_rounds(with_round_columns(Table("t.csv"), "round", user_column), **options)
+    return read_rounds(with_round_columns(TableSource("t.csv"), "round", user_column), **options)
 
 
 @pytest.mark.parametrize("way", ["--sketch fresh", "--secure", "--target-error 1.7%"])

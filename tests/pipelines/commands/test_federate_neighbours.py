@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from beam_ldp_pipelines.jobs.central import federated_output
+from beam_ldp_pipelines.jobs.central.federated_sums import DirectSums
 
 import beam_ldp as ldp
-from beam_ldp.federated.round_sum import load_sums, opened
+from beam_ldp.federated.count_sketch import keys_of, sketch
+from beam_ldp.federated.round_sum import RoundSum, load_sums, opened
 from tests.support.files import read_summary
 from tests.support.neighbours import FORMATS, ODD_CELLS, ODD_COUNTS, odd_lines, save, shown_by
 
@@ -21,11 +23,11 @@ RUN = (
 UNATTENDED = "--unattended --round-list 1,2"
 SHAPE = "--rows 3 --width 8"
 NOISY = ("std_error", "margin", "rmse", "max_error", "zero_guess_rmse", "coverage")
-# Each guarantee's flags, and the most by which one client may move the rounds' exact cells.
+# Each guarantee's flags, and the most by which one client may move a row of the exact cells.
 GUARANTEES = {
-    "replace": ("", 2 * math.sqrt(3)),
-    "add-remove": ("--neighbours add-remove", math.sqrt(3)),
-    "user": ("--user-column who --items-per-client 2 --rounds-per-client 2", 4 * math.sqrt(6)),
+    "replace": ("", 2),
+    "add-remove": ("--neighbours add-remove", 1),
+    "user": ("--user-column who --items-per-client 2 --rounds-per-client 2", 4 * math.sqrt(2)),
 }
 
 
@@ -36,6 +38,16 @@ def folder(tmp_path, monkeypatch):
     # The page is made from the summary and the estimates, and would take most of the time.
     monkeypatch.setattr(federated_output, "fill", lambda *_, **__: "")
     monkeypatch.setattr(federated_output, "bars_and_rows", lambda *_: (("", ""), [], []))
+
+
+def sums_without_beam(_, name, spec, clients):
+    """Beam takes a third of a second for each run, so most cases do without it."""
+    keys, sums = keys_of(spec, clients.values), []
+    for round, size in enumerate(clients.sizes):
+        one = clients.take(clients.rounds == round)
+        exact = sketch(spec, keys[one.codes], one.held, round, size)
+        sums.append(RoundSum.with_noise(spec, exact, 1, _accounting=""))
+    return sums
 
 
 def others(kind, draw):
@@ -66,19 +78,25 @@ def release(kind, rows, flags):
         del shown.figures["fingerprint"]  # Each run makes new keys.
     spec, sums = ldp.FederatedSpec.load("out/federated-spec.json"), load_sums("out/release.json")
     cells = np.concatenate([opened(spec, [one]) for one in sums])
-    return (shown, [one.clients for one in sums]), cells
+    return (shown, [one.clients for one in sums]), cells / math.sqrt(spec.rows)
 
 
 @pytest.mark.parametrize(
-    ("kind", "guarantee", "way"),
-    [(kind, guarantee, "") for kind in FORMATS for guarantee in GUARANTEES]
-    + [("csv", "user", "--secure --min-batch 2 --last 1 --users 20")],
+    ("kind", "guarantee", "way", "on_beam"),
+    [
+        *((kind, guarantee, SHAPE, False) for kind in FORMATS for guarantee in GUARANTEES),
+        ("jsonl", "replace", "--target-error 90%", False),
+        ("tsv", "user", SHAPE, True),
+        ("csv", "user", f"{SHAPE} --secure --min-batch 2 --last 1 --users 20", True),
+    ],
 )
-def test_neighbours_differ_only_under_the_noise(kind, guarantee, way):
+def test_neighbours_differ_only_under_the_noise(kind, guarantee, way, on_beam, monkeypatch):
+    if not on_beam:
+        monkeypatch.setattr(DirectSums, "__call__", sums_without_beam)
     draw, (flags, sensitivity) = random.Random(f"{kind} {guarantee}"), GUARANTEES[guarantee]
     rest = others(kind, draw)
     (first, cells), (second, other_cells) = (
-        release(kind, rest + rows, f"{SHAPE} {flags} {way}") for rows in one_client(guarantee, draw)
+        release(kind, rest + rows, f"{flags} {way}") for rows in one_client(guarantee, draw)
     )
     assert first == second
     assert np.linalg.norm(cells - other_cells) <= sensitivity + 1e-9
@@ -88,16 +106,16 @@ def test_neighbours_differ_only_under_the_noise(kind, guarantee, way):
     ("rows", "sizes"),
     [
         ([], [0, 0]),
-        ([(1, "", "", 3)], [3, 0]),
-        ([("1.0", "", "a", 2), *((n, "", "a", 1) for n in range(3, 1200))], [2, 0]),
-        ([(1, "", "a", 5), *[(2, "", "a", 10**15)] * 10_000], [5, 0]),
+        ([("1.0", "", "", 2), *((n, "", "a", 1) for n in range(3, 1200))], [2, 0]),
+        ([*[(1, "", "a", 10**15)] * 2, *[(2, "", "a", 10**15)] * 3], [2 * 10**9, 0]),
     ],
-    ids=["no rows", "no items", "unlisted rounds", "overflow"],
+    ids=["no rows", "unlisted rounds", "overflow"],
 )
 def test_no_table_is_refused(rows, sizes):
-    (_, found), _ = release("csv", rows, SHAPE)
+    (_, found), cells = release("csv", rows, SHAPE)
+    assert np.linalg.norm(cells) == pytest.approx(sizes[0] if len(rows) == 5 else 0, abs=30)
     assert found == sizes
-    assert ("left empty" in str(read_summary("out")["caveats"])) == (len(rows) > 10_000)
+    assert ("left empty" in str(read_summary("out")["caveats"])) == (len(rows) == 5)
 
 
 @pytest.mark.parametrize(
