@@ -81,7 +81,7 @@ class Result(ABC):
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
-        """What summary.json says of this result."""
+        """What summary.json says of this result. The page shows its "privacy"."""
 
     @abstractmethod
     def facts(self) -> list[str | None]:
@@ -159,7 +159,8 @@ class Result(ABC):
 
     def bars(self, rows: Ints, truth: NDArray[Any] | None, **changes: Any) -> Bars:
         """A picture of these rows. `changes` are further fields, or replace the usual ones."""
-        usual = {name: getattr(self, name)[rows] for name in ("estimate", "low", "high")} | {
+        usual: dict[str, Any] = {
+            **{name: getattr(self, name)[rows] for name in ("estimate", "low", "high")},
             "labels": list(map(self.row_label, rows)),
             "truth": None if truth is None else truth[rows],
             "confidence": getattr(self, "confidence", 0.95),

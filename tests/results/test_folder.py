@@ -38,7 +38,7 @@ class MeanDelay(Result):
         return [f"in {self.unit}"]
 
     def summary(self):
-        return {"unit": self.unit, "mean": self.minutes}
+        return {"unit": self.unit, "mean": self.minutes, "privacy": self.privacy_statement}
 
     def files(self):
         return {"note.txt": str(self.minutes).encode()}
@@ -85,7 +85,7 @@ def test_a_mean_is_written_with_its_own_files_and_a_page(tmp_path):
     with (tmp_path / "estimates.avro").open("rb") as file:
         assert [row["truth"] for row in fastavro.reader(file)] == [6.4]
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary == {"unit": "minutes", "mean": 6.5, "rmse": 0.1}
+    assert summary == sections[0].result.summary() | {"rmse": 0.1}
     assert (tmp_path / "note.txt").read_text() == "6.5"
     assert (tmp_path / "report.html").read_text() == "minutes"
 

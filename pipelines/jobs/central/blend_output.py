@@ -36,7 +36,7 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     )
     summary = write_folder(
         draft.create,
-        [Section(result, **truth)],
+        [Section(result, truth=truth.get("truth"))],
         summary=scores | {"privacy": privacy},
         page=render,
     )
@@ -47,7 +47,7 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
         if scores
         else ""
     )
-    return f"{result.format_table(**truth)}{verdict}\n\n{privacy}"
+    return f"{result.format_table(None, **truth)}{verdict}\n\n{privacy}"
 
 
 def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str, Any]]:
