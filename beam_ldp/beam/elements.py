@@ -15,6 +15,7 @@ from ..core.reports import Reports
 from ..core.times import ABSENT, EARLIEST, LATEST, as_datetime
 from ..counting.mechanism import Mechanism
 from ..counting.tally_format import Window
+from ..counting.windows import Windows
 
 REJECTED = "rejected"
 
@@ -34,6 +35,14 @@ def require_spec(spec: Any) -> Mechanism:
     if not isinstance(spec, Mechanism):
         raise InputError(f"Expected a spec, not a {type(spec).__name__}. Use load_spec or choose.")
     return spec
+
+
+def require_windows(spec: Mechanism, windows: Any) -> Windows | None:
+    if not isinstance(windows, Windows | None):
+        raise InputError('windows= takes beam_ldp.Windows, such as Windows("1h", every="10m").')
+    if windows:
+        windows.require_fit(spec)
+    return windows
 
 
 def split_key(element: Any, per_key: bool) -> tuple[Any, Any]:

@@ -1,29 +1,35 @@
 """Reading report files, in byte ranges that workers share."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.pvalue import AsIter, TaggedOutput
+from apache_beam.transforms.window import TimestampedValue
 
-from ...core.errors import require_integer
+from ...core.errors import InputError, require_between, require_integer
 from ...counting.mechanism import Mechanism
-from ...counting.report_files import read_reports, require_reports_of
-from ...storage.files import PathLike
+from ...counting.rejections import require_few
+from ...counting.report_files import read_reports
+from ...counting.windows import Windows
 from ..elements import (
     REJECTED,
     Transform,
     require_spec,
-    split_outputs,
+    require_windows,
     stamp_with_report_times,
     with_key,
 )
-from .file_systems import match_files, open_avro
-
-Patterns = PathLike | Iterable[PathLike]
+from .file_systems import open_avro
+from .input_files import InputFile, Patterns, input_files, read_tallies
 
 SPLIT_BYTES = 2**24
+
+_COUNTS = "counts"
 
 
 class _Range(NamedTuple):
@@ -49,6 +55,14 @@ class ReadReports(Transform):
         timestamps: whether blocks are split by their reports' time and stamped with it. Without
             windows, False is quicker when a file's times are out of order.
         split_bytes: how much of a file one worker reads at a time.
+        per_key: whether to give (key, block) pairs, with the key from each file's header or else
+            the name of its folder.
+        stored_tallies: whether a file may also be a tally.avro, whose tallies are then given.
+        windows: those that the next transform will count by. A report with no time is then
+            rejected, a stored tally must fit into one epoch, and `timestamps` is not needed.
+        max_rejected: the share of the reports that may be rejected before the pipeline fails.
+            Pass the rejections to `WriteEstimates`, so that it writes nothing in that case.
+        warn: is told of files whose name and folder suggest different keys.
     """
 
     def __init__(
@@ -59,70 +73,43 @@ class ReadReports(Transform):
         dead_letters: bool = False,
         timestamps: bool = True,
         split_bytes: int = SPLIT_BYTES,
+        per_key: bool = False,
+        stored_tallies: bool = False,
+        windows: Windows | None = None,
+        max_rejected: float = 1,
+        warn: Callable[[str], object] = logging.warning,
     ) -> None:
         super().__init__()
-        self._read = ReadBlocks(files, spec, timestamps, split_bytes)
+        if per_key and isinstance(files, Mapping):
+            raise InputError("A mapping gives the files' keys already. Drop per_key=True.")
+        self._files = partial(input_files, require_spec(spec), files, per_key, stored_tallies, warn)
+        is_keyed = per_key or isinstance(files, Mapping)
+        self._read = _Read(spec, is_keyed, per_key, timestamps, require_windows(spec, windows))
         self._dead_letters = dead_letters
-
-    def expand(self, begin: beam.pvalue.PBegin) -> Any:
-        reports, rejections = begin | self._read
-        return (
-            (reports, rejections | "Dead letters" >> beam.FlatMap(iter))
-            if self._dead_letters
-            else reports
-        )
-
-
-class ReadBlocks(beam.PTransform):
-    """Gives (reports, lists of rejections). Every attempt cuts the lists in the same places."""
-
-    def __init__(
-        self,
-        files: Patterns | Mapping[Any, Patterns],
-        spec: Mechanism,
-        timestamps: bool,
-        split_bytes: int = SPLIT_BYTES,
-        need_time: bool = False,
-    ) -> None:
-        super().__init__()
-        self._spec = require_spec(spec)
-        self._per_key = isinstance(files, Mapping)
-        by_key = files if isinstance(files, Mapping) else {None: files}
-        self._patterns = {
-            key: [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
-            for key, patterns in by_key.items()
-        }
-        self._timestamps, self._need_time = timestamps, need_time
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
+        self._max_rejected = require_between("max_rejected", max_rejected, 0, 1)
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
-        # Paths travel as bytes, since Beam cannot encode a name that is not UTF-8.
+        # Paths travel as bytes, since Beam cannot encode a name that is not UTF-8. A file of
+        # tallies is read whole, so it is given the size of a single range.
         files = [
-            (key, os.fsencode(path))
-            for key, patterns in self._patterns.items()
-            for path in match_files(patterns)
+            (((key, holds_tallies), os.fsencode(path)), 1 if holds_tallies else size)
+            for key, path, size, holds_tallies in self._files()
         ]
-        sizes = checked_sizes(self._spec, [os.fsdecode(path) for _, path in files])
-        ranges = (
+        read = (
             begin
-            | "Files" >> beam.Create(list(zip(files, sizes, strict=True)), reshuffle=False)
+            | "Files" >> beam.Create(files, reshuffle=False)
             | "Split" >> beam.FlatMap(split_file, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
+            | "Decode" >> beam.ParDo(self._read).with_outputs(REJECTED, _COUNTS, main="reports")
         )
-        read = _Read(self._spec, self._per_key, self._timestamps, self._need_time)
-        return split_outputs(ranges, read)
-
-
-def checked_sizes(spec: Mechanism, paths: Iterable[str]) -> list[int]:
-    """The size of each file, which must hold reports of the spec."""
-
-    def checked_size(path: str) -> int:
-        with open_avro(path) as reader:
-            require_reports_of(spec, reader)
-            return reader.size
-
-    with ThreadPoolExecutor(16) as pool:  # Remote headers take a round trip each.
-        return list(pool.map(checked_size, paths))
+        if self._max_rejected < 1:
+            total = read[_COUNTS] | "Count" >> beam.CombineGlobally(sum)
+            within_limit = beam.FlatMap(_within_limit, AsIter(read[REJECTED]), self._max_rejected)
+            rejections = total | "Limit rejections" >> within_limit
+        else:
+            rejections = read[REJECTED] | "Dead letters" >> beam.FlatMap(iter)
+        return (read.reports, rejections) if self._dead_letters else read.reports
 
 
 def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
@@ -131,18 +118,42 @@ def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
         yield _Range(key, path, start, min(start + split_bytes, size))
 
 
+def _within_limit(total: int, lists: Iterable[Any], max_rejected: float) -> list[Any]:
+    """Stored tallies met their own run's limit, so `total` counts only the new reports."""
+    rejections = list(chain.from_iterable(lists))
+    require_few(rejections, total, max_rejected)
+    return rejections
+
+
 class _Read(beam.DoFn):
-    def __init__(self, spec: Mechanism, per_key: bool, timestamps: bool, need_time: bool) -> None:
-        self._spec, self._per_key = spec, per_key
-        self._timestamps, self._need_time = timestamps, need_time
+    def __init__(
+        self,
+        spec: Mechanism,
+        is_keyed: bool,
+        per_key: bool,
+        timestamps: bool,
+        windows: Windows | None,
+    ) -> None:
+        self._spec, self._is_keyed, self._per_key = spec, is_keyed, per_key
+        self._timestamps, self._windows = timestamps and not windows, windows
 
     def process(self, part: Any) -> Iterator[Any]:
-        with open_avro(os.fsdecode(part.path)) as reader:
-            blocks = read_reports(self._spec, reader, part.start, part.stop, self._need_time)
+        (key, holds_tallies), path = part.key, os.fsdecode(part.path)
+        if holds_tallies:
+            yield from self._tallies(InputFile(key, path, 0, True))
+            return
+        with open_avro(path) as reader:
+            blocks = read_reports(self._spec, reader, part.start, part.stop, bool(self._windows))
             for reports, rejections in blocks:
+                yield TaggedOutput(_COUNTS, len(reports) + len(rejections))
                 if rejections:
-                    yield beam.pvalue.TaggedOutput(REJECTED, rejections)
+                    yield TaggedOutput(REJECTED, rejections)
                 if self._timestamps:
-                    yield from stamp_with_report_times(part.key, reports, self._per_key)
+                    yield from stamp_with_report_times(key, reports, self._is_keyed)
                 else:
-                    yield with_key(part.key, reports, self._per_key)
+                    yield with_key(key, reports, self._is_keyed)
+
+    def _tallies(self, file: InputFile) -> Iterator[Any]:
+        for (key, epoch), tally in read_tallies(self._spec, file, self._per_key, self._windows):
+            element = with_key(key, tally, self._is_keyed)
+            yield element if epoch is None else TimestampedValue(element, epoch)
