@@ -19,13 +19,8 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
-from beam_ldp_pipelines.engines.grouping import Grouping
-from beam_ldp_pipelines.engines.runner import Engine
-from beam_ldp_pipelines.jobs.local.estimate import tally_places
-from beam_ldp_pipelines.jobs.local.sections import all_sections
 
 import beam_ldp as ldp
-from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.arrays import Ints
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.counting.report_files import ReportWriter
@@ -75,12 +70,6 @@ def _require_total(folder: Path, expected: int) -> None:
 
 
 def _windowed_batch() -> None:
-    def combine(path: str, windows: ldp.Windows | None) -> None:
-        with Draft("combined") as draft:
-            tallies = tally_places(_SPEC, [path], draft, Engine(), 0, Grouping(windows))
-        assert sum(tally.n for tally in tallies.values()) == _BATCH
-        all_sections(_SPEC, tallies, windows, ldp.Tally.estimate)
-
     def transform(path: str, windows: ldp.Windows | None) -> None:
         with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
             reports = pipeline | ldp.ReadReports(path, _SPEC, timestamps=False)
@@ -92,12 +81,8 @@ def _windowed_batch() -> None:
     table = Table("Work", "Order", "No windows", "1m", "Ratio", "10m every 1m")
     choices = None, ldp.Windows("1m"), ldp.Windows("10m", every="1m")
     ratios = {}
-    for name, work, order in (
-        ("Transforms", transform, "sorted"),
-        ("`estimate`, before it writes", combine, "sorted"),
-        ("`estimate`, before it writes", combine, "shuffled"),
-    ):
-        times = [cpu_seconds(lambda: work(f"{order}.avro", it), 2) for it in choices]  # noqa: B023
+    for name, order in ("Transforms", "sorted"), ("Transforms", "shuffled"):
+        times = [cpu_seconds(lambda: transform(f"{order}.avro", it), 2) for it in choices]  # noqa: B023
         ratios[f"{name}, {order}"] = times[0] / times[1]
         table.row(name, order, *_rates_and_ratio(times))
     flags = "", "--window 1m", "--window 10m --every 1m"

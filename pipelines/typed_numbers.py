@@ -33,6 +33,13 @@ def as_share(text: str) -> float:
         return math.nan
 
 
+def parse_max_rejected(text: str) -> float:
+    share = as_share(text)
+    if not 0 <= share <= 1:
+        raise InputError(f"--max-rejected {text} is not a share. Write it as 5% or 0.05.")
+    return share
+
+
 def parse_target(text: str | None) -> float | None:
     """A share under 1, from 0.1% or 0.001; or else a number of users."""
     if text is None:

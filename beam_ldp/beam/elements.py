@@ -96,12 +96,6 @@ def stamp_with_report_times(key: Any, reports: Reports, per_key: bool) -> Iterat
             )
 
 
-def split_outputs(source: beam.PCollection, decode: beam.DoFn) -> tuple[Any, Any]:
-    """Runs a DoFn that tags rejections. Gives (reports, rejections)."""
-    outputs = source | "Decode" >> beam.ParDo(decode).with_outputs(REJECTED, main="reports")
-    return outputs.reports, outputs[REJECTED]
-
-
 def upstream(collection: beam.PCollection, *, with_holders: bool = False) -> Iterator[Any]:
     """The steps that feed a collection and, if asked, the composite ones that hold those."""
     waiting, seen = [collection.producer], set()

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Bools, Floats, Ints
-from ..core.errors import require_between
+from ..core.errors import counted, require_between
 from ..results.pictures import Bars
 from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result, Section, marked
 from . import tally_format
@@ -77,6 +77,8 @@ class Estimates(Result):
     bias: str | None = None
     truncated: Bools | None = None
     searched: bool = False
+    # In a result for one of `Windows`, the epochs that no earlier window holds.
+    new_epochs: list[tally_format.Stored] | None = None
 
     unit = "users"
     leading_columns = (
@@ -222,29 +224,50 @@ class Estimates(Result):
 
     @classmethod
     def joint_files(cls, sections: Sequence[Section]) -> Files:
-        return tally_file(it.result.tally.to_stored(it.key, it.window) for it in sections)
+        records = sorted(_stored(sections), key=lambda it: (it.window or (), it.key or ""))
+        if sections and not records:  # A file with no record would look truncated.
+            tally = sections[0].result.tally
+            records = [type(tally)(tally.spec).to_stored()]
+        return tally_file(records)
 
 
-def tally_file(tallies: Iterable[Any]) -> Files:
-    """The tally.avro of an output folder, from what `Tally.to_stored` gives."""
+def tally_file(tallies: Iterable[tally_format.Stored]) -> Files:
+    """The tally.avro of an output folder."""
     return {"tally.avro": partial(tally_format.write_file, tallies=tallies)}
 
 
-def report_counts(tallies: Iterable["Tally"]) -> dict[str, Any]:
-    counts = sum((tally.counts for tally in tallies), Counter[str]())
+def _stored(sections: Sequence[Section]) -> Iterator[tally_format.Stored]:
+    for result, key, window, _ in sections:
+        if result.new_epochs is None:
+            yield result.tally.to_stored(key, window)
+        else:
+            yield from (epoch._replace(key=key) for epoch in result.new_epochs)
+
+
+def report_counts(tallies: Iterable["Tally | tally_format.Stored"]) -> dict[str, Any]:
+    counts = sum((Counter(tally.counts) for tally in tallies), Counter[str]())
     others = {name: counts[name] for name in tally_format.COUNTERS[1:]}
     return {"reports": counts["accepted"]} | others
 
 
-def _counted_once(sections: Sequence[Section]) -> dict[str, Any]:
-    """Sliding windows share reports, so this counts only a run of them that lie end to end.
+def described(summary: dict[str, Any]) -> str:
+    """A summary's counts in words, such as "900 reports, 2 late"."""
+    others = [f"{summary[name]:,} {name}" for name in tally_format.COUNTERS[1:] if summary[name]]
+    return ", ".join([counted(summary["reports"], "report"), *others])
 
-    If the period does not divide the window there is no such run, and the counts are None: one
-    report in two windows cannot be told from two reports in one window each.
+
+def _counted_once(sections: Sequence[Section]) -> dict[str, Any]:
+    """Sliding windows share reports, so this counts their epochs.
+
+    Beam's own windows have no epochs, so it then counts a run of them that lie end to end. If the
+    period does not divide the window there is no such run, and the counts are None: one report
+    in two windows cannot be told from two reports in one window each.
     """
     spans = sorted((it.key or "", *it.window) for it in sections if it.window)
     if not any(a[0] == b[0] and b[1] < a[2] for a, b in pairwise(spans)):
         return report_counts(section.result.tally for section in sections)
+    if all(it.result.new_epochs is not None for it in sections if it.window):
+        return report_counts(_stored(sections))
     size, first = max(end - start for _, start, end in spans), spans[0][1]
     period = size.resolution * math.gcd(*((it[1] - first) // size.resolution for it in spans))
     if not period or size % period:

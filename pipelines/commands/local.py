@@ -5,14 +5,11 @@ from typing import TYPE_CHECKING
 
 from typer import Context
 
-from ..console import say, show_results
+from ..console import progress, say, show_results
 from . import options as opt
 
 if TYPE_CHECKING:
-    from beam_ldp import Mechanism
-
-    from ..engines.grouping import Grouping
-    from ..jobs.local.question import Question
+    from ..jobs.local.estimate import BatchJob
 
 
 def demo(
@@ -107,16 +104,20 @@ def estimate(
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Combine reports and stored tallies through Beam. Options after `--` go to Beam."""
+    from beam_ldp.analysis.question import Question
+
     from ..engines.grouping import Grouping, parse_windows
     from ..jobs.inputs import listing
-    from ..jobs.local.question import Question
+    from ..jobs.local.estimate import BatchJob
     from ..jobs.local.spec import load_with_settings, read_candidates
+    from ..typed_numbers import parse_max_rejected
 
     loaded = load_with_settings(spec_path, settings or ())
     listed = read_candidates(listing(candidates, column, encoding))
     question = Question.counting(loaded, listed, postprocess)
     grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
-    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
+    job = BatchJob(loaded, inputs, question, grouping, parse_max_rejected(max_rejected))
+    _run(job, output, runner, context.obj)
 
 
 def discover(
@@ -134,14 +135,18 @@ def discover(
     runner: opt.Runner = "local",
 ) -> None:
     """Find the most frequent strings, with no list of them. Options after `--` go to Beam."""
+    from beam_ldp.analysis.question import Question
+
     from ..engines.grouping import Grouping, parse_windows
-    from ..jobs.local.question import Question
+    from ..jobs.local.estimate import BatchJob
     from ..jobs.local.spec import load_with_settings
+    from ..typed_numbers import parse_max_rejected
 
     loaded = load_with_settings(spec_path, settings or ())
     question = Question.discovering(loaded, top)
     grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
-    _answer(question, grouping, loaded, inputs, output, max_rejected, runner, context.obj)
+    job = BatchJob(loaded, inputs, question, grouping, parse_max_rejected(max_rejected))
+    _run(job, output, runner, context.obj)
 
 
 def simulate(
@@ -180,7 +185,8 @@ def simulate(
             population = sample(population, users, seed)
         made, question = plan_simulation(recipe, population, given, listed, rule, top)
         tally = tally_users(made, population, seed)
-        text = publish_simulation(draft, tally, population, question, top)
+        with progress("Estimating"):
+            text = publish_simulation(draft, question(tally), population, top)
     show_results(f"Simulated {describe(made)}.\n\n{text}", output)
 
 
@@ -207,24 +213,12 @@ def import_rappor(
     show_results(text, output)
 
 
-def _answer(
-    question: "Question",
-    grouping: "Grouping",
-    spec: "Mechanism",
-    inputs: Sequence[str],
-    output: str,
-    max_rejected: str,
-    runner: str,
-    for_beam: Sequence[str],
-) -> None:
+def _run(job: "BatchJob", output: str, runner: str, for_beam: Sequence[str]) -> None:
     from beam_ldp.beam.io.file_systems import Draft
 
     from ..engines.runner import Engine
-    from ..jobs.local.estimate import parse_share, tally_places
-    from ..jobs.output import publish_groups
+    from ..jobs.local.estimate import run_batch
 
-    share = parse_share(max_rejected)
     with Draft(output) as draft:
-        tallies = tally_places(spec, inputs, draft, Engine(runner, for_beam), share, grouping)
-        text = publish_groups(draft, spec, tallies, grouping, question)
+        text = run_batch(job, draft, Engine(runner, for_beam))
     show_results(text, output)

@@ -28,11 +28,11 @@ def stream(
 ) -> None:
     """Read reports from Kafka or Pub/Sub, and write each window's result as it closes."""
     from beam_ldp import Windows
+    from beam_ldp.analysis.question import Question
 
     from ..engines.runner import Engine
     from ..engines.streaming.job import StreamJob, parse_source
     from ..jobs.inputs import listing
-    from ..jobs.local.question import Question
     from ..jobs.local.spec import load_with_settings, read_candidates
     from ..jobs.local.stream import run_stream
 

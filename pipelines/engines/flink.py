@@ -12,7 +12,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 
 from beam_ldp.beam.io import file_systems as storage
-from beam_ldp.beam.io.read_reports import SPLIT_BYTES, checked_sizes, split_file
+from beam_ldp.beam.io.input_files import InputFile
+from beam_ldp.beam.io.read_reports import SPLIT_BYTES, split_file
 from beam_ldp.core.errors import InputError
 from beam_ldp.counting.mechanism import Mechanism
 
@@ -35,17 +36,15 @@ _CANCEL_SECONDS = 60
 def run_batch(
     arguments: Sequence[str],
     spec: Mechanism,
-    report_files: Mapping[Any, Sequence[str]],
+    files: Sequence[InputFile],
     grouping: Grouping,
     scratch: str,
 ) -> None:
-    """Leaves in `scratch` what the Beam job would."""
-    files = [(key, storage.absolute(path)) for key, paths in report_files.items() for path in paths]
-    sizes = checked_sizes(spec, [path for _, path in files])
+    """Leaves tallies and rejections in `scratch`."""
     ranges = [
         tuple(part)
-        for file in zip(files, sizes, strict=True)
-        for part in split_file(file, SPLIT_BYTES)
+        for key, path, size, _ in files
+        for part in split_file(((key, storage.absolute(path)), size), SPLIT_BYTES)
     ]
     if ranges:
         with progress("Combining on Flink"):

@@ -30,11 +30,12 @@ from pyflink.table import StreamTableEnvironment
 
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.counting.duplicates import DistinctTally, shards
-from beam_ldp.counting.epochs import Addend, KeyEpoch
+from beam_ldp.counting.epochs import Addend, KeyEpoch, split_stored
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.report_files import read_reports
+from beam_ldp.counting.window_sums import tally_by_epoch
 
-from .grouping import Grouping, tally_by_place
+from .grouping import Grouping
 from .scratch import store_rejections, store_tally
 from .streaming.job import StreamJob
 from .streaming.open_windows import OpenWindows
@@ -60,7 +61,7 @@ def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) 
         }
     )
     flink.set_runtime_mode(RuntimeExecutionMode.BATCH)
-    # Elements carry their epochs, as in the Beam job, so one Flink window holds everything.
+    # Elements carry their epochs, so one Flink window holds everything.
     at_zero = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(_Zero())
     (
         flink.from_collection(ranges)
@@ -112,11 +113,12 @@ def _read(
 
     def parts() -> Iterator[tuple[KeyEpoch, Addend]]:
         with storage.open_avro(path) as reader:
-            need_time = grouping.windows is not None
-            for reports, rejections in read_reports(spec, reader, start, stop, need_time):
+            windows = grouping.windows
+            for reports, rejections in read_reports(spec, reader, start, stop, bool(windows)):
                 if rejections:
                     store_rejections(rejections, scratch)
-                yield from grouping.split(spec, key, reports)
+                split = split_stored(spec, windows, reports) if windows else [(None, reports)]
+                yield from ((KeyEpoch(key, epoch), part) for epoch, part in split)
 
     buckets = defaultdict(list)
     if grouping.deduplicate:
@@ -124,7 +126,7 @@ def _read(
             for shard, piece in shards(part):
                 buckets[shard].append((place, piece))
     else:
-        for place, tally in tally_by_place(spec, parts()).items():
+        for place, tally in tally_by_epoch(spec, parts()).items():
             buckets[zlib.crc32(repr(place).encode()) % _BUCKETS].append((place, tally))
     return buckets.items()
 

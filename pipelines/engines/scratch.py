@@ -19,11 +19,11 @@ from beam_ldp.counting.tally import Tally
 
 
 def store_tally(scratch: str, place: KeyEpoch, tally: Tally, shard: int = 0) -> None:
-    if storage.is_local(scratch) and not os.path.isdir(scratch):
-        # To make it here would lose this tally without a trace.
-        raise InputError("A worker cannot see the output folder. Put it on storage that all share.")
-    with storage.create(scratch, _name("tally", [place, shard])) as file:
-        file.write(json.dumps(place).encode() + b"\n" + tally.to_bytes())
+    _store(
+        scratch,
+        _name("tally", [place, shard]),
+        json.dumps(place).encode() + b"\n" + tally.to_bytes(),
+    )
 
 
 def load_tallies(scratch: str, spec: Mechanism) -> Iterator[tuple[KeyEpoch, Tally]]:
@@ -34,13 +34,28 @@ def load_tallies(scratch: str, spec: Mechanism) -> Iterator[tuple[KeyEpoch, Tall
 
 
 def store_rejections(rejections: Sequence[Any], scratch: str) -> None:
-    with storage.create(scratch, _name("rejected", rejections[0])) as file:
-        file.write(json.dumps(rejections).encode())
+    _store(scratch, _name("rejected", rejections[0]), json.dumps(rejections).encode())
 
 
 def load_rejections(scratch: str) -> Iterator[Rejection]:
     for path in storage.files_in(scratch, "rejected-"):
         yield from (Rejection(*fields) for fields in json.loads(_read(path)))
+
+
+def store_text(scratch: str, text: str) -> None:
+    _store(scratch, "text", json.dumps(text).encode())
+
+
+def load_text(scratch: str) -> str:
+    return json.loads(_read(*storage.files_in(scratch, "text")))
+
+
+def _store(scratch: str, name: str, content: bytes) -> None:
+    if storage.is_local(scratch) and not os.path.isdir(scratch):
+        # To make it here would lose the content without a trace.
+        raise InputError("A worker cannot see the output folder. Put it on storage that all share.")
+    with storage.create(scratch, name) as file:
+        file.write(content)
 
 
 def _name(kind: str, identity: Any) -> str:

@@ -6,17 +6,18 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import FixedWindows, SlidingWindows
 
-from ...analysis.postprocessing import postprocess, require_rule
+from ...analysis.postprocessing import require_rule
+from ...analysis.question import Question
 from ...core.errors import InputError
-from ...core.roles import Decoder, require_role
 from ...core.values import listed_candidates
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
+from ...counting.window_sums import Readout, WindowSum
 from ...counting.windows import Windows
-from ..elements import Transform, require_spec, split_key
+from ..elements import Transform, require_spec, require_windows, split_key, with_key
 from ..io.endless import require_streaming_runner
 from .tally_fn import TallyFn
-from .windows import TallyParts, TallyWindows
+from .windows import SplitByEpoch, TallyParts, TallyWindows
 
 
 class EstimateFrequencies(Transform):
@@ -49,22 +50,18 @@ class EstimateFrequencies(Transform):
         deduplicate: bool = False,
     ) -> None:
         super().__init__()
-        self._spec, self._per_key = require_spec(spec), per_key
-        self._rule = None if postprocess is None else require_rule(postprocess)
-        self._confidence = require_confidence(confidence)
-        require_role(spec, Decoder).require_countable(candidates is not None)
-        self._candidates = None if candidates is None else listed_candidates(candidates)
-        self._tally = TallyReports(spec, per_key, windows, deduplicate)
+        rule = None if postprocess is None else require_rule(postprocess)
+        require_spec(spec).require_countable(candidates is not None)
+        listed = None if candidates is None else listed_candidates(candidates)
+        self._question = Question(listed, rule, confidence=require_confidence(confidence))
+        self._per_key, self._tally = per_key, TallyReports(spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        tallies = reports | self._tally
-        return tallies | "Debias" >> beam.Map(
-            _debias, self._per_key, self._confidence, self._rule, self._candidates
-        )
+        return reports | self._tally | "Debias" >> beam.Map(read_out, self._per_key, self._question)
 
 
 class TallyReports(beam.PTransform):
-    """One tally for each key, window and pane."""
+    """Gives a tally for each key, window and pane. With `windows`, it is a `WindowSum`."""
 
     def __init__(
         self,
@@ -74,19 +71,19 @@ class TallyReports(beam.PTransform):
         deduplicate: bool = False,
     ) -> None:
         super().__init__()
-        if not isinstance(windows, Windows | None):
-            raise InputError('windows= takes beam_ldp.Windows, such as Windows("1h", every="10m").')
-        if windows:
-            windows.require_fit(spec)
         self._spec, self._per_key = spec, per_key
-        self._windows, self._deduplicate = windows, deduplicate
+        self._windows, self._deduplicate = require_windows(spec, windows), deduplicate
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         require_streaming_runner(reports)
         if self._windows:
-            return reports | TallyWindows(
-                self._spec, self._windows, self._per_key, self._deduplicate
+            sums = (
+                reports
+                | "Pair" >> beam.Map(split_key, self._per_key)
+                | SplitByEpoch(self._spec, self._windows, self._deduplicate)
+                | TallyWindows(self._spec, self._windows, self._deduplicate)
             )
+            return sums if self._per_key else sums | beam.Values()
         has_default = reports.windowing.is_default()
         if not reports.is_bounded and (has_default or self._deduplicate):
             raise InputError("A stream never ends, so it needs windows. Pass windows=Windows(...).")
@@ -106,14 +103,10 @@ class TallyReports(beam.PTransform):
         )
 
 
-def _debias(
-    element: Any, per_key: bool, confidence: float, rule: str | None, candidates: list[str] | None
-) -> Any:
-    key, tally = split_key(element, per_key)
-    result = tally.estimate(confidence, candidates=candidates)
-    if rule:
-        result = postprocess(result, rule)
-    return (key, result) if per_key else result
+def read_out(element: Any, per_key: bool, readout: Readout) -> Any:
+    key, total = split_key(element, per_key)
+    result = total.read_out(readout) if isinstance(total, WindowSum) else readout(total)
+    return with_key(key, result, per_key)
 
 
 def _cuts_finer(windowfn: Any, resolution: int) -> bool:

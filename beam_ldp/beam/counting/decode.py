@@ -16,7 +16,6 @@ from ..elements import (
     Transform,
     key_text,
     require_spec,
-    split_outputs,
     stamp_with_report_times,
     with_key,
 )
@@ -44,8 +43,9 @@ class DecodeReports(Transform):
     def expand(self, messages: beam.PCollection) -> Any:
         unwindowed = isinstance(messages.windowing.windowfn, GlobalWindows)
         decode = _Decode(self._spec, self._per_key, unwindowed)
-        reports, rejections = split_outputs(messages | GatherInLists(self._per_key), decode)
-        return (reports, rejections) if self._dead_letters else reports
+        lists = messages | GatherInLists(self._per_key)
+        decoded = lists | "Decode" >> beam.ParDo(decode).with_outputs(REJECTED, main="reports")
+        return (decoded.reports, decoded[REJECTED]) if self._dead_letters else decoded.reports
 
 
 class _Decode(beam.DoFn):

@@ -4,14 +4,15 @@ from typing import Any
 
 import apache_beam as beam
 
+from ...analysis.question import Question
 from ...core.errors import require_integer
 from ...core.limits import MAX_TOP
 from ...core.roles import Decoder, require_role
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
 from ...counting.windows import Windows
-from ..elements import Transform, split_key, with_key
-from .combine import TallyReports
+from ..elements import Transform
+from .combine import TallyReports, read_out
 
 
 class FindHeavyHitters(Transform):
@@ -42,16 +43,10 @@ class FindHeavyHitters(Transform):
     ) -> None:
         super().__init__()
         require_role(spec, Decoder).require_searchable()
-        self._spec, self._per_key = spec.decoded_with(settings), per_key
-        self._top = require_integer("top", top, 1, MAX_TOP)
-        self._confidence = require_confidence(confidence)
-        self._tally = TallyReports(self._spec, per_key, windows, deduplicate)
+        top = require_integer("top", top, 1, MAX_TOP)
+        self._question = Question(top=top, confidence=require_confidence(confidence))
+        self._per_key = per_key
+        self._tally = TallyReports(spec.decoded_with(settings), per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        tallies = reports | self._tally
-        return tallies | "Search" >> beam.Map(_search, self._per_key, self._top, self._confidence)
-
-
-def _search(element: Any, per_key: bool, top: int, confidence: float) -> Any:
-    key, tally = split_key(element, per_key)
-    return with_key(key, tally.discover(top, confidence=confidence), per_key)
+        return reports | self._tally | "Search" >> beam.Map(read_out, self._per_key, self._question)

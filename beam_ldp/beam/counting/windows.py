@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import apache_beam as beam
@@ -23,41 +24,63 @@ from ...core.times import EARLIEST
 from ...counting.duplicates import DistinctTally, ids_from_bytes, shards
 from ...counting.epochs import Addend, split_arrived, split_stored
 from ...counting.mechanism import Mechanism
+from ...counting.tally import Tally
+from ...counting.window_sums import WindowSum, is_new, stored_epoch
 from ...counting.windows import Windows
-from ..elements import split_key
 from .tally_fn import TallyFn
 
 
-class TallyWindows(beam.PTransform):
-    """Gives a tally for each key, window and pane. Every pane holds all that came before it."""
+class SplitByEpoch(beam.PTransform):
+    """Cuts (key, reports or tally) pairs at the edges of epochs, as `TallyWindows` takes them."""
 
-    def __init__(self, spec: Mechanism, windows: Windows, per_key: bool, deduplicate: bool) -> None:
+    def __init__(self, spec: Mechanism, windows: Windows, keep_ids: bool, delay: int = 0) -> None:
         super().__init__()
-        self._spec, self._windows = spec, windows
-        self._per_key, self._deduplicate = per_key, deduplicate
+        self._spec, self._windows, self._keep_ids, self._delay = spec, windows, keep_ids, delay
 
-    def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        if not isinstance(reports.windowing.windowfn, GlobalWindows):
+    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+        if not isinstance(pairs.windowing.windowfn, GlobalWindows):
             raise InputError("These reports are in windows already. Drop WindowInto, or windows=.")
-        spec, windows, bounded = self._spec, self._windows, reports.is_bounded
-        epochs = FixedWindows(windows.epoch_seconds)
-        whole = SlidingWindows(windows.size, windows.every)
-        mode = trigger.AccumulationMode
-        pairs = reports | "Check" >> beam.Map(_as_pair, self._per_key)
+        spec, windows, bounded = self._spec, self._windows, pairs.is_bounded
         if bounded:
-            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(spec, windows, self._deduplicate))
+            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(spec, windows, self._keep_ids))
+        return pairs | "Split" >> beam.FlatMap(_split, spec, windows, bounded, self._delay)
+
+
+class TallyWindows(beam.PTransform):
+    """Gives (key, `WindowSum`) for each window and pane, from pairs that `in_epoch` has stamped.
+
+    A stream's windows fire early and late, and every pane holds all that came before it. With
+    `once`, Beam's windows run `lateness` behind the real ones, so each fires once, complete.
+    """
+
+    def __init__(
+        self, spec: Mechanism, windows: Windows, deduplicate: bool, once: bool = False
+    ) -> None:
+        super().__init__()
+        self._spec, self._windows, self._deduplicate, self._once = spec, windows, deduplicate, once
+
+    def expand(self, parts: beam.PCollection) -> beam.PCollection:
+        spec, windows, once = self._spec, self._windows, self._once or parts.is_bounded
+        delay = windows.lateness if self._once else 0
+        epochs = FixedWindows(windows.epoch_seconds, delay)
+        whole = SlidingWindows(windows.size, windows.every, delay)
+        mode = trigger.AccumulationMode
         tallies = (
-            pairs
-            | "Split by epoch" >> beam.FlatMap(_stamp_epochs, spec, windows, bounded)
+            parts
             # An epoch's panes hold only what is new, so that a window can add them all.
-            | "Epochs" >> _window_into(epochs, windows, bounded, mode.DISCARDING)
+            | "Epochs" >> _window_into(epochs, windows, once, mode.DISCARDING)
             | "Tally epochs" >> TallyParts(spec, self._deduplicate)
-            | "Restamp" >> beam.Map(_restamp)
-            | "Windows" >> _window_into(whole, windows, bounded, mode.ACCUMULATING)
-            | "Merge epochs" >> beam.CombinePerKey(TallyFn(spec))
-            | "Tidy" >> beam.Filter(_is_worth_showing, windows)
         )
-        return tallies if self._per_key else tallies | beam.Values()
+        if once and self._deduplicate:
+            tallies |= "Merge shards" >> beam.CombinePerKey(TallyFn(spec))
+        return (
+            tallies
+            | "Restamp" >> beam.Map(_restamp, delay)
+            | "Windows" >> _window_into(whole, windows, once, mode.ACCUMULATING)
+            | "Mark new epochs" >> beam.FlatMap(_mark_if_new, windows, delay, once)
+            | "Merge epochs" >> beam.CombinePerKey(_WindowSumFn(spec, once))
+            | "Drop empty panes" >> beam.Filter(lambda pair: pair[1].tally.counts.total())
+        )
 
 
 class GatherUnsorted(beam.DoFn):
@@ -77,7 +100,7 @@ class GatherUnsorted(beam.DoFn):
 
     def process(self, pair: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         key, reports = pair
-        times = reports.times
+        times = getattr(reports, "times", None)
         if (
             timestamp != MIN_TIMESTAMP
             or times is None
@@ -127,8 +150,33 @@ class TallyParts(beam.PTransform):
         return groups | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
 
 
-def _window_into(windowfn: Any, windows: Windows, bounded: bool, mode: Any) -> beam.WindowInto:
-    if bounded:
+class _WindowSumFn(beam.CombineFn):
+    """Adds (tally, list of new epochs) pairs."""
+
+    def __init__(self, spec: Mechanism, keeps_epochs: bool) -> None:
+        self._tallies, self._keeps_epochs = TallyFn(spec), keeps_epochs
+
+    def create_accumulator(self) -> Any:
+        return self._tallies.create_accumulator(), []
+
+    def add_input(self, total: Any, element: Any) -> Any:
+        total[0].merge(element[0])
+        total[1].extend(element[1])
+        return total
+
+    def merge_accumulators(self, totals: Iterable[Any]) -> Any:
+        return reduce(self.add_input, totals, self.create_accumulator())
+
+    def extract_output(self, total: Any) -> WindowSum:
+        return WindowSum(total[0].copy(), total[1] if self._keeps_epochs else None)
+
+    def get_accumulator_coder(self) -> beam.coders.Coder:
+        coders = self._tallies.get_accumulator_coder(), beam.coders.PickleCoder()
+        return beam.coders.TupleCoder(coders)
+
+
+def _window_into(windowfn: Any, windows: Windows, once: bool, mode: Any) -> beam.WindowInto:
+    if once:
         return beam.WindowInto(windowfn)
     at_once = trigger.AfterCount(1)
     early = None
@@ -145,57 +193,65 @@ def _window_into(windowfn: Any, windows: Windows, bounded: bool, mode: Any) -> b
     )
 
 
-def _nowhen(windows: Windows) -> int:
-    """The timestamp of what belongs to no window: before any window that a report can be in."""
-    return EARLIEST - 2 * windows.size
+def in_epoch(windows: Windows, delay: int, key: Any, epoch: int, part: Addend) -> TimestampedValue:
+    """An epoch's last instant is the one least likely to be behind the watermark."""
+    return TimestampedValue((key, part), _just_before(epoch + windows.epoch_seconds + delay))
 
 
-def _as_pair(element: Any, per_key: bool) -> Any:
-    key, reports = split_key(element, per_key)
-    if not isinstance(reports, Reports):
-        raise InputError(
-            "windows= takes blocks of reports. Decode messages first, and pass per_key=True for "
-            "(key, reports) pairs."
-        )
-    return key, reports
+def _just_before(second: int) -> Timestamp:
+    return Timestamp(micros=second * 10**6 - 1000)
 
 
-def _stamp_epochs(
+def _timeless_epoch(windows: Windows) -> int:
+    """What has no time is put here, before any window that a report can be in."""
+    return windows.epoch_of(EARLIEST - 2 * windows.size)
+
+
+def _split(
     pair: Any,
     spec: Mechanism,
     windows: Windows,
     bounded: bool,
+    delay: int,
     timestamp: Any = beam.DoFn.TimestampParam,
 ) -> Iterator[Any]:
     key, reports = pair
-    second = timestamp.micros // 10**6
+    second, is_stamped = timestamp.micros // 10**6, timestamp != MIN_TIMESTAMP
     parts: Iterable[tuple[int | None, Addend]]
-    if reports.coarse_timestamp:  # It is stamped with its reports' time, not their arrival.
+    if isinstance(reports, Tally) and (is_stamped or not reports.n):
+        parts = [(windows.epoch_of(second) if is_stamped else None, reports)]
+    elif not isinstance(reports, Reports):
+        raise InputError(
+            "windows= takes blocks of reports, or tallies that have a timestamp. Decode messages "
+            "first, and pass per_key=True for (key, reports) pairs."
+        )
+    elif reports.coarse_timestamp:  # It is stamped with its reports' time, not their arrival.
         parts = [(windows.epoch_of(second), reports)]
-    elif bounded and timestamp == MIN_TIMESTAMP:
+    elif bounded and not is_stamped:
         parts = split_stored(spec, windows, reports)
     else:
         arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
         parts = split_arrived(spec, windows, reports, arrivals, rejected_at)
     for epoch, part in parts:
-        # The epoch's last instant is the one least likely to be behind the watermark.
-        end = _nowhen(windows) + 1 if epoch is None else epoch + windows.epoch_seconds
-        yield TimestampedValue((key, part), just_before(end))
+        yield in_epoch(
+            windows, delay, key, _timeless_epoch(windows) if epoch is None else epoch, part
+        )
 
 
-def just_before(second: int) -> Timestamp:
-    return Timestamp(micros=second * 10**6 - 1000)
-
-
-def _restamp(pair: Any, window: Any = beam.DoFn.WindowParam) -> TimestampedValue:
+def _restamp(pair: Any, delay: int, window: Any = beam.DoFn.WindowParam) -> TimestampedValue:
     """Beam cuts its own stamp to milliseconds, which before 1970 moves it into the next epoch."""
-    return TimestampedValue(pair, just_before(window.end.micros // 10**6))
+    start, end = window.start.micros // 10**6, window.end.micros // 10**6
+    return TimestampedValue((*pair, start - delay), _just_before(end))
 
 
-def _is_worth_showing(pair: Any, windows: Windows, window: Any = beam.DoFn.WindowParam) -> bool:
-    """Drops empty panes, and all but one of the sliding windows that hold reports with no time."""
-    start, nowhen = window.start.micros // 10**6, _nowhen(windows)
-    return any(pair[1].counts.values()) and start + windows.every > nowhen
+def _mark_if_new(
+    element: Any, windows: Windows, delay: int, once: bool, window: Any = beam.DoFn.WindowParam
+) -> Iterator[Any]:
+    key, tally, epoch = element
+    if is_new(windows, window.start.micros // 10**6 - delay, epoch):
+        yield key, (tally, [stored_epoch(windows, epoch, tally)] if once else [])
+    elif epoch != _timeless_epoch(windows):  # What has no time is shown only once.
+        yield key, (tally, [])
 
 
 def _shard(pair: Any) -> Iterator[Any]:

@@ -111,13 +111,12 @@ class Draft:
 
     def __init__(self, folder: PathLike, release: object = None) -> None:
         self.folder, self._same_release = os.fspath(folder), release
-        self._created: set[str] = set()
-        home = self._home()
+        parent = self._parent()
         with explained("write in", self.folder):
-            self.path: str = FileSystems.join(home, draft_name())
+            self.path: str = FileSystems.join(parent, draft_name())
             self.scratch: str = FileSystems.join(self.path, "scratch")
 
-    def _home(self) -> str:
+    def _parent(self) -> str:
         if not is_local(self.folder):
             return self.folder
         held = Path(self.folder, RELEASE_FILE)
@@ -128,7 +127,6 @@ class Draft:
         return nearest_folder(self.folder)
 
     def create(self, name: str) -> IO[bytes]:
-        self._created.add(name)
         return create(self.path, name)
 
     def write(self, contents: Mapping[str, bytes]) -> None:
@@ -169,23 +167,24 @@ class Draft:
 
     def _cleared_targets(self) -> dict[str, str]:
         """Removes an old run's results, and gives each new file's path, in the order to write."""
-        names = [*sorted(self._created.difference(RESULT_FILES)), *RESULT_FILES]
+        created = {FileSystems.split(path)[1] for path in files_in(self.path, "")}
+        names = [*sorted(created.difference(RESULT_FILES)), *RESULT_FILES]
         targets = {name: FileSystems.join(self.folder, name) for name in names}
         for path in targets.values():
             if os.path.isdir(path):
                 raise InputError(f"{path} is a folder. Move it, or choose another output folder.")
         for path in reversed(targets.values()):
             remove(path)
-        return {name: path for name, path in targets.items() if name in self._created}
+        return {name: path for name, path in targets.items() if name in created}
 
 
 def nearest_folder(folder: str) -> str:
     """A local folder, or the nearest one above it that exists."""
     real = Path(os.path.realpath(folder))
-    home = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
-    if not os.path.isdir(home):
-        raise InputError(f"Cannot write in {folder}: {home} is a file. Name a folder.")
-    return home
+    nearest = str(next(path for path in (real, *real.parents) if os.path.exists(path)))
+    if not os.path.isdir(nearest):
+        raise InputError(f"Cannot write in {folder}: {nearest} is a file. Name a folder.")
+    return nearest
 
 
 def remove(path: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
@@ -11,6 +12,8 @@ from apache_beam.transforms.window import GlobalWindows
 from ...analysis.postprocessing import postprocess
 from ...core.errors import InputError
 from ...counting.estimates import Estimates
+from ...counting.rejections import write_rejections
+from ...counting.window_sums import without_cells
 from ...evolving.bulletin import Bulletin
 from ...evolving.result import Shares
 from ...results.folder import DrawPage, write_folder
@@ -35,11 +38,19 @@ class WriteEstimates(Transform):
         folder: where to write.
         page: a function that gives the text of report.html. It gets a list of sections, each with
             a `result`, a `key` and a `window`, and the summary. By default there is no page.
+        rejections: the dead letters of `ReadReports`. If there are any, rejected.csv lists them.
     """
 
-    def __init__(self, folder: PathLike, *, page: DrawPage | None = None) -> None:
+    def __init__(
+        self,
+        folder: PathLike,
+        *,
+        page: DrawPage | None = None,
+        rejections: beam.PCollection | None = None,
+    ) -> None:
         super().__init__()
         self._folder, self._page = os.fspath(folder), page
+        self._rejections = rejections
 
     def expand(self, results: beam.PCollection) -> beam.PCollection:
         if not results.is_bounded:
@@ -47,12 +58,20 @@ class WriteEstimates(Transform):
                 "WriteEstimates needs bounded input. Send a stream's results to a sink of your own."
             )
         accumulating = results.windowing.accumulation_mode == AccumulationMode.ACCUMULATING
+        rejections = () if self._rejections is None else beam.pvalue.AsIter(self._rejections)
         return (
             results
             | "Label" >> beam.Map(_label)
             | "Leave windows" >> beam.WindowInto(GlobalWindows())
             | "Gather" >> beam.CombineGlobally(beam.combiners.ToListCombineFn())
-            | "Write" >> beam.Map(_write, self._folder, accumulating, self._page)
+            | "Write" >> beam.Map(_write, self._folder, accumulating, self.writer(), rejections)
+        )
+
+    def writer(self) -> Callable[[Draft, list[Section]], object]:
+        """The function that fills the folder, on a worker."""
+        page = self._page
+        return lambda draft, sections: write_folder(
+            draft.create, sections, page=page, kind=Estimates
         )
 
 
@@ -66,10 +85,14 @@ def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
             "WriteEstimates takes Estimates or other results, or bulletins straight from "
             "TrackStatistic. Apply a transform such as EstimateFrequencies first."
         )
+    if isinstance(result, Estimates) and result.new_epochs is not None:
+        result = without_cells(result)
     return Section(result, key_text(key) if keyed else None, window_bounds(window))
 
 
-def _write(panes: list[Section], folder: str, accumulating: bool, page: DrawPage | None) -> str:
+def _write(
+    panes: list[Section], folder: str, accumulating: bool, write: Any, rejections: Any
+) -> str:
     if len({type(pane.result) for pane in panes}) > 1:
         raise InputError("These results are of several kinds. Write each kind to its own folder.")
     groups = defaultdict(list)
@@ -82,7 +105,8 @@ def _write(panes: list[Section], folder: str, accumulating: bool, page: DrawPage
     # A retry or a rerun brings the same release, which the folder may then take again.
     release = sections[0].result.files().get(RELEASE_FILE) if sections else None
     with Draft(folder, release) as draft:
-        write_folder(draft.create, sections, page=page, kind=Estimates)
+        write(draft, sections)
+        write_rejections(draft.create, rejections)
     return folder
 
 

@@ -2,21 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
-from apache_beam.transforms.window import FixedWindows, SlidingWindows, TimestampedValue
+from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Duration, Timestamp
 
 from beam_ldp.beam import DecodeReports
-from beam_ldp.beam.counting.windows import TallyParts, just_before
-from beam_ldp.counting.epochs import Addend, KeyEpoch, split_arrived
+from beam_ldp.beam.counting.windows import SplitByEpoch, TallyWindows, in_epoch
 
-from ..grouping import tally_by_place
 from .job import StreamJob, Subscription, publish_window
 from .partition import Cursor, PartitionReader
 
@@ -26,7 +22,7 @@ _PAUSE = Duration(seconds=0.25)
 def build(pipeline: beam.Pipeline, job: StreamJob, partitions: list[int]) -> None:
     if isinstance(job.source, Subscription):
         read = beam.io.ReadFromPubSub(subscription=job.source.path, with_attributes=True)
-        parts = pipeline | read | SplitMessages(job)
+        parts = split_messages(pipeline | read, job)
     else:
         # Prism keeps one watermark for a step, not the least of its elements'. With all
         # partitions in one step, the fastest would close windows and the others' reports be lost.
@@ -36,45 +32,27 @@ def build(pipeline: beam.Pipeline, job: StreamJob, partitions: list[int]) -> Non
             | f"Read {partition}" >> beam.ParDo(_ReadKafka(job))
             for partition in partitions
         ] | beam.Flatten()
-    _ = parts | PublishWindows(job)
+    publish_windows(parts, job)
 
 
-class SplitMessages(beam.PTransform):
-    """Sorts Pub/Sub messages, whose timestamps are their publish times, into places."""
-
-    def __init__(self, job: StreamJob) -> None:
-        super().__init__()
-        self._job = job
-
-    def expand(self, messages: beam.PCollection) -> beam.PCollection:
-        return (
-            messages
-            | "Unwrap" >> beam.Map(_unwrap, self._job.per_key)
-            | "Decode" >> DecodeReports(self._job.spec, per_key=True)
-            | "Split by epoch" >> beam.FlatMap(_split, self._job)
-        )
+def split_messages(messages: beam.PCollection, job: StreamJob) -> beam.PCollection:
+    """Sorts Pub/Sub messages, whose timestamps are their publish times, into epochs."""
+    return (
+        messages
+        | "Unwrap" >> beam.Map(_unwrap, job.per_key)
+        | "Decode" >> DecodeReports(job.spec, per_key=True)
+        | SplitByEpoch(job.spec, job.windows, job.deduplicate, delay=job.windows.lateness)
+    )
 
 
-class PublishWindows(beam.PTransform):
-    """Beam's windows here run `lateness` behind the real ones, so each fires once, complete."""
-
-    def __init__(self, job: StreamJob) -> None:
-        super().__init__()
-        self._job = job
-
-    def expand(self, parts: beam.PCollection) -> beam.PCollection:
-        windows = self._job.windows
-        epochs = FixedWindows(windows.epoch_seconds, windows.lateness)
-        whole = SlidingWindows(windows.size, windows.every, windows.lateness)
-        return (
-            parts
-            | "Epochs" >> beam.WindowInto(epochs)
-            | "Tally epochs" >> TallyParts(self._job.spec, self._job.deduplicate)
-            | "Windows" >> beam.WindowInto(whole)
-            | "One group" >> beam.WithKeys(0)
-            | "Gather" >> beam.GroupByKey()
-            | "Publish" >> beam.Map(_publish, self._job)
-        )
+def publish_windows(parts: beam.PCollection, job: StreamJob) -> None:
+    _ = (
+        parts
+        | TallyWindows(job.spec, job.windows, job.deduplicate, once=True)
+        | "One group" >> beam.WithKeys(0)
+        | "Gather" >> beam.GroupByKey()
+        | "Publish" >> beam.Map(_publish, job)
+    )
 
 
 class _Offsets(beam.RestrictionProvider):
@@ -119,8 +97,11 @@ class _ReadKafka(beam.DoFn):
         cursor, parts, at_end = self._reader.read(Cursor(partition, position - 1, seconds))
         if cursor.offset >= position and not offsets.try_claim(cursor.offset):
             return
-        for place, part in parts:
-            yield _stamped(self._job, place, part)
+        windows = self._job.windows
+        for (key, epoch), part in parts:
+            assert epoch is not None
+            # An epoch closes after its reports arrived, so none of them is late to Beam.
+            yield in_epoch(windows, windows.lateness, key, epoch, part)
         clock.set_watermark(Timestamp(cursor.clock))
         if at_end and self._job.until_end:
             offsets.try_claim(offsets.current_restriction().stop)
@@ -131,30 +112,14 @@ class _ReadKafka(beam.DoFn):
         self._reader.close()
 
 
-def _stamped(job: StreamJob, place: KeyEpoch, part: Addend) -> TimestampedValue:
-    """Just before its epoch closes, which is after it arrived: so nothing is late to Beam."""
-    assert place.epoch is not None
-    closes = place.epoch + job.windows.epoch_seconds + job.windows.lateness
-    return TimestampedValue((tuple(place), part), just_before(closes))
-
-
 def _unwrap(message: Any, per_key: bool, timestamp: Any = beam.DoFn.TimestampParam) -> Any:
     """Whole seconds, since only messages of one timestamp are decoded together."""
     key = (message.attributes or {}).get("key", "") if per_key else None
     return TimestampedValue((key, message.data or b""), timestamp.micros // 10**6)
 
 
-def _split(block: Any, job: StreamJob, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
-    key, reports = block
-    second = timestamp.micros // 10**6
-    arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
-    for epoch, part in split_arrived(job.spec, job.windows, reports, arrivals, rejected_at):
-        yield _stamped(job, KeyEpoch(key, epoch), part)
-
-
 def _publish(group: Any, job: StreamJob, window: Any = beam.DoFn.WindowParam) -> None:
     start = window.start.micros // 10**6 - job.windows.lateness
     if job.until_end and job.windows.closing_time(start) > time.time():
         return  # The end of the source fires every window, even one that is still open.
-    tallies = tally_by_place(job.spec, ((KeyEpoch(*place), tally) for place, tally in group[1]))
-    logging.info(publish_window(job, start, tallies, list(tallies)))
+    logging.info(publish_window(job, start, group[1]))

@@ -1,7 +1,7 @@
 """What a stream is to compute, and how a closed window is published, on any engine."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from apache_beam.io.filesystems import FileSystems
@@ -9,12 +9,12 @@ from apache_beam.io.filesystems import FileSystems
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import iso
-from beam_ldp.counting.epochs import KeyEpoch
+from beam_ldp.counting.estimates import described
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.window_sums import Readout, WindowSum, without_cells
 from beam_ldp.counting.windows import Windows, bounds
-
-from ...jobs.local.sections import Tallies, described, totals, window_sections, write_sections
-from ..grouping import Readout
+from beam_ldp.results.folder import write_folder
+from beam_ldp.results.result import Section
 
 
 @dataclass(frozen=True)
@@ -54,18 +54,16 @@ def parse_source(address: str, settings_file: str | None) -> Topic | Subscriptio
     )
 
 
-def publish_window(job: StreamJob, start: int, tallies: Tallies, places: Sequence[KeyEpoch]) -> str:
+def publish_window(job: StreamJob, start: int, sums: Iterable[tuple[str | None, WindowSum]]) -> str:
     """Writes one window's folder, all or nothing, and gives a line about it.
 
     Its tally.avro holds only the epochs that no earlier window held, so that the files of
     overlapping windows add up to each report once.
     """
-    windows, window = job.windows, bounds(start, job.windows.size)
-    sections = window_sections(job.spec, tallies, places, window, job.readout)
-    total = totals(job.spec, (tallies[place] for place in places))
-    unseen = start + windows.size - windows.every
-    newest = {place: tallies[place] for place in places if (place.epoch or 0) >= unseen}
+    window = bounds(start, job.windows.size)
+    results = {key: without_cells(total.read_out(job.readout)) for key, total in sums}
+    sections = [Section(results[key], key, window) for key in sorted(results, key=str)]
     with Draft(FileSystems.join(job.folder, f"{window[0]:%Y%m%dT%H%M%SZ}")) as draft:
-        write_sections(draft.create, sections, total, newest, windows)
-    simulation = ", simulation" if total.simulated else ""
-    return f"{iso(window[0])} to {iso(window[1])}: {described(total)}{simulation}"
+        summary = write_folder(draft.create, sections)
+    simulation = ", simulation" if summary["simulated"] else ""
+    return f"{iso(window[0])} to {iso(window[1])}: {described(summary)}{simulation}"

@@ -13,6 +13,7 @@ from beam_ldp.core.times import EARLIEST, LATEST
 from beam_ldp.counting.duplicates import DistinctTally, ids_from_bytes
 from beam_ldp.counting.epochs import KeyEpoch, epochs_by_window
 from beam_ldp.counting.tally import Tally
+from beam_ldp.counting.window_sums import sum_window
 from beam_ldp.storage.avro import BlockReader
 
 from .job import StreamJob, Topic, publish_window
@@ -80,7 +81,8 @@ class OpenWindows:
             if windows.closing_time(start) > watermark:
                 still_needed.update(places)
             elif windows.closing_time(start) > self._published_until:
-                yield publish_window(self._job, start, tallies, places)
+                sums = sum_window(self._job.spec, windows, start, tallies, places)
+                yield publish_window(self._job, start, sums)
         self._epochs = {place: self._epochs[place] for place in still_needed}
         self._published_until = watermark
 

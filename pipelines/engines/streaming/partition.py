@@ -17,9 +17,9 @@ from beam_ldp.core.arrays import Ints, group_positions
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting import wire
 from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, split_arrived
+from beam_ldp.counting.window_sums import tally_by_epoch
 
 from ...console import note
-from ..grouping import tally_by_place
 from . import kafka
 from .job import StreamJob, Topic
 
@@ -68,7 +68,7 @@ class PartitionReader:
             arrivals = arrival_times(messages, clock, int(time.time()))
             clock, parts = int(arrivals[-1]), list(self._split(messages, arrivals))
             if not self._job.deduplicate:
-                parts = list(tally_by_place(self._job.spec, parts).items())
+                parts = list(tally_by_epoch(self._job.spec, parts).items())
         quiet = time.monotonic() - self._last_heard > _PATIENCE
         if at_end and (self._job.until_end or clock > now - _LIVE or quiet):
             clock = max(clock, now - _IN_FLIGHT)

@@ -1,17 +1,19 @@
 """The `demo` job: the whole path, from a spec to estimates, on the bundled flights table."""
 
 import os
+from functools import partial
 from importlib import resources
 
+from beam_ldp.analysis.question import Question
 from beam_ldp.beam.io.file_systems import Draft, is_local
 from beam_ldp.core.errors import InputError
 from beam_ldp.oracles.choose import choose
+from beam_ldp.results.result import Section
 
 from ...engines.runner import Engine
-from ..inputs import Table, read_population
+from ..inputs import Population, Table, read_population
 from ..output import publish_simulation
-from .estimate import tally_inputs
-from .question import Question
+from .estimate import BatchJob, run_batch
 from .randomise import write_reports
 from .spec import describe
 
@@ -34,8 +36,13 @@ def run_demo(draft: Draft, engine: Engine, seed: int | None) -> str:
     reports = os.path.join(draft.scratch, "reports.avro")
     write_reports(spec, flights, reports, seed)
     print("2. Each flight randomises its destination and sends an Avro report.")
-    tally = tally_inputs(spec, [reports], draft, engine, max_rejected=0)
+    job = BatchJob(spec, [reports], Question())
+    text = run_batch(job, draft, engine, partial(_publish, flights))
     print("3. Beam combines the reports.\n")
+    return text
 
-    tally.simulated = True
-    return publish_simulation(draft, tally, flights, Question(), top=10)
+
+def _publish(flights: Population, draft: Draft, sections: list[Section]) -> str:
+    result = sections[0].result
+    result.tally.simulated = True  # Even with secure noise, the truth is published beside it.
+    return publish_simulation(draft, result, flights, top=10)

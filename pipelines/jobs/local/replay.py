@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from beam_ldp.beam.io import file_systems as storage
-from beam_ldp.beam.io.read_reports import checked_sizes
+from beam_ldp.beam.io.input_files import input_files
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.roles import Summable
 from beam_ldp.core.times import ABSENT
 from beam_ldp.counting import wire
 from beam_ldp.counting.report_files import whole_records
 
-from ...console import progress
+from ...console import note, progress
 from ...engines.streaming import kafka
 from ...engines.streaming.job import Subscription, Topic
-from .file_keys import report_keys
 
 _AT_ONCE = 2**14
 _STAMP_NOW = 0
@@ -38,14 +37,10 @@ def send_reports(
     """
     if not isinstance(topic, Topic):
         raise InputError("replay sends to Kafka. Give an address like kafka://HOST:PORT/TOPIC.")
-    paths = storage.match_files(inputs)
-    checked_sizes(spec, paths)
-    files = [_records(spec, path) for path in paths]
-    keys = np.array(report_keys(paths, per_key), object)
-    keys, records = (
-        keys.repeat(list(map(len, files))),
-        np.concatenate([wire.opaque(it) for it in files]).view(files[0].dtype),
-    )
+    files = input_files(spec, inputs, per_key, warn=note)
+    blocks = [_records(spec, file.path) for file in files]
+    keys = np.array([file.key for file in files], object).repeat(list(map(len, blocks)))
+    records = np.concatenate([wire.opaque(block) for block in blocks]).view(blocks[0].dtype)
     times = records["time"]
     past = (times != ABSENT) & (times <= time.time())
     order = np.lexsort((times, ~past))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from beam_ldp.analysis import metrics
+from beam_ldp.analysis.question import Question
 from beam_ldp.core.arrays import Cells
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.entropy import Entropy
@@ -18,7 +19,6 @@ from beam_ldp.counting.tally import Tally
 
 from ..inputs import Population
 from .devices import play, require_playable
-from .question import Question
 from .spec import Recipe
 
 

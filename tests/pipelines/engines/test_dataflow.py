@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,8 +22,11 @@ from beam_ldp_pipelines.engines.streaming import beam_pipeline
 from beam_ldp_pipelines.engines.streaming.job import StreamJob, Subscription
 from beam_ldp_pipelines.jobs.local import estimate
 from beam_ldp_pipelines.jobs.local import stream as stream_job
+from beam_ldp_pipelines.jobs.output import publish_groups
 
 import beam_ldp as ldp
+from beam_ldp.analysis.question import Question
+from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.counting.epochs import KeyEpoch
 from runners.dataflow import launch
 from tests.support.files import ROOT
@@ -75,7 +79,9 @@ def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path
     cli("randomise spec.json t.csv -o day.avro")
     for grouping in (Grouping(), Grouping(ldp.Windows("1h"), per_key=True, deduplicate=True)):
         graphs.append(beam.Pipeline("FnApiRunner", argv=[]))
-        estimate.build(graphs[-1], SPEC, {"key": ["day.avro"]}, grouping, "scratch")
+        job = estimate.BatchJob(SPEC, ["day.avro"], Question(), grouping)
+        publish = partial(publish_groups, SPEC, job.question, grouping.windows)
+        estimate.build(graphs[-1], job, Draft("out"), publish)
     graphs.append(beam.Pipeline("FnApiRunner", argv=[]))
     reports = graphs[-1] | ldp.ReadReports("day.avro", SPEC)
     _ = reports | ldp.WriteReports("copy", SPEC)
@@ -163,7 +169,7 @@ def test_pubsub_messages_become_one_folder_for_each_window(tmp_path):
     windows = ldp.Windows(20, every=10, lateness=5)
     job = StreamJob(SPEC, Subscription(""), windows, ldp.Tally.estimate, str(tmp_path), True, True)
     with pipeline("--streaming", runner="BundleBasedDirectRunner") as p:
-        _ = p | stream | beam_pipeline.SplitMessages(job) | beam_pipeline.PublishWindows(job)
+        beam_pipeline.publish_windows(beam_pipeline.split_messages(p | stream, job), job)
     assert counts(tmp_path) == {
         "19691231T235950Z": {"reports": 2, "rejected": 1, "duplicate": 1},
         "19700101T000000Z": {"reports": 2, "rejected": 1, "duplicate": 1, "late": 1},

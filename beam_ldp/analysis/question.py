@@ -1,13 +1,13 @@
-"""What a command asks of a tally: listed values' counts, or the most frequent strings."""
+"""What a job asks of a tally: listed values' counts, or the most frequent strings."""
 
 from dataclasses import dataclass
 
-from beam_ldp.analysis.postprocessing import postprocess, require_rule
-from beam_ldp.core.errors import InputError, require_integer
-from beam_ldp.core.limits import MAX_TOP
-from beam_ldp.counting.estimates import Estimates
-from beam_ldp.counting.mechanism import Mechanism
-from beam_ldp.counting.tally import Tally
+from ..core.errors import InputError, require_integer
+from ..core.limits import MAX_TOP
+from ..counting.estimates import Estimates
+from ..counting.mechanism import Mechanism
+from ..counting.tally import Tally
+from .postprocessing import postprocess, require_rule
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Question:
     candidates: list[str] | None = None
     rule: str | None = None
     top: int | None = None
+    confidence: float = 0.95
 
     @classmethod
     def counting(
@@ -45,6 +46,6 @@ class Question:
 
     def __call__(self, tally: Tally) -> Estimates:
         if self.top is not None:
-            return tally.discover(self.top)
-        result = tally.estimate(candidates=self.candidates)
+            return tally.discover(self.top, confidence=self.confidence)
+        result = tally.estimate(self.confidence, candidates=self.candidates)
         return postprocess(result, self.rule) if self.rule else result
