@@ -1,5 +1,6 @@
 """Array types, and the array routines that several mechanisms need."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ Rows = NDArray[np.void]
 def unsigned_for(bound: int) -> np.dtype[Any]:
     """The narrowest little-endian unsigned type that holds every integer below `bound`."""
     return np.min_scalar_type(bound - 1).newbyteorder("<")
+
+
+def slices(count: int, step: int) -> Iterator[slice]:
+    """Cuts `count` things into runs of at most `step`."""
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def select(condition: Bools, if_true: Ints, if_false: Ints) -> Ints:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Cells, Ints
+from ..core.arrays import Cells, Ints, slices
 from ..core.errors import InputError, require_integer
 from ..core.hashing import Words, hash_strings, splitmix64
 from ..core.values import distinct_strings
@@ -72,7 +72,7 @@ def sketch(
 ) -> ExactSum:
     """The table of a round in which counts[i] items have keys[i]."""
     total = np.zeros(spec.cell_count, np.int64)
-    for part in _parts(len(keys)):
+    for part in slices(len(keys), _KEYS_AT_ONCE):
         signed = signs(spec, keys[part], round) * counts[part, None]
         np.add.at(total, places(spec, keys[part], round).ravel(), signed.ravel())
     return ExactSum(spec.fingerprint, round, total.astype(np.uint32), clients)
@@ -87,10 +87,10 @@ def decode(spec: FederatedParameters, sums: Mapping[int, Cells], keys: Words) ->
     """Each key's count over all the rounds.
 
     With one set of buckets, a row's readings are summed before the median, so that fresh signs
-    can cancel collisions. With fresh buckets, a collision lasts one round, where the median removes it.
+    can cancel collisions. With fresh buckets, a collision lasts one round, whose median drops it.
     """
     estimates = np.empty(len(keys), np.int64)
-    for part in _parts(len(keys)):
+    for part in slices(len(keys), _KEYS_AT_ONCE):
         some = keys[part]
         if spec.sketch == "fresh":
             estimates[part] = sum(
@@ -111,7 +111,3 @@ def _words(spec: FederatedParameters, keys: Words, stream: int) -> Words:
 
 def _median(readings: Any) -> Cells:
     return np.sort(readings, axis=1)[:, readings.shape[1] // 2]
-
-
-def _parts(count: int) -> Iterable[slice]:
-    return (slice(start, start + _KEYS_AT_ONCE) for start in range(0, count, _KEYS_AT_ONCE))

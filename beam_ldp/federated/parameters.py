@@ -15,10 +15,7 @@ from ..core.limits import (
 )
 from ..core.roles import Query
 from ..core.spec import BEST, Spec
-from ..storage.documents import (
-    Envelope,
-    short_digest,
-)
+from ..storage.documents import Envelope, short_digest
 from ..storage.files import PathLike, write_atomically
 from .keys import require_public_keys
 

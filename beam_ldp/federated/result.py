@@ -131,9 +131,13 @@ class FederatedEstimates(Result):
         """
         like = replace(self.spec, budget_share=1 - self.spec.budget_share or 1)
         target = sizing.Target(like, target_error, clients, rounds, len(self))
-        width = target.width(self)
+        width = target.width(self.as_pilot())
         # One round may have all the clients, unless no modulus would hold them.
         return target.spec(width, max_clients=min(clients, like.capacity(BITS[-1]) // 2))
+
+    def as_pilot(self) -> sizing.Pilot:
+        order = self.row_order()
+        return sizing.Pilot(self.spec, self.rounds, self.n, self.value[order], self.estimate[order])
 
     @property
     def sums(self) -> list[RoundSum]:

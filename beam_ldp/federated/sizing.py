@@ -1,9 +1,10 @@
 """Two-phase sizing: a pilot's largest shares give a Zipf law, and the law gives a width."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,7 @@ from ..core.limits import MAX_SKETCH_CELLS, MAX_USERS_PER_TABLE
 from ..core.spec import BEST
 from .count_sketch import MAX_ROUND, keys_of, sketch
 from .parameters import FederatedParameters
-from .round_sum import noise_variance, opened
-
-if TYPE_CHECKING:
-    from .result import FederatedEstimates
+from .round_sum import RoundSum, noise_variance, opened
 
 PILOT_ROWS, PILOT_WIDTH = 15, 100
 
@@ -26,6 +24,16 @@ _BUCKETS = 7
 _LEAST_WIDTH = 16
 _NOISE_RISK = 0.01
 _NOISE_SLACK, _TAIL_SLACK = 1.2, 2
+
+
+class Pilot(NamedTuple):
+    """A small first collection: its noisy sums, and the candidates with their counts, by rank."""
+
+    spec: FederatedParameters
+    rounds: Sequence[Sequence[RoundSum]]
+    n: int
+    value: Any
+    estimate: Any
 
 
 class Target:
@@ -67,7 +75,7 @@ class Target:
     def widest(self) -> int:
         return MAX_SKETCH_CELLS // self.rows
 
-    def width(self, pilot: "FederatedEstimates") -> int:
+    def width(self, pilot: Pilot) -> int:
         """From the hardness of Wu et al., the sum of min(1, (share / error)**2), under the fit."""
         law = fit_zipf(pilot.estimate / max(pilot.n, 1))
         if law is None:
@@ -104,12 +112,12 @@ def fit_zipf(shares: Floats) -> tuple[float, float] | None:
     return math.exp(intercept), -float(slope)
 
 
-def _explains(pilot: "FederatedEstimates", tail: float) -> bool:
+def _explains(pilot: Pilot, tail: float) -> bool:
     """Whether the pilot's cells, less the fitted values, hold just noise and the law's tail.
 
     If heavy values are not among the candidates, they do not. `tail` is a sum of squared shares.
     """
-    spec, fitted = pilot.spec, pilot.row_order()[:_FITTED_RANKS]
+    spec, fitted = pilot.spec, slice(_FITTED_RANKS)
     keys, found, expected = keys_of(spec, pilot.value[fitted]), 0.0, 0.0
     for parts in pilot.rounds:
         round, clients = parts[0].round, parts[0].clients

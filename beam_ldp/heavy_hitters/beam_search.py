@@ -11,7 +11,7 @@ from itertools import compress
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, slices
 from ..core.errors import InputError
 from ..sketches.decoded import DecodedSketch
 from .alphabet import BETWEEN, INVALID
@@ -149,17 +149,16 @@ class _Search:
     ) -> tuple[Ints, Floats]:
         """The best extensions, each as 256 times its parent plus its byte, and their scores."""
         levels, best = self._levels, _Best(count)
-        for start in range(0, paths.size, _PARENTS_AT_ONCE):
-            some = paths.where(slice(start, start + _PARENTS_AT_ONCE))
-            scores = prior.log_chances.take(contexts[start : start + some.size], axis=0)
+        for part in slices(paths.size, _PARENTS_AT_ONCE):
+            some = paths.where(part)
+            scores = prior.log_chances.take(contexts[part], axis=0)
             scores += some.scores[:, None]
             scores[:, CUT:] = -np.inf
             if evidence:
-                keys = stems(
-                    some.rows, levels.piece_starts[level], position, levels.hash_seeds(some.tags)
-                )
+                seeds = levels.hash_seeds(some.tags)
+                keys = stems(some.rows, levels.piece_starts[level], position, seeds)
                 scores += self._limited(evidence.ratios_by_last_symbol(keys), evidence)
-            best.offer(scores.ravel(), 256 * start)
+            best.offer(scores.ravel(), 256 * part.start)
         return best.ranked()
 
     def _limited(self, ratios: Floats, evidence: Evidence) -> Floats:

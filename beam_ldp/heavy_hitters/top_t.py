@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.arrays import Ints, slices
 from ..core.errors import InputError
 from ..sketches.decoded import DecodedSketch
 from .alphabet import INVALID, Automaton
@@ -81,8 +81,7 @@ def _extensions(paths: Paths, moves: list[Ints], position: int) -> Iterator[Path
     if not moves:
         yield paths
         return
-    for start in range(0, paths.size, _PARENTS_AT_ONCE):
-        some = paths.where(slice(start, start + _PARENTS_AT_ONCE))
+    for some in map(paths.where, slices(paths.size, _PARENTS_AT_ONCE)):
         parents, symbols = np.nonzero(moves[0][some.states] != INVALID)
         longer = some.extended(parents, symbols, position, moves[0])
         yield from _extensions(longer, moves[1:], position + 1)

@@ -1,11 +1,13 @@
 """Turns what a method released into rows with error bars. All of it is post-processing."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Bools, Floats, Ints
+from ..core.central.noise import laplace_deviation, laplace_margin
 from .lattice import Forest, Selection, containments
 
 # The chance that any of a sketch's bounds fails.
@@ -31,18 +33,16 @@ class Totals(NamedTuple):
     deviation: Floats | float
 
 
-def from_residuals(
-    forests: Sequence[Forest], noisy: Selection, deviation: float, margin: int
-) -> dict[str, Any]:
-    """For a method that releases each selected node's residual."""
-    estimate = noisy.residuals.astype(float)
+def from_residuals(forests: Sequence[Forest], noisy: Selection, scale: Fraction) -> dict[str, Any]:
+    """For a method that releases each selected node's residual, with Laplace noise."""
+    estimate, margin = noisy.residuals.astype(float), laplace_margin(scale)
     total, terms = estimate.copy(), np.ones(len(estimate))
     for inner, outer in containments(forests, noisy.nodes):
         np.add.at(total, outer, estimate[inner])
         np.add.at(terms, outer, 1)
     return _described(forests, noisy.nodes) | {
         "estimate": estimate,
-        "std_error": np.full(len(estimate), deviation),
+        "std_error": np.full(len(estimate), laplace_deviation(scale)),
         "low": estimate - margin,
         "high": estimate + margin,
         "total": total,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.arrays import Cells, Floats, Ints
+from ..core.arrays import Cells, Floats, Ints, slices
 from ..core.hashing import splitmix64
 from ..counting.estimates import Debiased
 
@@ -72,8 +72,7 @@ class DecodedSketch:
 
     def places_in_parts(self, keys: Ints) -> Iterator[tuple[slice, Ints]]:
         step = max(64, _LOOKUPS_AT_ONCE // self.salts.size)
-        for start in range(0, len(keys), step):
-            part = slice(start, start + step)
+        for part in slices(len(keys), step):
             yield part, self.places(keys[part])
 
     def count(self, keys: Ints, estimator: str) -> Debiased:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, slices
 from ..core.errors import InputError
 from ..counting.estimates import Counts, Debiased
 from ..oracles.forecast import Crowd
@@ -193,5 +193,5 @@ def _select(bits: Bits, places: Ints, repeats_add: bool, room: int) -> _Fit:
 
 def _sums(by_bit: Floats, places: Ints) -> Floats:
     step = max(1, _LOOKUPS_AT_ONCE // places.shape[1])
-    parts = (places[start : start + step] for start in range(0, len(places), step))
-    return np.concatenate([by_bit.take(part).sum(axis=1) for part in parts])
+    sums = [by_bit.take(places[part]).sum(axis=1) for part in slices(len(places), step)]
+    return np.concatenate(sums)

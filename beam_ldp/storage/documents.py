@@ -85,7 +85,11 @@ class Envelope:
     def unwrap(self, content: bytes | str, name: PathLike) -> tuple[int, dict[str, Any]]:
         """Gives the version and the fields, once the header and the checksum are found right."""
         try:
-            document = parse_object(content, self.strict)
+            document = json.loads(content)
+            if not isinstance(document, dict):
+                raise TypeError
+            if self.strict:  # This raises on NaN, infinity or half of a character.
+                json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
         except json.JSONDecodeError as error:
             raise self.damaged(name, f": line {error.lineno} is not valid JSON") from None
         except MALFORMED:
@@ -143,16 +147,6 @@ def read_bytes(path: PathLike) -> bytes:
                 "of ours. Check the path."
             )
         return file.read()
-
-
-def parse_object(content: bytes | str, strict: bool = True) -> dict[str, Any]:
-    """A JSON object. A strict one has no NaN, no infinity and no half of a character."""
-    document = json.loads(content)
-    if not isinstance(document, dict):
-        raise TypeError
-    if strict:
-        json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
-    return document
 
 
 def path_as_text(path: str) -> str:

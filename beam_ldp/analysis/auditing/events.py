@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats, Ints
+from ...core.arrays import Bools, Floats, Ints, slices
 
 _MOST_CONDITIONS = 8
 # In standard errors: what a condition must show to be more than luck, and the doubt cast on counts.
@@ -210,8 +210,7 @@ def _grow(pair: tuple[int, int], features: list[Feature], first: Ints, second: I
 def _most_different(first: Ints, second: Ints) -> Ints:
     """The few columns in which some code or bit differs most, in their own order."""
     signs = []
-    for start in range(0, len(first), _COLUMNS_AT_ONCE):
-        part = slice(start, start + _COLUMNS_AT_ONCE)
+    for part in slices(len(first), _COLUMNS_AT_ONCE):
         ours, theirs = _histograms(first[part]) @ _BIT_SUMS, _histograms(second[part]) @ _BIT_SUMS
         signs.append(np.abs(z_scores(ours, theirs, first.shape[1], second.shape[1])).max(axis=1))
     return np.sort(np.argsort(-np.concatenate(signs), kind="stable")[:_COLUMNS_TRIED])

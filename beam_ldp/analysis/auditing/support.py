@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ...core.arrays import Floats, Ints, Rows
+from ...core.arrays import Floats, Ints, Rows, slices
 from ...counting.mechanism import Mechanism
 from ...oracles.oracle import Oracle
 from .events import SIGNIFICANT, Feature, Messages
@@ -70,8 +70,7 @@ class _OracleReport:
         size = self.oracle.cell_count
         step = max(1, _CELLS_AT_ONCE // size)
         cells, scores = np.zeros(step * size, np.int64), np.zeros(len(messages))
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
+        for part in slices(len(rows), step):
             count = len(rows[part])
             self.oracle.add_by_slot(cells.reshape(step, size), np.arange(count), rows[part])
             touched = np.flatnonzero(cells != 0)

@@ -101,7 +101,4 @@ class TreeCounting(ExactMethod):
             caveats.append(
                 f"All {self.rounds} rounds were used, so nodes nearer the root may be missing."
             )
-        columns = from_residuals(
-            summary.forests, noisy, laplace_deviation(scale), laplace_margin(scale)
-        )
-        return Findings(columns, tuple(caveats))
+        return Findings(from_residuals(summary.forests, noisy, scale), tuple(caveats))

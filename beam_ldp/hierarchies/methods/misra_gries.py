@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from ...core.arrays import Cells, Ints
+from ...core.arrays import Cells, Ints, slices
 from ...core.central.budget import Loss
 from ...core.central.noise import Noise, gaussian_multiplier
 from ...core.errors import InputError
@@ -142,8 +142,7 @@ class MisraGries(Method):
         for level, counted in count_levels(self.trees[0], records.nodes[0], records.counts):
             if len(counted.counts):
                 table = self._merge_level(sketches, level, counted)
-                for start in range(0, len(counted.counts), _KEYS_AT_ONCE):
-                    some = slice(start, start + _KEYS_AT_ONCE)
+                for some in slices(len(counted.counts), _KEYS_AT_ONCE):
                     cells = self.cells(sketches.hash_key, level, counted.keys[some])
                     np.add.at(table, cells.ravel(), counted.counts[some].repeat(self.rows))
 

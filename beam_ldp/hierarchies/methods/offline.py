@@ -9,11 +9,11 @@ import numpy as np
 
 from ...core.arrays import Bools, Cells
 from ...core.central.budget import PRECISE, Loss, as_decimal, exp
-from ...core.central.noise import Noise, laplace_deviation, laplace_margin
+from ...core.central.noise import Noise
 from ...core.entropy import CERTAIN
 from ...core.errors import InputError
 from ..findings import Findings, from_residuals
-from ..lattice import Lattice
+from ..lattice import Lattice, Selection
 from .method import ExactMethod
 
 _SELECTION_SHARE = Fraction(3, 4)
@@ -68,13 +68,9 @@ class Offline(ExactMethod):
             coins = noise.entropy.uniform("<u8", len(index))
             return (coins < chances.take(index, mode="clip")) | (index >= len(chances))
 
-        selection, scale = summary.sweep(choose), self.scale
-        noisy = selection._replace(
-            residuals=selection.residuals + noise.laplace(scale, len(selection.residuals))
-        )
-        columns = from_residuals(
-            summary.forests, noisy, laplace_deviation(scale), laplace_margin(scale)
-        )
+        nodes, residuals = summary.sweep(choose)
+        noisy = Selection(nodes, residuals + noise.laplace(self.scale, len(residuals)))
+        columns = from_residuals(summary.forests, noisy, self.scale)
         certainty = (
             f"Every node shown has a residual over {self.floor:,}, and every other has one under "
             f"{self.floor + len(chances):,}. Between those, selection is by chance."

@@ -66,10 +66,8 @@ class Ordered(Method):
             rows, keys = np.empty(0, np.intp), nodes.keys[:0]
             for level in range(tree.depth, -1, -1):
                 starting = np.flatnonzero(nodes.levels == level)
-                rows, keys = (
-                    np.concatenate([rows, starting]),
-                    pa.concat_arrays([keys, nodes.keys.take(starting)]),
-                )
+                rows = np.concatenate([rows, starting])
+                keys = pa.concat_arrays([keys, nodes.keys.take(starting)])
                 order = np.argsort(rows, kind="stable")
                 held = sketches.get(level) or Counted(keys[:0], np.empty(0, np.int64))
                 numbered = pa.concat_arrays([held.keys, keys.take(order)]).dictionary_encode()

@@ -107,7 +107,8 @@ class Replay:
         facts = None
         accounting = self.run.pay(spec.privacy_loss, "federated sums of a table").accounting
         if target:
-            width = target.width(pilot.estimate(sums("pilot", pilot, clients.pooled()), candidates))
+            estimates = pilot.estimate(sums("pilot", pilot, clients.pooled()), candidates)
+            width = target.width(estimates.as_pilot())
             # To refuse now would show what the pilot found, and so waste its charge.
             allowed = min(width, widest, target.widest)
             spec = target.spec(allowed, hash_seed=spec.hash_seed, **modulus)
