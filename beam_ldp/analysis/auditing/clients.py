@@ -94,7 +94,7 @@ class SpecClient(Source):
     entry = "Client.report"
 
     def __init__(self, spec: Mechanism) -> None:
-        self.spec = spec
+        self.spec: Any = spec  # Each subclass names its own kind.
         record = wire.record_dtype(spec)
         blank = wire.as_messages(spec, np.zeros(1, record))[0]
         _require_small(len(blank))
