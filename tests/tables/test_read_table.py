@@ -1,10 +1,13 @@
 """The Beam source, and how workers share a file."""
 
+import os
 from datetime import UTC, datetime
+from pathlib import Path
 
 import apache_beam as beam
 import pyarrow as pa
 import pytest
+from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.transforms.window import FixedWindows
 from pyarrow import parquet
@@ -26,17 +29,14 @@ class Bucket(LocalFileSystem):
         return "tablebucket"
 
     def exists(self, path):
-        return super().exists(path.removeprefix("tablebucket://"))
+        return os.path.isfile(path.removeprefix("tablebucket://"))
 
     def metadata(self, path):
-        found = super().metadata(path.removeprefix("tablebucket://"))
-        found.path = path
-        return found
+        return FileMetadata(path, os.path.getsize(path.removeprefix("tablebucket://")))
 
     def _list(self, prefix):
-        for file in super()._list(prefix.removeprefix("tablebucket://")):
-            file.path = "tablebucket://" + file.path
-            yield file
+        paths = Path(prefix.removeprefix("tablebucket://")).rglob("*")
+        return (self.metadata(f"tablebucket://{path}") for path in paths if path.is_file())
 
     def open(self, path, *arguments, **options):
         return super().open(path.removeprefix("tablebucket://"), *arguments, **options)
