@@ -25,6 +25,7 @@ from .beam import (
     Randomise as Randomise,
     ReadReports as ReadReports,
     ReadTable as ReadTable,
+    SplitUsers as SplitUsers,
     SumRounds as SumRounds,
     TallyFn as TallyFn,
     TrackStatistic as TrackStatistic,

@@ -4,6 +4,7 @@ from .central.aggregator import Aggregator
 from .central.blender import Blend, PublishHeadList
 from .central.federated import SumRounds
 from .central.hierarchies import HierarchicalHeavyHitters
+from .central.split_users import SplitUsers
 from .counting.combine import EstimateFrequencies, TallyFn
 from .counting.decode import DecodeReports
 from .counting.discover import FindHeavyHitters
@@ -25,6 +26,7 @@ __all__ = [
     "Randomise",
     "ReadReports",
     "ReadTable",
+    "SplitUsers",
     "SumRounds",
     "TallyFn",
     "TrackStatistic",

@@ -41,6 +41,7 @@ def blend(
     user_column: UserColumn = None,
     count_column: opt.CountColumn = None,
     encoding: opt.Encoding = "utf-8",
+    unattended: opt.Unattended = False,
     ledger: opt.LedgerPath = None,
     budget: opt.Budget = None,
     seed: opt.Seed = None,
@@ -49,21 +50,24 @@ def blend(
 ) -> None:
     """Replay a click log through BLENDER, for its top queries. Options after `--` go to Beam."""
     from beam_ldp.blender.query import HeadListQuery
+    from beam_ldp.tables.reading import Wanted
 
     from ..console import show_results
     from ..engines.runner import Engine
-    from ..jobs.central.blend import open_log, replay
-    from ..jobs.central.blend_output import write_blended
+    from ..jobs.central.blend import parse_opt_in, replay
+    from ..jobs.central.private_table import private_reading
     from ..jobs.central.releasing import ReleaseRun
-    from ..jobs.inputs import Table
-    from ..jobs.inputs.clicks import with_click_columns
 
     query = HeadListQuery(
         head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share
     )
-    source = Table(table, count_column=count_column, encoding=encoding)
-    source = with_click_columns(source, query_column, item_column, user_column)
+    columns = [
+        Wanted("query", query_column, "--query-column"),
+        Wanted("item", item_column, "--item-column", optional=True),
+    ]
+    options = {"encoding": encoding, "distinct_columns": True, "is_log": True}
+    reading = private_reading(columns, user_column, count_column, unattended, **options)
+    share, engine = parse_opt_in(opt_in), Engine(runner, context.obj)
     with ReleaseRun(context.params).publishing() as run:
-        log = open_log(source, opt_in, run.journal.entropy(seed, "opting in"))
-        text = write_blended(run, replay(run, query, log, Engine(runner, context.obj), seed), log)
+        text = replay(run, query, table, reading, share, engine, seed)
     show_results(text, output)

@@ -67,6 +67,7 @@ def hhh(
     count_column: opt.CountColumn = None,
     time_format: opt.TimeFormat = None,
     encoding: opt.Encoding = "utf-8",
+    unattended: opt.Unattended = False,
     ledger: opt.LedgerPath = None,
     budget: opt.Budget = None,
     seed: opt.Seed = None,
@@ -79,23 +80,24 @@ def hhh(
 
     from ..console import show_results
     from ..engines.runner import Engine
-    from ..jobs.central.hhh import parse_threshold, records_for_each_user, release_nodes
+    from ..jobs.central import hhh as job
+    from ..jobs.central.private_table import private_reading
     from ..jobs.central.releasing import ReleaseRun
-    from ..jobs.inputs import Table
-    from ..jobs.inputs.nodes import with_hierarchy_columns
 
     query = HierarchyQuery(
         hierarchy=hierarchy,
-        threshold=parse_threshold(threshold),
+        threshold=job.parse_threshold(threshold),
         epsilon=epsilon,
         delta=delta,
         method=method,
-        max_contributions=records_for_each_user(user_column, max_contributions),
+        max_contributions=job.records_for_each_user(user_column, max_contributions),
         counters=counters,
         rounds=rounds,
     )
-    source = Table(table, count_column=count_column, encoding=encoding, time_format=time_format)
-    source = with_hierarchy_columns(source, query, column or [], user_column)
+    columns = job.hierarchy_columns(query, column or [])
+    options = {"encoding": encoding, "time_format": time_format}
+    reading = private_reading(columns, user_column, count_column, unattended, **options)
+    engine = Engine(runner, context.obj)
     with ReleaseRun(context.params).publishing() as run:
-        text = release_nodes(run, query, source, Engine(runner, context.obj), seed, shards)
+        text = job.release_nodes(run, query, table, reading, engine, seed, shards)
     show_results(text, output)

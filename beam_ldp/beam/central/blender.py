@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import apache_beam as beam
 import numpy as np
@@ -13,7 +13,6 @@ from ...blender.listing import is_table
 from ...blender.query import HeadListQuery
 from ...blender.records import as_block, summed
 from ...catalogue import load_spec
-from ...core.entropy import optional_seed
 from ...core.errors import InputError
 from ...core.reports import Reports
 from ...core.values import is_many
@@ -23,10 +22,10 @@ from ...storage.ledger import Ledger
 from ..batch import GatherInLists
 from ..counting.combine import TallyReports
 from ..elements import Transform
-from .release import PaidRelease, Release, rerun_facts
+from .release import ReleaseTransform
 
 
-class PublishHeadList(Transform):
+class PublishHeadList(ReleaseTransform):
     """Gives one `HeadList`, from the opt-in users' records. They must be bounded and unwindowed.
 
     An element is a (query, item) pair or a list of them; a pandas or Arrow table; or a dict with
@@ -53,12 +52,9 @@ class PublishHeadList(Transform):
         seed: int | None = None,
         input_id: str | None = None,
     ) -> None:
-        super().__init__()
         if not isinstance(query, HeadListQuery):
             raise InputError(f"Expected a HeadListQuery, not a {type(query).__name__}.")
-        self._query, self._journal, self._ledger = query, journal, ledger
-        self._seed = optional_seed(seed)
-        self._facts = rerun_facts(input_id, query, self._seed)
+        super().__init__(query, journal, ledger, seed, input_id)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         if not (elements.is_bounded and isinstance(elements.windowing.windowfn, GlobalWindows)):
@@ -66,17 +62,10 @@ class PublishHeadList(Transform):
                 "A head list takes one record from each user, so its input must be bounded and "
                 "without windows. Run one pipeline for each period."
             )
-        query = self._query
-        release = Release(
-            elements,
-            query.privacy_loss,
-            query.purpose,
-            self._journal,
-            self._ledger,
-            facts=self._facts,
-        )
+        release, load = self._release(elements), cast(Any, load_spec)
         blocks = elements | GatherInLists(per_key=False) | "Read" >> beam.FlatMap(_as_blocks)
-        return publish(release, blocks, query, self._seed)
+        gathered = blocks | "Gather" >> beam.combiners.ToList()
+        return release.publish(gathered, partial(_draw, self._query, self._seed), load)
 
 
 class Blend(Transform):
@@ -106,14 +95,6 @@ class Blend(Transform):
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         own = reports | "Reject strays" >> beam.Map(_own, self._head_list)
         return own | self._tally | "Blend" >> beam.Map(_blend, self._head_list, self._confidence)
-
-
-def publish(
-    release: PaidRelease, blocks: beam.PCollection, query: HeadListQuery, seed: int | None
-) -> beam.PCollection:
-    gathered = blocks | "Gather" >> beam.combiners.ToList()
-    load: Any = load_spec
-    return release.publish(gathered, partial(_draw, query, seed), load)
 
 
 def _draw(

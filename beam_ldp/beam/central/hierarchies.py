@@ -6,25 +6,33 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 
-from ...core.entropy import optional_seed
 from ...core.errors import InputError, require_integer
 from ...core.values import is_many
+from ...hierarchies.methods.ordered import Ordered
+from ...hierarchies.names import Columns
 from ...hierarchies.query import HierarchyQuery
+from ...hierarchies.records import Records
 from ...hierarchies.result import HeavyNodes
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
-from ..elements import Transform
+from ..io.read_table import ReadTable
 from .hierarchy_summaries import DEFAULT_SHARDS, MOST_SHARDS, BoundContributions, Summarise
-from .release import PaidRelease, Release, rerun_facts
+from .release import PaidRelease, ReleaseTransform
+
+# Few enough that unattended counts cannot pass the limit on a block's sum.
+_ROWS_AT_ONCE = 2**19
 
 
-class HierarchicalHeavyHitters(Transform):
+class HierarchicalHeavyHitters(ReleaseTransform):
     """Gives one `HeavyNodes` for bounded input, or for each window in which a node is selected.
 
     An element is a value, a list or array of values, or a dict with "value" and perhaps "count"
-    and "user", each one or an array. The workers see them raw, and are trusted.
+    and "user", each one or an array. It may also be a batch of `ReadTable` with those columns,
+    where a second hierarchy reads "value 2", and columns:A,B,C reads the columns that it names.
+    The workers see them raw, and are trusted.
 
     Building the pipeline charges the ledger: once for fixed windows, and once for each sliding
     window that a record is in. Windows and triggers that could release twice are refused, so a
@@ -51,12 +59,9 @@ class HierarchicalHeavyHitters(Transform):
         shards: int = DEFAULT_SHARDS,
         input_id: str | None = None,
     ) -> None:
-        super().__init__()
         if not isinstance(query, HierarchyQuery):
             raise InputError(f"Expected a HierarchyQuery, not a {type(query).__name__}.")
-        self._query, self._journal, self._ledger = query, journal, ledger
-        self._seed = optional_seed(seed)
-        self._facts = rerun_facts(input_id, query, self._seed)
+        super().__init__(query, journal, ledger, seed, input_id)
         self._shards = require_integer("shards", shards, 1, MOST_SHARDS)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
@@ -71,32 +76,26 @@ class HierarchicalHeavyHitters(Transform):
                 "A rerun would sample each user's records again, for the windows that are left. "
                 "Leave out input_id, or release without windows."
             )
-        release = Release(
-            elements,
-            query.privacy_loss,
-            query.purpose,
-            self._journal,
-            self._ledger,
-            facts=self._facts,
-        )
+        release = self._release(elements)
         records = elements | GatherInLists(per_key=False) | "Locate" >> beam.FlatMap(_locate, query)
-        return publish(
-            release, summarise(records, query, self._seed, self._shards), query, self._seed
-        )
+        if query.max_contributions:
+            records |= BoundContributions(query.max_contributions, self._seed, self._shards)
+        return self._publish(release, records | Summarise(query, self._seed, self._shards))
+
+    def apply_to(self, pipeline: beam.Pipeline, table: ReadTable) -> beam.PCollection:
+        """Like `pipeline | table | self`, but `ordered` streams the rows in their order."""
+        if self._query.max_contributions or not isinstance(self._query.algorithm, Ordered):
+            return pipeline | table | self
+        start = pipeline | "Start" >> beam.Create([None])
+        summary = start | "Read in order" >> beam.Map(_summarise_in_order, table, self._query)
+        return self._publish(self._release(start), summary)
+
+    def _publish(self, release: PaidRelease, summaries: beam.PCollection) -> beam.PCollection:
+        return release.publish(summaries, partial(_draw, self._query, self._seed), HeavyNodes.load)
 
 
-def summarise(
-    records: beam.PCollection, query: HierarchyQuery, seed: int | None, shards: int
-) -> beam.PCollection:
-    if query.max_contributions:
-        records |= BoundContributions(query.max_contributions, seed, shards)
-    return records | Summarise(query, seed, shards)
-
-
-def publish(
-    release: PaidRelease, summaries: beam.PCollection, query: HierarchyQuery, seed: int | None
-) -> beam.PCollection:
-    return release.publish(summaries, partial(_draw, query, seed), HeavyNodes.load)
+def value_column(place: int) -> str:
+    return f"value {place + 1}" if place else "value"
 
 
 def _draw(
@@ -113,11 +112,50 @@ def _fields(element: Any, query: HierarchyQuery) -> tuple[Any, Any, Any]:
     return row["value"], row.get("count", 1), row.get("user")
 
 
+def _batch_records(batch: pa.RecordBatch, query: HierarchyQuery, time: int) -> Iterator[Records]:
+    query.require_users("user" in batch.column_names)
+    names = _value_columns(query, batch.column_names)
+    for start in range(0, len(batch), _ROWS_AT_ONCE):
+        part = batch.slice(start, _ROWS_AT_ONCE)
+        cells = iter(part.select(names).columns)
+        columns = [
+            list(zip(*(next(cells).to_pylist() for _ in tree.names), strict=True))
+            if isinstance(tree, Columns)
+            else next(cells)
+            for tree in query.trees
+        ]
+        counts, users = (part[n] if n in part.column_names else None for n in ("count", "user"))
+        yield Records.of(query.trees, columns, counts, users, time)
+
+
+def _value_columns(query: HierarchyQuery, present: list[str]) -> list[str]:
+    """The columns that the hierarchies read: "value", "value 2" and so on, or their own names."""
+    plain = map(value_column, range(2))
+    own = [
+        name
+        for tree in query.trees
+        for name in (tree.names if isinstance(tree, Columns) else [next(plain)])
+    ]
+    for names in list(map(value_column, range(len(own)))), own:
+        if set(names) <= set(present):
+            return names
+    raise InputError(f"The batches need the columns {', '.join(own)}. Name them in ReadTable.")
+
+
+def _summarise_in_order(_: None, table: ReadTable, query: Any) -> Any:
+    blocks = (block for batch in table.in_order() for block in _batch_records(batch, query, 0))
+    return query.algorithm.summarise(blocks)
+
+
 def _locate(
     batch: Any, query: HierarchyQuery, timestamp: Any = beam.DoFn.TimestampParam
 ) -> Iterator[Any]:
     rows = []
-    for values, counts, users in (_fields(element, query) for element in batch[1]):
+    for element in batch[1]:
+        if isinstance(element, pa.RecordBatch):
+            yield from _batch_records(element, query, timestamp.micros)
+            continue
+        values, counts, users = _fields(element, query)
         if not is_many(values):
             rows.append((values, counts, users))
             continue

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import apache_beam as beam
 from apache_beam.transforms import trigger
@@ -19,12 +19,13 @@ from apache_beam.transforms.window import (
 )
 
 from ...core.central.budget import Loss
+from ...core.entropy import optional_seed
 from ...core.errors import InputError
 from ...storage.files import PathLike
 from ...storage.journal import CLAIM, Journal
 from ...storage.ledger import Ledger, charge, new_token, require_ledger
 from ...storage.store import Store
-from ..elements import upstream
+from ..elements import Transform, upstream
 from ..io.endless import require_streaming_runner
 from ..io.file_systems import is_local
 
@@ -151,6 +152,35 @@ class Release(PaidRelease):
                 f"{loss} in all. {accounting}"
             )
         super().__init__(claimed, accounting)
+
+
+class ReleaseTransform(Transform):
+    """A transform that answers a query with central noise, and charges for it as it is built."""
+
+    def __init__(
+        self,
+        query: Any,
+        journal: PathLike,
+        ledger: Ledger | None,
+        seed: int | None,
+        input_id: str | None,
+    ) -> None:
+        super().__init__()
+        self._query, self._journal, self._ledger = query, journal, ledger
+        self._seed = optional_seed(seed)
+        self._facts = rerun_facts(input_id, query, self._seed)
+        self._paid: PaidRelease | None = None
+
+    def paid_by(self, release: PaidRelease) -> Self:
+        """For a command, which charges the ledger itself so that it can refund a failed run."""
+        self._paid = release
+        return self
+
+    def _release(self, records: beam.PCollection) -> PaidRelease:
+        loss, purpose = self._query.privacy_loss, self._query.purpose
+        return self._paid or Release(
+            records, loss, purpose, self._journal, self._ledger, facts=self._facts
+        )
 
 
 def rerun_facts(input_id: str | None, query: Any, seed: int | None) -> dict[str, Any] | None:

@@ -25,7 +25,7 @@ from .method import Method
 
 DEFAULT_COUNTERS = 1024
 
-_MOST_RECORDS = 2**40
+_MOST_VALUES = 2**40  # Distinct ones. A count adds no node, so no count can break this bound.
 _MOST_CELLS = 2**26
 _DECOYS = 64
 _DIGEST_BYTES = 14
@@ -108,7 +108,7 @@ class MisraGries(Method):
 
     @cached_property
     def rows(self) -> int:
-        rows = math.ceil(math.log(self.height * _MOST_RECORDS / self._slip) / 1.99)
+        rows = math.ceil(math.log(self.height * _MOST_VALUES / self._slip) / 1.99)
         if self.height * rows * self.width > _MOST_CELLS:
             most = _MOST_CELLS // (8 * self.height * rows)
             raise InputError(
@@ -182,8 +182,6 @@ class MisraGries(Method):
         return (cells >> 32) + self.width * np.arange(self.rows)
 
     def draw(self, summary: Sketches, noise: Noise) -> Findings:
-        if summary.records >= _MOST_RECORDS:
-            raise InputError(f"misra-gries takes under {_MOST_RECORDS:,} records. Use offline.")
         records = summary.records + int(noise.gaussian(self.scale, 1)[0])
         most = max(records + self._allowance, 0)
         cutoff, released = self._cutoff(most), {}
@@ -194,7 +192,7 @@ class MisraGries(Method):
             decoys = decoys + self.width * np.arange(self.rows)
             keys = summary.counters[level].keys
             cells = self.cells(summary.hash_key, level, keys)
-            least, alive = np.full(len(keys), _MOST_RECORDS * 2), np.arange(len(keys))
+            least, alive = np.full(len(keys), np.iinfo(np.int64).max), np.arange(len(keys))
             for row in cells.T:  # A key that fails in one row needs no noise in the others.
                 least[alive] = np.minimum(least[alive], table[row[alive]] + noise_at(row[alive]))
                 alive = alive[least[alive] > cutoff]

@@ -10,13 +10,10 @@ from beam_ldp.analysis.metrics import l1, ndcg, ndcg_of_ndcgs
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.blender.records import cells_of, has_click, histogram, summed
 from beam_ldp.blender.result import Blended
-from beam_ldp.core.arrays import Cells
 from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Section
 
-from ...console import progress
 from ...report.page import render
-from ..inputs.clicks import ClickLog, one_click_each
 
 _REPLAY = (
     "This run played the clients' devices from a log, so whoever ran it saw their records too."
@@ -28,11 +25,13 @@ _ROWS_AS_USERS = (
 )
 
 
-def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
+def write_blended(
+    draft: Draft, result: Blended, has_users: bool, counts: list[int] | None, scores: dict[str, Any]
+) -> str:
     """Gives what the terminal shows."""
-    truth, scores = _scored(result, log) if result.simulated else ({}, {})
+    truth = {} if counts is None else {"truth": np.array(counts, np.int64)}
     privacy = " ".join(
-        [result.privacy_statement, _REPLAY, _ONE_EACH if log.has_users else _ROWS_AS_USERS]
+        [result.privacy_statement, _REPLAY, _ONE_EACH if has_users else _ROWS_AS_USERS]
     )
     summary = write_folder(
         draft.create,
@@ -50,14 +49,9 @@ def write_blended(draft: Draft, result: Blended, log: ClickLog) -> str:
     return f"{result.format_table(None, **truth)}{verdict}\n\n{privacy}"
 
 
-def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str, Any]]:
+def scored(result: Blended, blocks: list[pa.Table]) -> tuple[list[int], dict[str, Any]]:
     """The column "truth", and the scores, against the one record that each user holds."""
-    with progress("Scoring"):
-        files = range(len(log.paths))
-        records = pa.concat_tables(block for file in files for block in log.blocks(file))
-        if log.has_users:
-            records = one_click_each(records)
-        records = summed([records.select(["query", "item", "count"])])
+    records = summed(blocks)
     listing, size = result.head_list.listing, result.head_list.opt_in_group.head
     counts = records["count"].to_numpy()
     truth = histogram(cells_of(listing, records), counts, len(listing))[result.cells]
@@ -71,7 +65,7 @@ def _scored(result: Blended, log: ClickLog) -> tuple[dict[str, Cells], dict[str,
     by_record = dict(zip(zip(queries, items, strict=True), weights, strict=True))
     named = listing.named[result.cells]
     held = (result.low <= truth) & (truth <= result.high)
-    return {"truth": truth}, {
+    return truth.tolist(), {
         "ndcg_of_ndcgs": ndcg_of_ndcgs(result.head, by_record, size),
         "ndcg": ndcg(result.head, dict(zip(*by_query, strict=True)), size),
         "l1": l1(result.ranking[named], truth[named]) / max(int(counts.sum()), 1),

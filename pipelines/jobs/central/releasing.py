@@ -12,6 +12,7 @@ from typing import Any
 
 from beam_ldp.beam.central.release import PaidRelease
 from beam_ldp.beam.io.file_systems import Draft, is_local, nearest_folder, public_store, remove
+from beam_ldp.beam.io.read_table import table_files
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.core.errors import InputError
 from beam_ldp.storage.files import (
@@ -19,14 +20,13 @@ from beam_ldp.storage.files import (
     RELEASE_FILE,
     anchored,
     make_folders,
-    open_to_read,
     sync,
     write_atomically,
 )
 from beam_ldp.storage.journal import CLAIM, Journal
 from beam_ldp.storage.ledger import Ledger
 from beam_ldp.storage.store import Store
-from beam_ldp.tables.files import local_files
+from beam_ldp.tables.files import TableFile
 
 from ...console import say
 from .private_folder import held, scratch_for
@@ -140,7 +140,7 @@ class ReleaseRun(Draft):
         facts = {}
         for name, value in self._arguments.items():
             if name in _TABLES:
-                facts[f"the content of the {name}"] = [*map(_digest, local_files(value))]
+                facts[f"the content of the {name}"] = [*map(_digest, table_files(value))]
             elif name not in _FREE_ARGUMENTS:
                 facts[f"--{name.replace('_', '-')}"] = value
         return facts | {"--ledger": self._ledger_place()}
@@ -203,7 +203,7 @@ class ReleaseRun(Draft):
         return True
 
 
-def _digest(path: str) -> str:
-    file: Any = open_to_read(path)
-    with file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digest(file: TableFile) -> str:
+    stream: Any
+    with file.opener(file.path) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,21 +1,18 @@
 """The `blend` command, and how it reads a log."""
 
 import gzip
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import fastavro
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from beam_ldp_pipelines.jobs.inputs import Table
-from beam_ldp_pipelines.jobs.inputs.clicks import ClickLog, one_click_each, with_click_columns
+from beam_ldp_pipelines.jobs.central.private_table import private_reading
 
 import beam_ldp as ldp
-from beam_ldp.core.entropy import Entropy
 from beam_ldp.tables import files
+from beam_ldp.tables.reading import Wanted
 from tests.support.files import read_rows, read_summary
 
 AOL_HEADER = "AnonID\tQuery\tQueryTime\tItemRank\tClickURL\n"
@@ -29,19 +26,11 @@ def clicks(tmp_path):
     (tmp_path / "clicks.csv").write_text(CLICKS)
 
 
-def log_of(path, user=None, count=None, opt_in=0.25):
-    table = with_click_columns(Table(str(path), count_column=count), "query", "item", user)
-    return ClickLog.of(table, [str(path)], opt_in, Entropy(1, "opting in"))
-
-
-def read(log):
-    return pa.concat_tables(log.blocks(0))
-
-
 def records(path):
-    return list(
-        zip(*read(log_of(path)).select(["query", "item"]).to_pydict().values(), strict=True)
-    )
+    columns = [Wanted("query", "query"), Wanted("item", "item", optional=True)]
+    reading = private_reading(columns, None, None, False, is_log=True)
+    table = pa.Table.from_batches(ldp.ReadTable.of(str(path), reading).in_order())
+    return list(zip(*table.to_pydict().values(), strict=True))
 
 
 def test_the_aol_layout_is_read_as_it_stands(cli):
@@ -174,32 +163,3 @@ def test_other_formats_give_the_same_records(tmp_path):
     frame.to_parquet(tmp_path / "log.parquet")
     frame.to_json(tmp_path / "log.jsonl", orient="records", lines=True)
     assert records(tmp_path / "log.parquet") == records(tmp_path / "log.jsonl") == ROWS
-
-
-def test_a_users_group_and_click_ignore_the_records_and_the_blocks(tmp_path, monkeypatch):
-    """Hoeffding: fair choices fail with chance under 1e-9."""
-    ids = [f"a long and shared prefix {user}" if user % 2 else user for user in range(8000)]
-    for name in "ab", "cd":
-        rows = (f"{user},{query},x\n" for query in (*name, name[0], name[0], "") for user in ids)
-        (tmp_path / name).write_text("".join(["user,query,item\n", *rows]))
-    log = log_of(tmp_path / "ab", user="user")
-    kept, other = (
-        one_click_each(read(g)) for g in (log, replace(log, paths=(str(tmp_path / "cd"),)))
-    )
-    tolerance = np.sqrt(np.log(4e9) / 16_000)
-    assert len(kept) == 8000
-    assert kept.select(["user", "opted"]) == other.select(["user", "opted"])
-    assert abs(kept["opted"].to_numpy().mean() - 0.25) < tolerance
-    assert abs(kept["query"].to_pylist().count("a") / 8000 - 0.75) < tolerance
-    assert "" not in kept["query"].to_pylist()
-    monkeypatch.setattr(files, "BLOCK_BYTES", 2**15)
-    assert one_click_each(pa.concat_tables(map(one_click_each, log.blocks(0)))) == kept
-
-
-def test_the_users_of_a_counted_row_choose_one_by_one(tmp_path):
-    (tmp_path / "rows").write_text("query,item\n" + "a,x\n" * 700 + "b,x\n" * 300)
-    (tmp_path / "counts").write_text("query,item,n\na,x,700\nc,x,0\nb,x,300\n")
-    singly = read(log_of(tmp_path / "rows"))["opted"].to_numpy()
-    opted = read(log_of(tmp_path / "counts", count="n"))["opted"].to_pylist()
-    assert opted == [singly[:700].sum(), singly[700:].sum()]
-    assert 0 < opted[1] < 300
