@@ -20,7 +20,7 @@ from ..core.errors import InputError
 from ..storage.files import match_local, open_to_read
 from .reading import Reading, folded
 
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**20
 MAX_LINE_BYTES = 2**24
 
 _DECOMPRESSORS: dict[str, Any] = {

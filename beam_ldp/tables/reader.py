@@ -115,13 +115,13 @@ def _without(reading: Reading, roles: dict[str, str]) -> Reading:
 
 
 def _format(file: TableFile) -> str:
+    if file.suffix in (".json", ".jsonl", ".ndjson"):  # The first bytes here are a row's.
+        return "json"
     with file.opener(file.path) as stream:
         magic = stream.read(4)
     if magic == AVRO_MAGIC or file.suffix == ".avro":
         return "avro"
-    if magic == b"PAR1" or file.suffix == ".parquet":
-        return "parquet"
-    return "json" if file.suffix in (".json", ".jsonl", ".ndjson") else "delimited"
+    return "parquet" if magic == b"PAR1" or file.suffix == ".parquet" else "delimited"
 
 
 def _raw_rows(file: TableFile, reading: Reading) -> Iterator[Rows]:

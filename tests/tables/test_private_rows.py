@@ -29,6 +29,7 @@ JSON_LINES = st.sampled_from(
         *(b'{"VALUE": "b"}', b'{"Value": "c", "VALUE": "d"}', b'{"value": [1', b"2]}", b"{}{}"),
         *(b'{"value": {}}', b'{"value": "\\udc00"}', b'{"value": "a", "value": "b"}', b"[]", b""),
         *(b'{"time": "2024-03-05"}', b'{"time": 1e400, "count": true}', b'{"value": "\xff"}'),
+        *(b"PAR1", b"Obj\x01"),
     ]
 )
 HEADERS = {

@@ -126,5 +126,5 @@ def test_a_command_reads_another_file_system(cli, tmp_path):
     path = saved(tmp_path, "csv", value=["a", "b"])
     cli(f"simulate tablebucket://{path} --epsilon 1 -o out")
     cli(f"spec --domain tablebucket://{path} --epsilon 1 -o spec.json")
-    cli(f"randomise tablebucket://{path} --spec spec.json -o reports.avro")
+    cli(f"randomise spec.json tablebucket://{path} -o reports.avro")
     assert ldp.load_spec("spec.json").domain.definition == ("a", "b")
