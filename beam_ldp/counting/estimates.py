@@ -154,7 +154,7 @@ class Estimates(Result):
 
     @property
     def byline(self) -> str:
-        spec = self.tally.spec
+        spec: Any = self.tally.spec
         return f"By {spec.title} ({spec.name}), under spec {spec.fingerprint}"
 
     def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:

@@ -62,10 +62,6 @@ class Result(ABC):
         def title(self) -> str: ...
 
         @property
-        def byline(self) -> str:
-            """The line under the page's title, which says how the result was made."""
-
-        @property
         def unit(self) -> str:
             """What the estimates measure, such as "users" or "minutes"."""
 
@@ -138,6 +134,11 @@ class Result(ABC):
         """The columns that a reader sees."""
         return self.columns()
 
+    @property
+    def byline(self) -> str:
+        """The line under the page's title, which says how the result was made."""
+        return ", ".join(filter(None, self.facts()))
+
     def listed_rows(self, top: int) -> tuple[Ints, list[int] | None]:
         """The rows of the page's table, and their indents if they form a tree."""
         return self.shown_rows(top), None
@@ -160,7 +161,7 @@ class Result(ABC):
     def bars(self, rows: Ints, truth: NDArray[Any] | None, **changes: Any) -> Bars:
         """A picture of these rows. `changes` are further fields, or replace the usual ones."""
         usual: dict[str, Any] = {
-            **{name: getattr(self, name)[rows] for name in ("estimate", "low", "high")},
+            **{name: self.columns()[name][rows] for name in ("estimate", "low", "high")},
             "labels": list(map(self.row_label, rows)),
             "truth": None if truth is None else truth[rows],
             "confidence": getattr(self, "confidence", 0.95),

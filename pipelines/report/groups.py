@@ -9,7 +9,7 @@ import numpy as np
 from beam_ldp.core.times import LATEST
 from beam_ldp.counting.windows import Windows
 from beam_ldp.results.pictures import Bars, Line, Lines
-from beam_ldp.results.result import Section
+from beam_ldp.results.result import Columns, Section
 from beam_ldp.results.text import label
 
 KEYS, VALUES, BARS, PERIODS = 4, 6, 8, 1000
@@ -22,12 +22,12 @@ def overview(sections: Sequence[Section]) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {name: [] for name in (*places, "reports", "top_value", *figures)}
     for section in sections:
         result = section.result
-        cells = {name: label(section.labels[name]) for name in places}
+        cells: dict[str, str] = {name: label(section.labels[name]) for name in places}
         cells["reports"] = f"{_reports(section):,}"
         if result.has_reports and len(result):
             row = result.row_order()[0]
             cells["top_value"] = result.row_label(row)
-            cells |= {name: result.format_number(getattr(result, name)[row]) for name in figures}
+            cells |= {name: result.format_number(result.columns()[name][row]) for name in figures}
         for name, column in table.items():
             column.append(cells.get(name, ""))
     return table
@@ -45,7 +45,7 @@ def group_pictures(
     notes = ["Each picture has a scale of its own."]
     if len(keys) < len(reports):
         notes.append(f"These are the busiest {len(keys)} of {len(reports):,} keys.")
-    if windows is None:
+    if windows is None or "value" not in sections[0].columns:
         return {
             ", ".join(map(label, section.labels.values())): section.result.picture(BARS)
             for section in shown[-KEYS:]
@@ -89,28 +89,29 @@ def _busiest_stretch(sections: Sequence[Section], windows: Windows) -> tuple[int
     return int(ends[best]), int(ends[stops[best] - 1])
 
 
-def _leading_values(results: Sequence[Any]) -> list[Any]:
-    first = results[0].value
-    if all(np.array_equal(result.value, first) for result in results):
-        total = np.sum([result.estimate for result in results], axis=0)
+def _leading_values(tables: Sequence[Columns]) -> list[Any]:
+    first = tables[0]["value"]
+    if all(np.array_equal(table["value"], first) for table in tables):
+        total = np.sum([table["estimate"] for table in tables], axis=0)
         return first[np.argsort(-total, kind="stable")[:VALUES]].tolist()
     totals: Counter[Any] = Counter()
-    for result in results:
-        totals.update(dict(zip(result.value, result.estimate, strict=True)))
+    for table in tables:
+        totals.update(dict(zip(table["value"], table["estimate"], strict=True)))
     return [value for value, _ in totals.most_common(VALUES)]
 
 
 def _lines(by_period: dict[int, Section], periods: int) -> list[Line]:
     """One key's reports in each period, and then its leading values."""
-    results = [section.result for section in by_period.values()]
+    tables = [section.columns for section in by_period.values()]
+    unit = next(iter(by_period.values())).result.unit
     reports = np.zeros(periods)
     reports[list(by_period)] = list(map(_reports, by_period.values()))
     lines = [Line(title="Reports in each window", estimate=reports)]
-    for value in _leading_values(results):
+    for value in _leading_values(tables):
         estimate, low, high = figures = np.full((3, periods), np.nan)
-        for period, result in zip(by_period, results, strict=True):
-            for row in np.flatnonzero(result.value == value):
-                figures[:, period] = result.estimate[row], result.low[row], result.high[row]
-        title = f"{results[0].unit.capitalize()} with {label(value)}"
+        for period, table in zip(by_period, tables, strict=True):
+            for row in np.flatnonzero(table["value"] == value):
+                figures[:, period] = table["estimate"][row], table["low"][row], table["high"][row]
+        title = f"{unit.capitalize()} with {label(value)}"
         lines.append(Line(title=title, estimate=estimate, band=(low, high)))
     return lines
