@@ -57,7 +57,7 @@ def read_avro(file: TableFile, reading: Reading) -> Iterator[Rows]:
                 f"{file.path} does not hold Avro records. Write it with a record schema."
             )
         fields = reader.schema["fields"]
-        header = [field["name"] for field in fields]
+        header = [str(field["name"]) for field in fields]
         places = reading.pick(file.path, header)
         schema = json.loads(json.dumps(reader.schema), object_hook=_with_lenient_type)
         blocks = reader.records(schema=schema, errors="strict" if reading.attended else "replace")

@@ -71,7 +71,7 @@ def randomise(
     from beam_ldp.core.errors import counted
     from beam_ldp.counting.mechanism import Mechanism
 
-    from ..jobs.inputs import Table, read_population
+    from ..jobs.inputs import TableSource, read_population
     from ..jobs.local.randomise import write_reports
     from ..jobs.overwriting import refuse_overwriting
 
@@ -79,7 +79,7 @@ def randomise(
     if isinstance(loaded, HeadList):
         raise InputError(f"{spec_path} is a head list. To play its clients, use `beam-ldp blend`.")
     refuse_overwriting(output, spec_path, table)
-    source = Table(table, column, count_column, time_column, encoding, time_format)
+    source = TableSource(table, column, count_column, time_column, encoding, time_format)
     population = read_population(source, loaded.time_resolution)
     write_reports(loaded, population, output, seed)
     kind = "report" if seed is None else "simulated report"
@@ -170,7 +170,7 @@ def simulate(
     from beam_ldp.analysis.postprocessing import require_rule
     from beam_ldp.beam.io.file_systems import Draft
 
-    from ..jobs.inputs import Table, listing, read_population
+    from ..jobs.inputs import TableSource, listing, read_population
     from ..jobs.local.simulate import plan_simulation, sample, tally_users
     from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain
     from ..jobs.output import publish_simulation
@@ -180,7 +180,7 @@ def simulate(
     with Draft(output) as draft:
         given = read_domain(listing(domain, column, encoding, borrowed=True), domain_size)
         listed = read_candidates(listing(candidates, column, encoding, borrowed=True))
-        population = read_population(Table(table, column, count_column, encoding=encoding))
+        population = read_population(TableSource(table, column, count_column, encoding=encoding))
         if users is not None:
             population = sample(population, users, seed)
         made, question = plan_simulation(recipe, population, given, listed, rule, top)

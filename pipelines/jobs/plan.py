@@ -11,12 +11,12 @@ from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError
 
 from ..console import note, say
-from .inputs import Table, read_population
+from .inputs import TableSource, read_population
 from .local.spec import describe, read_domain
 
 
 def read_values(
-    table: Table | None, size: int | None, count_column: str | None
+    table: TableSource | None, size: int | None, count_column: str | None
 ) -> "tuple[DomainLike, ArrayLike | None]":
     """The domain and, if a column gives them, each value's count."""
     if count_column is not None and size is None and table is not None:

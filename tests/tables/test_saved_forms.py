@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import fastavro
 import pyarrow as pa
 import pytest
-from beam_ldp_pipelines.jobs.inputs import Table, read_population
+from beam_ldp_pipelines.jobs.inputs import TableSource, read_population
 from pyarrow import parquet
 
 from beam_ldp import InputError
@@ -29,7 +29,7 @@ def joined(separator=",", end="\n", rows=ROWS):
 
 
 def tallied(path, **options):
-    population, found = read_population(Table(str(path), **options)), Counter()
+    population, found = read_population(TableSource(str(path), **options)), Counter()
     for code, count in zip(population.codes, population.counts, strict=True):
         found[population.values[code]] += int(count)
     return dict(found)
@@ -198,7 +198,7 @@ def test_bad_tables_get_a_message_without_their_values(content, options, message
 def times(tmp_path, *cells, **options):
     (tmp_path / "t.csv").write_text("value;time\n" + "".join(f"a;{cell}\n" for cell in cells))
     return read_population(
-        Table(str(tmp_path / "t.csv"), time_column="time", **options), 3600
+        TableSource(str(tmp_path / "t.csv"), time_column="time", **options), 3600
     ).times.tolist()
 
 

@@ -8,6 +8,7 @@ from beam_ldp.tables.reader import quietly, read_file
 from beam_ldp.tables.reading import COUNT, PRIVATE, UNATTENDED, Reading, Wanted, folded
 
 from ...console import note
+from ..inputs.source import note_unused_counts
 
 
 def private_reading(
@@ -29,9 +30,5 @@ def checked_table(pattern: str, reading: Reading) -> ReadTable:
         )
         if (first := next(batches, None)) is None:
             raise InputError(f"{pattern} has no rows of values. Add some under its header.")
-        if COUNT not in first.cells and COUNT in map(folded, first.header):
-            note(
-                f"{pattern}: each row counts as one user. To use its count column, pass "
-                "--count-column count."
-            )
+        note_unused_counts(first)
     return ReadTable.of(pattern, reading)

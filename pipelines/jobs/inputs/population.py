@@ -1,6 +1,5 @@
 """A table's rows, summed into how many users hold each value at each time."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +13,8 @@ from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.tables.cells import Column
 
 from ...console import note, progress
-from .columns import Table
 from .outside import note_outside
-from .rows import read_rows
+from .source import TableSource
 
 
 @dataclass(frozen=True)
@@ -61,18 +59,20 @@ class Population:
             ) from None
 
 
-def read_population(table: Table, time_resolution: int = 1) -> Population:
+def read_population(table: TableSource, time_resolution: int = 1) -> Population:
     values = Values()
     parts = []
     users = 0.0
     with progress("Reading"):
-        for path in table.paths:
-            for codes, counts, times in _read_file(table, path, values):
+        for file in table.files:
+            for rows, counts in table.read(file):
+                codes = values.encode(rows.column("value"))
+                times = rows.cells.get("time", np.full(len(counts), ABSENT))
                 users += counts.sum(dtype=float)
                 if users > MAX_USERS_PER_TABLE:
                     raise InputError(
-                        f"{path} holds over {MAX_USERS_PER_TABLE:,} users, the limit. Check the "
-                        "counts."
+                        f"{file.path} holds over {MAX_USERS_PER_TABLE:,} users, the limit. Check "
+                        "the counts."
                     )
                 floored = np.where(times == ABSENT, ABSENT, floor_to(time_resolution, times))
                 parts.append(_summed(codes, counts, floored))
@@ -123,12 +123,6 @@ class Values:
             self.codes[text] = len(self.codes)
             self.places.append(column.rows.place(firsts[code]))
         return np.array([self.codes[text] for text in column.texts], np.int64)[column.codes]
-
-
-def _read_file(table: Table, path: str, values: Values) -> Iterator[tuple[Ints, Cells, Cells]]:
-    for batch, counts in read_rows(table, path):
-        times = batch.cells.get("time", np.full(len(counts), ABSENT))
-        yield values.encode(batch.column("value")), counts, times
 
 
 def _summed(codes: Ints, counts: Cells, times: Cells) -> tuple[Ints, Cells, Cells]:

@@ -14,15 +14,15 @@ from beam_ldp.core.reports import Reports
 from beam_ldp.core.values import as_text
 from beam_ldp.sketches.rappor import Rappor
 from beam_ldp.sketches.regression import require_room
-from beam_ldp.storage.files import match_local
 from beam_ldp.tables.cells import Column, Rows
 from beam_ldp.tables.counts import whole_number
-from beam_ldp.tables.files import TableFile, text_blocks
+from beam_ldp.tables.files import text_blocks
 from beam_ldp.tables.layout import SAMPLE_LINES, SEPARATORS, parse
 from beam_ldp.tables.reader import read_file
 from beam_ldp.tables.reading import COUNT, Reading, Wanted, folded
 
 from ...console import note
+from .source import table_files
 
 _PARAMETERS = {"k": "bits", "h": "hashes", "m": "cohorts", "p": "p", "q": "q", "f": "f"}
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9,.'\s]*([eE][-+]?[0-9]+)?")
@@ -108,10 +108,11 @@ def read_map(spec: Rappor, path: str, encoding: str) -> tuple[list[str], Ints]:
     return list(seen), np.array(mapped)
 
 
-def read_reports(spec: Rappor, path: str, encoding: str) -> Iterator[Reports]:
+def read_reports(spec: Rappor, pattern: str, encoding: str) -> Iterator[Reports]:
     """Reads only cohort and irr. The columns bloom and prr, if filled, are not private."""
     columns = Wanted("irr", "irr"), Wanted("cohort", "cohort", kind=COUNT)
-    for rows in read_file(TableFile(path), Reading(columns, encoding=encoding, note=note)):
+    reading = Reading(columns, encoding=encoding, note=note)
+    for rows in chain.from_iterable(read_file(file, reading) for file in table_files(pattern)):
         cohorts, bits = _cohorts(spec, rows), _bits(spec, rows.column("irr"))
         yield Reports(spec.fingerprint, pack(spec.payload_dtype, cohort=cohorts, bits=bits))
 
@@ -140,11 +141,11 @@ def _bits(spec: Rappor, column: Column) -> Ints:
 
 def _rows(pattern: str, encoding: str) -> Iterator[_Row]:
     """The rows that hold anything, under the separator that finds most numbers."""
-    path, *others = match_local(pattern).values()
+    file, *others = table_files(pattern)
     if others:
         raise InputError(f"{pattern} matches {1 + len(others)} files. Name one.")
     number = 0
-    blocks = text_blocks(TableFile(path), Reading((), encoding=encoding))
+    blocks = text_blocks(file, Reading((), encoding=encoding))
     lines = (line.decode() for block in blocks for line in block.splitlines(True))
     sample = list(islice(lines, 20))
     try:
@@ -157,7 +158,7 @@ def _rows(pattern: str, encoding: str) -> Iterator[_Row]:
                 yield number, cells
     except csv.Error:
         raise InputError(
-            f"{path}, after row {number}: a cell is too long. Shorten it, or close its quote."
+            f"{file.path}, after row {number}: a cell is too long. Shorten it, or close its quote."
         ) from None
 
 

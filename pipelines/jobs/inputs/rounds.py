@@ -24,8 +24,7 @@ from beam_ldp.tables.reading import PRIVATE, PUBLIC, UNATTENDED, folded
 from beam_ldp.tables.times import TimeParser
 
 from ...console import note, progress
-from .columns import TableSource
-from .rows import read_rows
+from .source import TableSource
 from .streams import ranked
 
 _LIKE_A_DATE = re.compile(
@@ -144,7 +143,7 @@ def read_rounds(
     labels, places = names.chosen(rounds, last)
     rounds, users = places[rounds], ranked(totals["user"])[1]
     order = np.lexsort((codes, users, rounds))
-    owners = users if "user" in table.named else None
+    owners = users if "user" in table.columns else None
     whole = Rounds(labels, values.to_pylist(), rounds, codes, counts, owners)
     return whole.take(order[rounds[order] >= 0])
 
@@ -168,10 +167,10 @@ def _totals(parts: Iterator[pa.Table]) -> pa.Table:
 
 def _entries(table: TableSource, names: "_RoundNames") -> Iterator[pa.Table]:
     total, has_noted = 0.0, False
-    for path in table.paths:
+    for file in table.files:
         # Rounds are published, so their rows may show whether the day or the month comes first.
         clock = TimeParser(table.time_format, UNATTENDED if table.mode == UNATTENDED else PUBLIC)
-        for rows, counts in read_rows(table, path):
+        for rows, counts in table.read(file):
             values, users = rows.cells["value"], rows.cells.get("user", pa.repeat("", len(counts)))
             rounds, lengths = names.encode(rows, clock), pc.binary_length(values).to_numpy()
             is_client = np.array(pc.not_equal(users, "")) if "user" in rows.cells else counts > 0

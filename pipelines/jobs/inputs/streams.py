@@ -15,9 +15,8 @@ from beam_ldp.core.times import ABSENT
 from beam_ldp.tables.cells import Column
 
 from ...console import progress
-from .columns import TableSource
 from .outside import note_outside
-from .rows import read_rows
+from .source import TableSource
 
 
 @dataclass(frozen=True)
@@ -56,14 +55,14 @@ def read_streams(
     """`encode` gives the item of each of a column's distinct texts."""
     parts, users, left_out, seen = [], [], [], Counter[str]()
     with progress("Reading"):
-        for path in table.paths:
-            for rows, counts in read_rows(table, path):
+        for file in table.files:
+            for rows, counts in table.read(file):
                 kept = np.ones(len(counts), bool)
                 for role in "user", "time", "value":
                     cells = rows.cells[role]
                     empty = cells == ABSENT if role == "time" else np.array(pc.equal(cells, ""))
                     numbers = rows.numbers[kept & empty].tolist()
-                    left_out += [(path, number, f"no {role}") for number in numbers]
+                    left_out += [(file.path, number, f"no {role}") for number in numbers]
                     kept &= ~empty
                 # A row that is left out may hold anything, so its value is not read.
                 values = rows._replace(cells={"value": pc.if_else(kept, rows.cells["value"], "")})

@@ -11,7 +11,7 @@ from beam_ldp.oracles.choose import choose
 from beam_ldp.results.result import Section
 
 from ...engines.runner import Engine
-from ..inputs import Population, Table, read_population
+from ..inputs import Population, TableSource, read_population
 from ..output import publish_simulation
 from .estimate import BatchJob, run_batch
 from .randomise import write_reports
@@ -28,7 +28,7 @@ def run_demo(draft: Draft, engine: Engine, seed: int | None) -> str:
     with resources.as_file(
         resources.files("beam_ldp_pipelines") / "assets" / "quickstart_flights.csv"
     ) as path:
-        flights = read_population(Table(str(path), column="dest", count_column="count"))
+        flights = read_population(TableSource(str(path), column="dest", count_column="count"))
     print(f"Where did {flights.users:,} flights from New York go in 2013? No flight will say.")
 
     spec = choose(epsilon=_EPSILON, domain=flights.domain())

@@ -9,10 +9,10 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.tally import Tally
 from beam_ldp.sketches.rappor import Rappor
-from beam_ldp.storage.files import match_local
 
 from ...console import note, progress
-from ..inputs import Table, rappor
+from ..inputs import TableSource, rappor
+from ..inputs.source import table_files
 from ..output import publish_result
 from .spec import read_candidates
 
@@ -28,7 +28,9 @@ class RapporFiles:
     encoding: str
 
 
-def decode(draft: Draft, files: RapporFiles, candidates: Table | None, rule: str | None) -> str:
+def decode(
+    draft: Draft, files: RapporFiles, candidates: TableSource | None, rule: str | None
+) -> str:
     if (files.counts is None) == (files.reports is None):
         raise InputError(
             "Pass --counts or --reports. The counts are the reports' sum, so not both."
@@ -51,13 +53,13 @@ def decode(draft: Draft, files: RapporFiles, candidates: Table | None, rule: str
 
 def _read_tally(spec: Rappor, files: RapporFiles) -> Tally:
     tally = Tally.empty(spec)
-    for path in match_local(files.counts or files.reports or "").values():
-        if files.counts:
-            sums = rappor.read_counts(spec, path, files.encoding)
+    if files.reports:
+        for reports in rappor.read_reports(spec, files.reports, files.encoding):
+            tally.add(reports)
+    else:
+        for file in table_files(files.counts or ""):
+            sums = rappor.read_counts(spec, file.path, files.encoding)
             tally.merge(Tally.from_cells(spec, sums.ravel(), int(sums[:, 0].sum())))
-        else:
-            for reports in rappor.read_reports(spec, path, files.encoding):
-                tally.add(reports)
     if not tally.n:
         raise InputError(f"{files.counts or files.reports} holds no reports. Check the file.")
     return tally

@@ -12,7 +12,7 @@ from beam_ldp.core.hashing import fresh_hash_seed
 from beam_ldp.core.limits import MAX_EPSILON, MIN_EPSILON
 from beam_ldp.counting.mechanism import Mechanism
 
-from ..inputs import Table, read_population
+from ..inputs import TableSource, read_population
 
 _OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size"}
 _ALWAYS_TEXT = ("alphabet", "weights")
@@ -60,13 +60,13 @@ def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:
     return load_spec_as(Mechanism, path).decoded_with(parse_settings(settings))
 
 
-def read_domain(table: Table | None, size: int | None) -> "DomainLike | None":
+def read_domain(table: TableSource | None, size: int | None) -> "DomainLike | None":
     if table is not None and size is not None:
         raise InputError("--domain and --domain-size both give the domain. Pass only one.")
     return size if table is None else read_population(table).domain()
 
 
-def read_candidates(table: Table | None) -> list[str] | None:
+def read_candidates(table: TableSource | None) -> list[str] | None:
     return None if table is None else read_population(table).values
 
 
