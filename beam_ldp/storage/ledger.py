@@ -74,6 +74,10 @@ class Ledger:
             )
 
     @property
+    def path(self) -> PathLike:
+        return self._path
+
+    @property
     def budget(self) -> tuple[Fraction, Fraction]:
         """(epsilon, delta)."""
         return self._budget

@@ -171,9 +171,9 @@ def simulate(
     from beam_ldp.beam.io.file_systems import Draft
 
     from ..jobs.inputs import TableSource, listing, read_population
+    from ..jobs.local.output import publish_simulation
     from ..jobs.local.simulate import plan_simulation, sample, tally_users
     from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain
-    from ..jobs.output import publish_simulation
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     rule = None if postprocess is None else require_rule(postprocess)

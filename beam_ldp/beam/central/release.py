@@ -196,7 +196,7 @@ def rerun_facts(input_id: str | None, query: Any, seed: int | None) -> dict[str,
 
 def _claim(store: Store, facts: Mapping[str, Any], ledger: Ledger | None) -> Journal:
     if ledger is not None:
-        facts = {**facts, "ledger": os.path.relpath(require_ledger(ledger)._path, store.folder)}
+        facts = {**facts, "ledger": os.path.relpath(require_ledger(ledger).path, store.folder)}
     journal = Journal.claim(store, facts)
     if changed := journal.differences(facts):
         raise InputError(

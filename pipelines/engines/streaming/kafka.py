@@ -59,7 +59,7 @@ def explained(topic: Topic) -> Iterator[None]:
         yield
     except confluent_kafka.KafkaException as error:
         cause = error.args[0]
-        if cause.code() == confluent_kafka.KafkaError._INVALID_ARG:
+        if cause.name() == "_INVALID_ARG":
             raise InputError(f"Kafka's client refuses a setting: {cause.str()}.") from None
         raise InputError(
             f"No answer from Kafka at {topic.brokers} ({cause.str()}). Check the address, and "

@@ -12,8 +12,8 @@ from beam_ldp.results.result import Section
 
 from ...engines.runner import Engine
 from ..inputs import Population, TableSource, read_population
-from ..output import publish_simulation
 from .estimate import BatchJob, run_batch
+from .output import publish_simulation
 from .randomise import write_reports
 from .spec import describe
 

@@ -23,7 +23,7 @@ from ...console import note
 from ...engines import flink, scratch
 from ...engines.grouping import Grouping
 from ...engines.runner import Engine, running
-from ..output import publish_groups
+from .output import publish_groups
 
 # It fills an output folder from the sections, and gives the text for the terminal.
 Publish = Callable[[Draft, list[Section]], str]

@@ -13,7 +13,7 @@ from beam_ldp.sketches.rappor import Rappor
 from ...console import note, progress
 from ..inputs import TableSource, rappor
 from ..inputs.source import table_files
-from ..output import publish_result
+from .output import publish_result
 from .spec import read_candidates
 
 _HASHES_CHECKED = 20

@@ -22,7 +22,7 @@ from beam_ldp_pipelines.engines.streaming import beam_pipeline
 from beam_ldp_pipelines.engines.streaming.job import StreamJob, Subscription
 from beam_ldp_pipelines.jobs.local import estimate
 from beam_ldp_pipelines.jobs.local import stream as stream_job
-from beam_ldp_pipelines.jobs.output import publish_groups
+from beam_ldp_pipelines.jobs.local.output import publish_groups
 
 import beam_ldp as ldp
 from beam_ldp.analysis.question import Question

@@ -16,10 +16,10 @@ from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Section
 from beam_ldp.results.text import aligned
 
-from ..report.groups import overview
-from ..report.page import render
-from .inputs import Population
-from .local.simulate import scores, true_counts
+from ...report.groups import overview
+from ...report.page import render
+from ..inputs import Population
+from .simulate import scores, true_counts
 
 
 def publish_groups(
