@@ -75,8 +75,7 @@ def run(cli, monkeypatch):
     # The pictures would take most of the time.
     monkeypatch.setattr(hhh, "_page", lambda *_: "")
     monkeypatch.setattr(blend_output, "_page", lambda *_: "")
-    monkeypatch.setattr(federated_output, "bars_and_rows", lambda *_: (("", ""), [], []))
-    monkeypatch.setattr(federated_output, "fill", lambda *_, **__: "")
+    monkeypatch.setattr(federated_output, "render", lambda *_, **__: "")
     return cli
 
 

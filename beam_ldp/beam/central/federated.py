@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from ...core.arrays import Ints, group_positions
-from ...core.entropy import optional_seed
 from ...core.errors import InputError, counted
 from ...core.limits import MAX_USERS_PER_TABLE
 from ...core.values import is_array, is_many
@@ -24,11 +23,10 @@ from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
-from ..elements import Transform
-from .release import PaidRelease, Release, rerun_facts
+from .release import PaidRelease, ReleaseTransform
 
 
-class SumRounds(Transform):
+class SumRounds(ReleaseTransform):
     """Gives one noisy sum for each window that has clients, for `FederatedSpec.estimate`.
 
     The input is in fixed windows, and a window's start over its size is the round's number. An
@@ -63,13 +61,11 @@ class SumRounds(Transform):
         input_id: str | None = None,
         round_column: str | None = None,
     ) -> None:
-        super().__init__()
-        self._spec, self._journal, self._ledger = require_spec(spec), journal, ledger
-        self._seed, self._round_column = optional_seed(seed), round_column
-        self._facts = rerun_facts(input_id, spec, self._seed)
+        super().__init__(require_spec(spec), journal, ledger, seed, input_id)
+        self._round_column = round_column
 
     def expand(self, clients: beam.PCollection) -> beam.PCollection:
-        spec = self._spec
+        spec = self._query
         if self._round_column and clients.is_bounded:
             sketches = in_rounds(clients | beam.FlatMap(_sketch_rounds, spec, self._round_column))
         elif not self._round_column and type(clients.windowing.windowfn) is FixedWindows:
@@ -81,19 +77,7 @@ class SumRounds(Transform):
                 "A round is a fixed window. Apply WindowInto(FixedWindows(...)) first or, if the "
                 "input is bounded, pass round_column."
             )
-        release = (
-            self._journal
-            if isinstance(self._journal, PaidRelease)
-            else Release(
-                sketches,
-                spec.privacy_loss,
-                spec.purpose,
-                self._journal,
-                self._ledger,
-                facts=self._facts,
-            )
-        )
-        return publish(release, sketches, spec, self._seed)
+        return publish(self._release(sketches), sketches, spec, self._seed)
 
 
 class TableFn(beam.CombineFn):
@@ -168,18 +152,17 @@ def _blocks(elements: list[Any], spec: FederatedSpec) -> Iterator[tuple[Any, Any
     for element in elements:
         if isinstance(element, pa.RecordBatch):
             yield _rows(element)
-            continue
-        if isinstance(element, Mapping) or is_array(element):
+        elif isinstance(element, Mapping) or is_array(element):
             yield _crowd(element if isinstance(element, Mapping) else {"value": element})
-            continue
-        held = element if isinstance(element, list | tuple) else (element,)
-        if len(held) > spec.items_per_client:
-            raise InputError(
-                f"A client has more than the spec's {counted(spec.items_per_client, 'item')}. "
-                "Keep that many, or raise items_per_client. For many clients, pass an array."
-            )
-        items += held
-        clients += 1
+        else:
+            held = element if isinstance(element, list | tuple) else (element,)
+            if len(held) > spec.items_per_client:
+                raise InputError(
+                    f"A client has more than the spec's {counted(spec.items_per_client, 'item')}. "
+                    "Keep that many, or raise items_per_client. For many clients, pass an array."
+                )
+            items += held
+            clients += 1
     yield items, np.ones(len(items), np.int64), clients
 
 

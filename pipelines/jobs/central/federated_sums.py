@@ -72,12 +72,10 @@ class DirectSums:
             "count": np.r_[0 * rounds, counts],
         }
         parquet.write_table(pa.table(totals), path)
+        rows = ReadTable(path, ["round", "value", "clients"], count_column="count")
+        sums = SumRounds(spec, self._journal.store.folder, seed=self._seed, round_column="round")
         with running(self._engine) as pipeline:
-            _ = (
-                pipeline
-                | ReadTable(path, ["round", "value", "clients"], count_column="count")
-                | SumRounds(spec, release, seed=self._seed, round_column="round")
-            )
+            _ = pipeline | rows | sums.paid_by(release)
 
 
 class SecureSums(DirectSums):

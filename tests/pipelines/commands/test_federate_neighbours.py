@@ -36,8 +36,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("list.csv").write_text("value\na\nb\n45000.0\n")
     # The page is made from the summary and the estimates, and would take most of the time.
-    monkeypatch.setattr(federated_output, "fill", lambda *_, **__: "")
-    monkeypatch.setattr(federated_output, "bars_and_rows", lambda *_: (("", ""), [], []))
+    monkeypatch.setattr(federated_output, "render", lambda *_, **__: "")
 
 
 def sums_without_beam(_, name, spec, clients):
@@ -46,7 +45,7 @@ def sums_without_beam(_, name, spec, clients):
     for round, size in enumerate(clients.sizes):
         one = clients.take(clients.rounds == round)
         exact = sketch(spec, keys[one.codes], one.held, round, size)
-        sums.append(RoundSum.with_noise(spec, exact, 1, _accounting=""))
+        sums.append(RoundSum.with_noise(spec, exact, 1, accounting=""))
     return sums
 
 
