@@ -93,7 +93,7 @@ class ReleaseRun(Draft):
                 self._publish()
                 self.journal.close()
                 remove(self._store.folder)
-                remove(self._home())
+                remove(self._parent())
             except InputError as error:
                 raise InputError(f"{error} {self._fail()}") from None
             except OSError as error:
@@ -113,11 +113,11 @@ class ReleaseRun(Draft):
         self._loss = loss
         return PaidRelease(self.journal, self.journal.charge(ledger, loss, purpose))
 
-    def _home(self) -> str:
+    def _parent(self) -> str:
         return str(self._private / "work")
 
     def _begin(self) -> None:
-        remove(self._home())
+        remove(self._parent())
         for draft in self._target.glob(DRAFTS):  # Earlier versions kept their scratch there.
             remove(str(draft))
         earlier = Journal.found(self._store)
@@ -161,7 +161,7 @@ class ReleaseRun(Draft):
     def _fail(self) -> str:
         """Keeps only what a rerun needs, and says what has been spent."""
         with suppress(OSError):
-            remove(self._home())
+            remove(self._parent())
         with suppress(InputError, OSError):
             self._give_up()
         if self._is_published:
