@@ -113,10 +113,8 @@ def test_a_tracked_statistic(tmp_path):
     assert write(tmp_path / "early", [spec.first_bulletin().with_spec(spec)]) == []
 
 
-@pytest.mark.parametrize(
-    ("size", "every", "totals"), [(30, 10, (6, 1)), (10, 10, (6, 1)), (30, 20, (None, None))]
-)
-def test_a_report_counts_once_however_many_windows_hold_it(size, every, totals, tmp_path):
+@pytest.mark.parametrize(("size", "every"), [(30, 10), (10, 10), (30, 20)])
+def test_a_report_counts_once_however_many_windows_hold_it(size, every, tmp_path):
     times = [1, 9, 25, 29, 200, -1, None]
     write(
         tmp_path,
@@ -125,7 +123,7 @@ def test_a_report_counts_once_however_many_windows_hold_it(size, every, totals, 
         ldp.EstimateFrequencies(TIMED, windows=ldp.Windows(size, every=every), per_key=True),
     )
     summary = read_summary(tmp_path)
-    assert (summary["reports"], summary["rejected"]) == totals
+    assert (summary["reports"], summary["rejected"]) == (6, 1)
 
 
 def test_results_that_make_no_one_table_are_refused(tmp_path):
