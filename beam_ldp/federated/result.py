@@ -119,7 +119,7 @@ class FederatedEstimates(Result):
         ]
         return marked(" ".join(filter(None, sentences)), self.simulated)
 
-    def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> FederatedParameters:
+    def sized(self, target_error: float, *, clients: int, rounds: int = 1) -> Any:
         """Takes this as a pilot, and gives its spec with the shape that a target needs.
 
         The new spec has the rest of the pilot's budget. If the pilot took it all, so does the new

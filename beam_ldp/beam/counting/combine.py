@@ -9,12 +9,13 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows
 from ...analysis.postprocessing import require_rule
 from ...analysis.question import Question
 from ...core.errors import InputError
+from ...core.roles import Decoder, require_role
 from ...core.values import listed_candidates
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
 from ...counting.window_sums import Readout, WindowSum
 from ...counting.windows import Windows
-from ..elements import Transform, require_spec, require_windows, split_key, with_key
+from ..elements import Transform, require_windows, split_key, with_key
 from ..io.endless import require_streaming_runner
 from .tally_fn import TallyFn
 from .windows import SplitByEpoch, TallyParts, TallyWindows
@@ -51,7 +52,7 @@ class EstimateFrequencies(Transform):
     ) -> None:
         super().__init__()
         rule = None if postprocess is None else require_rule(postprocess)
-        require_spec(spec).require_countable(candidates is not None)
+        require_role(spec, Decoder).require_countable(candidates is not None)
         listed = None if candidates is None else listed_candidates(candidates)
         self._question = Question(listed, rule, confidence=require_confidence(confidence))
         self._per_key, self._tally = per_key, TallyReports(spec, per_key, windows, deduplicate)

@@ -20,10 +20,10 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
 from ...core.errors import InputError
 from ...core.reports import Reports, joined
+from ...core.roles import Summable
 from ...core.times import EARLIEST
 from ...counting.duplicates import DistinctTally, ids_from_bytes, shards
 from ...counting.epochs import Addend, split_arrived, split_stored
-from ...counting.mechanism import Mechanism
 from ...counting.tally import Tally
 from ...counting.window_sums import WindowSum, is_new, stored_epoch
 from ...counting.windows import Windows
@@ -33,7 +33,7 @@ from .tally_fn import TallyFn
 class SplitByEpoch(beam.PTransform):
     """Cuts (key, reports or tally) pairs at the edges of epochs, as `TallyWindows` takes them."""
 
-    def __init__(self, spec: Mechanism, windows: Windows, keep_ids: bool, delay: int = 0) -> None:
+    def __init__(self, spec: Summable, windows: Windows, keep_ids: bool, delay: int = 0) -> None:
         super().__init__()
         self._spec, self._windows, self._keep_ids, self._delay = spec, windows, keep_ids, delay
 
@@ -54,7 +54,7 @@ class TallyWindows(beam.PTransform):
     """
 
     def __init__(
-        self, spec: Mechanism, windows: Windows, deduplicate: bool, once: bool = False
+        self, spec: Summable, windows: Windows, deduplicate: bool, once: bool = False
     ) -> None:
         super().__init__()
         self._spec, self._windows, self._deduplicate, self._once = spec, windows, deduplicate, once
@@ -91,7 +91,7 @@ class GatherUnsorted(beam.DoFn):
 
     _BYTES = 2**25
 
-    def __init__(self, spec: Mechanism, windows: Windows, keep_ids: bool) -> None:
+    def __init__(self, spec: Summable, windows: Windows, keep_ids: bool) -> None:
         self._spec, self._windows, self._keep_ids = spec, windows, keep_ids
 
     def start_bundle(self) -> None:
@@ -132,7 +132,7 @@ class GatherUnsorted(beam.DoFn):
 class TallyParts(beam.PTransform):
     """Sums (key, reports or tally) pairs. With `deduplicate`, a key may get several tallies."""
 
-    def __init__(self, spec: Mechanism, deduplicate: bool, across_panes: bool = True) -> None:
+    def __init__(self, spec: Summable, deduplicate: bool, across_panes: bool = True) -> None:
         super().__init__()
         self._spec, self._deduplicate, self._across_panes = spec, deduplicate, across_panes
 
@@ -153,7 +153,7 @@ class TallyParts(beam.PTransform):
 class _WindowSumFn(beam.CombineFn):
     """Adds (tally, list of new epochs) pairs."""
 
-    def __init__(self, spec: Mechanism, keeps_epochs: bool) -> None:
+    def __init__(self, spec: Summable, keeps_epochs: bool) -> None:
         self._tallies, self._keeps_epochs = TallyFn(spec), keeps_epochs
 
     def create_accumulator(self) -> Any:
@@ -209,7 +209,7 @@ def _timeless_epoch(windows: Windows) -> int:
 
 def _split(
     pair: Any,
-    spec: Mechanism,
+    spec: Summable,
     windows: Windows,
     bounded: bool,
     delay: int,
@@ -260,7 +260,7 @@ def _shard(pair: Any) -> Iterator[Any]:
         yield (key, shard), piece
 
 
-def _add_distinct(group: Any, spec: Mechanism) -> Any:
+def _add_distinct(group: Any, spec: Summable) -> Any:
     (key, _), parts = group
     distinct = DistinctTally(spec)
     for part in parts:
@@ -273,7 +273,7 @@ class _AddDistinctPanes(beam.DoFn):
 
     _SEEN = beam.DoFn.StateParam(BagStateSpec("seen", beam.coders.BytesCoder()))
 
-    def __init__(self, spec: Mechanism) -> None:
+    def __init__(self, spec: Summable) -> None:
         self._spec = spec
 
     def process(self, group: Any, seen: Any = _SEEN) -> Iterator[Any]:

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError, counted
+from ...core.roles import Summable
 from ...counting import tally_format
 from ...counting.epochs import KeyEpoch
-from ...counting.mechanism import Mechanism
 from ...counting.report_files import KEY_ENTRY, require_reports_of
 from ...counting.tally import Tally
 from ...counting.windows import Windows, bounds
@@ -29,7 +29,7 @@ class InputFile(NamedTuple):
 
 
 def input_files(
-    spec: Mechanism,
+    spec: Summable,
     files: Patterns | Mapping[Any, Patterns],
     per_key: bool = False,
     stored_tallies: bool = False,
@@ -69,7 +69,7 @@ def input_files(
 
 
 def read_tallies(
-    spec: Mechanism, file: InputFile, per_key: bool, windows: Windows | None
+    spec: Summable, file: InputFile, per_key: bool, windows: Windows | None
 ) -> Iterator[tuple[KeyEpoch, Tally]]:
     """The tallies in a file. With `per_key`, one that was stored under a key keeps it."""
     with open_avro(file.path) as reader:

@@ -8,6 +8,7 @@ import numpy as np
 from beam_ldp.analysis.question import Question
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.errors import counted
+from beam_ldp.core.roles import require_role
 from beam_ldp.counting.estimates import Estimates, described, report_counts
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
@@ -53,7 +54,7 @@ def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
 
 
 def publish_simulation(draft: Draft, result: Estimates, population: Population, top: int) -> str:
-    counts = true_counts(result.tally.spec, population)
+    counts = true_counts(require_role(result.tally.spec, Mechanism), population)
     truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
     scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
     write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
