@@ -89,7 +89,7 @@ class Target:
         hardness = np.minimum(1, (shares / self._left) ** 2).sum()
         return min(self._buckets(hardness), self.worst_case_width)
 
-    def spec(self, width: int, **changes: Any) -> FederatedParameters:
+    def spec(self, width: int, **changes: Any) -> Any:
         if width > self.widest:
             raise InputError(
                 f"This target needs a width of {width:,}; the limit is {self.widest:,}. Raise it "

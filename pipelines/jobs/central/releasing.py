@@ -182,7 +182,7 @@ class ReleaseRun(Draft):
             # If the folder has these very bytes, an earlier run stopped halfway through this.
             if public_store(self.folder).keep(RELEASE_FILE, lambda: release) != release:
                 raise self._taken()
-            self._created.remove(RELEASE_FILE)
+            Path(self.path, RELEASE_FILE).unlink()  # The published one must not be replaced.
             for name, path in self._cleared_targets().items():
                 with write_atomically(path) as file:
                     file.write(Path(self.path, name).read_bytes())
