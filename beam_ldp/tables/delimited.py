@@ -48,6 +48,7 @@ class DelimitedFile:
         skip = 0 if self._file.start else len(self.layout.heading)
         number = 1 if self._file.start else self.layout.header_row + 1
         unfinished, was_ragged = "", False
+        kept: Ints
         for block in text_blocks(self._file, self._reading):
             while skip and block:
                 first = block[: block.find(b"\n") + 1 or None].splitlines(True)[0]
