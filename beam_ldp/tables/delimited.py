@@ -127,7 +127,9 @@ class DelimitedFile:
         }
         cells = self._wanted(pa.table(columns))
         is_row = _has_text(lists, _all_empty(cells, len(lists)), otherwise=True)
-        if self._reading.attended:
+        if not self._reading.attended:
+            is_row |= widths > 1  # A user whose cells are all empty is still counted as a user.
+        else:
             is_wide = _has_text(lists, widths > self._width, start=self._width)
             for at in np.flatnonzero(is_wide | (is_row & (widths < self._least_width())))[:1]:
                 raise self._misshapen(number + at, widths[at])

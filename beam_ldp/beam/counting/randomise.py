@@ -10,7 +10,6 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from ...blender.head_list import HeadList
-from ...core.arrays import Ints
 from ...core.domain import OutsideDomainError
 from ...core.entropy import Entropy, optional_seed
 from ...core.errors import InputError
@@ -99,21 +98,24 @@ def _encode_table(table: pa.RecordBatch, spec: Mechanism, key: Any) -> Iterator[
             yield pair if moment == ABSENT else beam.window.TimestampedValue(pair, moment)
 
 
-def _blocks(items: Ints, spec: Mechanism, entropy: Entropy) -> Iterator[Any]:
-    step = max(1, 2**22 // spec.payload_dtype.itemsize)
-    for start in range(0, len(items), step):
-        yield spec.report_items(items[start : start + step], entropy)
+def _block_size(spec: Mechanism) -> int:
+    return max(1, 2**22 // spec.payload_dtype.itemsize)
 
 
 def _draw(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
     key, items = batch
-    for reports in _blocks(items, spec, Entropy()):
-        yield with_key(key, reports, per_key)
+    entropy, step = Entropy(), _block_size(spec)
+    for start in range(0, len(items), step):
+        yield with_key(key, spec.report_items(items[start : start + step], entropy), per_key)
 
 
 def _name_stream(batch: Any, timestamp: Any = beam.DoFn.TimestampParam) -> tuple[str, Any]:
     key, items = batch
-    return f"{key!r} {timestamp.micros}", (key, timestamp.micros, items)
+    return f"{key!r} {timestamp.micros}", (
+        key,
+        timestamp.micros,
+        *np.unique(items, axis=0, return_counts=True),
+    )
 
 
 def _draw_seeded(
@@ -124,9 +126,13 @@ def _draw_seeded(
     window: Any = beam.DoFn.WindowParam,
 ) -> Iterator[Any]:
     stream, batches = group
-    keys, times, parts = zip(*batches, strict=True)
-    items, repeats = np.unique(np.concatenate(parts), axis=0, return_counts=True)
-    for reports in _blocks(items.repeat(repeats, axis=0), spec, Entropy(seed, stream)):
+    keys, times, parts, counts = zip(*batches, strict=True)
+    items, codes = np.unique(np.concatenate(parts), axis=0, return_inverse=True)
+    ends = np.bincount(codes.ravel(), np.concatenate(counts)).astype(np.int64).cumsum()
+    entropy, step = Entropy(seed, stream), _block_size(spec)
+    for start in range(0, ends.max(initial=0), step):
+        repeats = np.diff(ends.clip(start, start + step), prepend=start)
+        reports = spec.report_items(items.repeat(repeats, axis=0), entropy)
         yield WindowedValue(
             with_key(keys[0], reports, per_key), Timestamp(micros=times[0]), [window]
         )
