@@ -73,8 +73,8 @@ def run(cli, monkeypatch):
     Path("t.csv").write_text("week,value,count\n1,/a,700\n1,/b,500\n2,/a,600\n2,/secret,1\n")
     Path("list.csv").write_text("value\n/a\n/b\n")
     # The pictures would take most of the time.
-    monkeypatch.setattr(hhh, "_page", lambda *_: "")
-    monkeypatch.setattr(blend_output, "_page", lambda *_: "")
+    monkeypatch.setattr(hhh, "render", lambda *_, **__: "")
+    monkeypatch.setattr(blend_output, "render", lambda *_, **__: "")
     monkeypatch.setattr(federated_output, "render", lambda *_, **__: "")
     return cli
 
