@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.pvalue import AsIter
 from apache_beam.transforms.trigger import AccumulationMode
 from apache_beam.transforms.window import GlobalWindows
 
@@ -58,12 +59,19 @@ class WriteEstimates(Transform):
                 "WriteEstimates needs bounded input. Send a stream's results to a sink of your own."
             )
         accumulating = results.windowing.accumulation_mode == AccumulationMode.ACCUMULATING
-        rejections = () if self._rejections is None else beam.pvalue.AsIter(self._rejections)
-        return (
+        rejections = () if self._rejections is None else AsIter(self._rejections)
+        panes = (
             results
             | "Label" >> beam.Map(_label)
             | "Leave windows" >> beam.WindowInto(GlobalWindows())
-            | "Gather" >> beam.CombineGlobally(beam.combiners.ToListCombineFn())
+        )
+        # This makes a group even of no results. A combined list would be pickled at every step.
+        nothing = results.pipeline | "Nothing" >> beam.Create([None])
+        return (
+            (panes, nothing)
+            | "Join" >> beam.Flatten()
+            | "One group" >> beam.WithKeys(0)
+            | "Gather" >> beam.GroupByKey()
             | "Write" >> beam.Map(_write, self._folder, accumulating, self.writer(), rejections)
         )
 
@@ -90,9 +98,8 @@ def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
     return Section(result, key_text(key) if keyed else None, window_bounds(window))
 
 
-def _write(
-    panes: list[Section], folder: str, accumulating: bool, write: Any, rejections: Any
-) -> str:
+def _write(gathered: Any, folder: str, accumulating: bool, write: Any, rejections: Any) -> str:
+    panes: list[Section] = list(filter(None, gathered[1]))
     if len({type(pane.result) for pane in panes}) > 1:
         raise InputError("These results are of several kinds. Write each kind to its own folder.")
     groups = defaultdict(list)
