@@ -24,13 +24,13 @@ VALUES = {"path:2": "/a/b", "date": "15 Mar 2024", "ipv4": "10.1.2.3", "url:2": 
 HHH_CASES = [
     ("csv", "date", "--method offline"),
     ("tsv", "path:2", "--method ordered --counters 4 --count-column n"),
-    ("jsonl", "url:2", "--method misra-gries --counters 16 --count-column n"),
+    ("jsonl", "url:2", "--method misra-gries --counters 16 --threshold 3000 --count-column n"),
     ("json", "path:2", "--method laplace --user-column user --max-contributions 2"),
     ("parquet", "ipv4", "--method tree-counting --count-column n"),
-    ("avro", "date", "--method misra-gries --counters 16"),
+    ("avro", "date", "--method misra-gries --counters 16 --threshold 3000"),
 ]
 HHH_NOISY = ["reports", "caveats"]  # Some caveats follow from the noisy number of records.
-BLEND_CASES = list(zip(FORMATS, ["", "--count-column n", "--user-column user"] * 2, strict=True))
+BLEND_CASES = list(zip(FORMATS, ["", "--user-column user", "--count-column n"] * 2, strict=True))
 # A seeded run is a simulation, so it also shows scores against the truth.
 BLEND_NOISY = [
     "fingerprint",

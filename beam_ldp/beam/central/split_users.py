@@ -19,7 +19,7 @@ from ...core.limits import MAX_USERS_PER_RUN
 from ..elements import Transform
 from ..io.read_table import Origin
 
-_SHARDS, _USERS_AT_ONCE = 16, 2**18
+_SHARDS, _USERS_AT_ONCE, _ROWS_AT_ONCE = 16, 2**18, 2**17
 
 
 class SplitUsers(Transform):
@@ -48,6 +48,8 @@ class SplitUsers(Transform):
         records = (
             batches
             | "Assign" >> beam.Map(_own_group, self._threshold, self._secret, self._head_list)
+            # Beam spends as much on an element as we do on thousands of rows.
+            | "Join" >> beam.BatchElements(_ROWS_AT_ONCE, _ROWS_AT_ONCE, element_size_fn=len)
             | "By user" >> beam.FlatMap(_by_user)
             | "Group" >> beam.GroupByKey()
             | "Pick" >> beam.MapTuple(lambda _, blocks: _one_record_each(blocks))
@@ -57,7 +59,7 @@ class SplitUsers(Transform):
         return records | "Name cells" >> beam.Map(_as_records, self._head_list)
 
 
-def _own_group(batch: Any, threshold: int, secret: int, head_list: HeadList | None) -> pa.Table:
+def _own_group(batch: Any, threshold: int, secret: int, head_list: HeadList | None) -> Any:
     """The rows of one group, with "user" and "clock" if the log has users."""
     origin, columns = Origin.of(batch), as_columns(batch)
     keys = Entropy(secret, "opting in").uniform("<u8", origin.files + 1).tolist()
@@ -96,7 +98,8 @@ def _opted(counts: Cells, before: int, key: int, threshold: int) -> Cells:
     return opted
 
 
-def _by_user(block: pa.Table) -> Iterator[tuple[int, Any]]:
+def _by_user(blocks: list[Any]) -> Iterator[tuple[int, Any]]:
+    block = pa.concat_tables(blocks).combine_chunks()
     if "user" not in block.column_names:
         yield 0, summed([block])
         return
