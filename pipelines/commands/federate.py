@@ -153,8 +153,6 @@ def federate(
         raise InputError("--target-error chooses the rows and the width. Remove one side.")
     if min_batch is not None and not secure:
         raise InputError("--min-batch is a rule of the aggregators. Add --secure, or remove it.")
-    if unattended and round_list is None:
-        raise InputError("With --unattended no row may add a round. Name them with --round-list.")
     if unattended and share_a_file(table, candidates):
         raise InputError("With --unattended, --candidates must be a file of its own. Name one.")
     spec = sketch_spec(context.params)

@@ -17,7 +17,7 @@ from beam_ldp.core.central.sampling import sample_by_user
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.limits import MAX_ROUNDS, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
-from beam_ldp.core.times import as_seconds
+from beam_ldp.core.times import ABSENT, as_seconds
 from beam_ldp.tables.cells import Column, Rows, as_texts
 from beam_ldp.tables.counts import whole_number
 from beam_ldp.tables.reading import PRIVATE, PUBLIC, UNATTENDED, folded
@@ -209,7 +209,7 @@ class _RoundNames:
             self._is_listed = True
 
     def encode(self, rows: Rows, clock: TimeParser) -> Ints:
-        """Each row's round, or -1 if the rounds are listed and it is none of them."""
+        """Each row's round, or -1 for a row that is left out."""
         if "round" not in rows.cells:
             return np.zeros(len(rows.numbers), np.int64)
         column, all_dates = rows.column("round"), self._table.time_format
@@ -218,7 +218,8 @@ class _RoundNames:
         codes = []
         for code, (text, date, time) in enumerate(zip(column.texts, dates, times, strict=True)):
             key = (_DATE, time) if date else _number_or_name(text)
-            if key not in self._codes and not self._is_listed:
+            is_left_out = self._table.mode == UNATTENDED and (not text or key == (_DATE, ABSENT))
+            if key not in self._codes and not (self._is_listed or is_left_out):
                 if not text:
                     raise column.error(code, "the round is empty. Fill it in, or remove it.")
                 if len(self._codes) == MAX_ROUNDS:
@@ -233,7 +234,8 @@ class _RoundNames:
         """The names of the rounds to replay, in order, and each code's place there, or -1."""
         if not self._codes:
             return ["all"], np.zeros(1, np.int64)
-        present = set(self._codes.values() if self._is_listed else np.unique(used).tolist())
+        keeps_empty = self._is_listed or self._table.mode == UNATTENDED
+        present = set(self._codes.values() if keeps_empty else np.unique(used).tolist())
         kept = [code for _, code in sorted(self._codes.items()) if code in present][-(last or 0) :]
         if len(kept) < len(present) and any(kind == _NAME for kind, _ in self._codes):
             raise InputError("--last needs rounds that are numbers or dates, and these are names.")

@@ -120,7 +120,6 @@ def test_no_table_is_refused(rows, sizes):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--unattended", "Name them with --round-list"),
         (f"{UNATTENDED} --candidates t.csv", "a file of its own"),
         ("--round-list 2,3", "row 2: the round is not in --round-list"),
         ("--round-list 1,,3", "--round-list, entry 2: the round is empty"),
@@ -128,3 +127,10 @@ def test_no_table_is_refused(rows, sizes):
 )
 def test_refusals(cli, flags, message):
     assert message in cli.refuses(RUN.format(save("csv", HEADER, [(1, "", "a", 1)])), flags, "-o o")
+
+
+def test_without_a_list_the_rounds_are_those_of_the_table(cli):
+    rows = [(1, "", "a", 3), (2, "", "b", 2), ("", "", "a", 1), ("2024-13-45", "", "a", 1)]
+    run = cli(RUN.format(save("csv", HEADER, rows)), "--unattended", SHAPE, "-o out")
+    assert "5 reports in 2 rounds" in run.out
+    assert "row" not in run.err
