@@ -7,6 +7,7 @@ import apache_beam as beam
 import pytest
 from beam_ldp_pipelines.cli import main
 
+from tests.support import overheads
 from tests.support.files import ROOT
 
 
@@ -22,6 +23,11 @@ def _refuse_the_network(event, arguments):
 
 
 sys.addaudithook(_refuse_the_network)
+overheads.remember_pure_lookups()
+
+
+def pytest_collection_finish():
+    overheads.collect_less_garbage()
 
 
 @pytest.fixture(scope="session")
