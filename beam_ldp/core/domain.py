@@ -15,6 +15,7 @@ from .limits import MAX_DOMAIN, MAX_VALUE_BYTES
 from .values import distinct_texts, is_array
 
 OTHER = "(other)"
+NO_VALUE = "(no value)"
 
 DomainLike: TypeAlias = "int | np.integer[Any] | Iterable[Any] | Domain"
 
@@ -65,13 +66,27 @@ class Domain:
             return np.array([self._cells.get(text, other) for text in texts], narrow)[codes]
         integers = _integers(values)
         if len(integers) and not 0 <= integers.min() <= integers.max() < self.size:
-            position = int(np.argmax((integers < 0) | (integers >= self.size)))
-            raise OutsideDomainError(
-                f"values[{position}] is outside the domain 0..{self.size - 1}. "
-                "Raise the domain's size, or list its values.",
-                position,
-            )
+            raise self._outside(int(np.argmax((integers < 0) | (integers >= self.size))))
         return integers.astype(narrow)
+
+    def encode_optional(self, values: Iterable[Any]) -> Ints:
+        """Each value's cell, or the domain's size for one that is missing or empty."""
+        texts, codes = distinct_texts(values)
+        present = np.array(list(map(bool, texts)), bool)
+        cells = np.full(len(texts), self.size, unsigned_for(self.size + 1))
+        try:
+            cells[present] = self.encode(list(filter(None, texts)))
+        except OutsideDomainError as error:
+            code = np.flatnonzero(present)[error.position]
+            raise self._outside(int(np.argmax(codes == code))) from None
+        return cells[codes]
+
+    def _outside(self, position: int) -> OutsideDomainError:
+        return OutsideDomainError(
+            f"values[{position}] is outside the domain 0..{self.size - 1}. "
+            "Raise the domain's size, or list its values.",
+            position,
+        )
 
     @cached_property
     def _cells(self) -> dict[str | None, int]:

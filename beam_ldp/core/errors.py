@@ -7,6 +7,9 @@ from typing import Any
 
 # Control characters, marks that reorder text, and the bytes of a name that are not UTF-8.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_METRIC_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+# An output folder has a scratch folder while it is written, and Windows reserves the rest.
+_RESERVED = re.compile(r"scratch|con|prn|aux|nul|(com|lpt)[0-9]", re.IGNORECASE)
 
 
 class InputError(ValueError):
@@ -45,6 +48,20 @@ def require_one_of(name: str, value: Any, options: Collection[str]) -> str:
     if option not in options:
         raise InputError(f"{name} must be one of {', '.join(options)}, not {value!r}.")
     return option
+
+
+def require_flag(name: str, value: Any) -> bool:
+    """Returns a public parameter as a bool, if it is one or is spelled true or false."""
+    return require_one_of(name, value, ("true", "false")) == "true"
+
+
+def require_metric_name(name: Any) -> None:
+    """A metric's results go into a folder of its name, on any system."""
+    if not (isinstance(name, str) and _METRIC_NAME.fullmatch(name)) or _RESERVED.fullmatch(name):
+        raise InputError(
+            f"The metric name {name!r} cannot name a folder of results. Use up to 64 ASCII "
+            "letters, digits, _ and -, with a letter first, and no reserved word such as scratch."
+        )
 
 
 def is_between(value: Any, low: float, high: float) -> bool:

@@ -26,6 +26,11 @@ def sizing(default: Any) -> Any:
     return dataclasses.field(default=default, compare=False, metadata={"role": "sizing"})
 
 
+def added_later(default: Any) -> Any:
+    """A parameter that is saved only when it is set, so that older fingerprints still hold."""
+    return dataclasses.field(default=default, repr=False, metadata={"added_later": True})
+
+
 def digest_of(document: Mapping[str, Any]) -> str:
     """The SHA-256 of canonical JSON, in hex."""
     canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
@@ -79,6 +84,9 @@ class Spec:
             field.name: plain(getattr(self, field.name))
             for field in dataclasses.fields(self)
             if field.metadata.get("role") == role
+            and not (
+                field.metadata.get("added_later") and getattr(self, field.name) == field.default
+            )
         }
 
     @abstractmethod

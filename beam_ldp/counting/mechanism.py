@@ -9,11 +9,11 @@ import numpy as np
 
 from ..core.arrays import Cells
 from ..core.entropy import Entropy
-from ..core.errors import InputError, require_between
+from ..core.errors import InputError, require_between, require_metric_name
 from ..core.limits import MAX_EPSILON, MAX_PAYLOAD_BYTES, MAX_TALLY_CELLS, MIN_EPSILON
 from ..core.reports import Reports
 from ..core.roles import Decoder, Randomiser, Summable, require_role
-from ..core.spec import plain
+from ..core.spec import added_later, plain
 from ..storage.documents import Envelope, require_path
 from ..storage.files import PathLike, write_atomically
 from . import wire
@@ -29,10 +29,13 @@ class LocalSpec(Summable, ABC):
 
     epsilon: float
     time_resolution: int = 3600
+    metric: str | None = added_later(None)
 
     def __post_init__(self) -> None:
         self._set("epsilon", require_between("epsilon", self.epsilon, MIN_EPSILON, MAX_EPSILON))
         self._settle_integer("time_resolution", 1, 366 * 86400, best=3600)
+        if self.metric is not None:
+            require_metric_name(self.metric)
         self._settle()
         self._require_within_limits()
 
@@ -95,6 +98,8 @@ class Mechanism(LocalSpec, Randomiser, Decoder):
     Args:
         epsilon: the local privacy loss of one report.
         time_resolution: seconds to which a report's time is floored; exact times identify people.
+        metric: a name for what is measured. It enters the fingerprint, so the reports of two
+            metrics with the same parameters cannot be mixed.
     """
 
     @property

@@ -5,7 +5,14 @@ from dataclasses import InitVar, asdict, dataclass
 from typing import Any, Self
 
 from ..core.central.noise import gaussian_multiplier
-from ..core.errors import InputError, counted, require_between, require_integer, require_one_of
+from ..core.errors import (
+    InputError,
+    counted,
+    require_between,
+    require_integer,
+    require_metric_name,
+    require_one_of,
+)
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
 from ..core.limits import (
     MAX_CONTRIBUTIONS,
@@ -53,9 +60,12 @@ class FederatedParameters(Spec, Query):
     leader_key: str | None = None
     helper_key: str | None = None
     binding: str = "fingerprint"
+    metric: str | None = None
 
     def __post_init__(self, max_clients: int | None) -> None:
         settled = vars(self)
+        if self.metric is not None:
+            require_metric_name(self.metric)
         settled["epsilon"], settled["delta"] = map(float, self.privacy_loss)
         settled["budget_share"] = require_between("budget_share", self.budget_share, 0.01, 1)
         settled["sketch"] = require_one_of("sketch", self.sketch, SKETCHES)
@@ -134,6 +144,8 @@ class FederatedParameters(Spec, Query):
         parameters = asdict(self)  # Unlike the other specs, this one writes 3.0 as 3.0.
         if not self.is_bound:
             del parameters["binding"]  # Specs that were saved without it keep their fingerprint.
+        if self.metric is None:
+            del parameters["metric"]
         return parameters
 
     @property

@@ -46,6 +46,7 @@ class FederatedSpec(FederatedParameters):
         leader_key, helper_key: the aggregators' public keys, for a secure sum.
         binding: what a share is sealed to. Use `sha256`: a dishonest publisher can give two specs
             one `fingerprint`, and have shares made under one answered with the other's noise.
+        metric: a name for what is measured, which enters the fingerprint.
     """
 
     def estimate(

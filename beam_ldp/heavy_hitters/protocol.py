@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
+from ..core.domain import NO_VALUE
 from ..core.entropy import Entropy
 from ..core.errors import InputError, require_between, require_integer, require_one_of
 from ..core.hashing import MAX_HASH_SEED, fresh_hash_seed
@@ -23,7 +24,7 @@ from ..sketches.sizing import EXPECTED_USERS
 from ..sketches.sketch import MAX_ROWS, Sketch, Stack, Stacked
 from .alphabet import require_alphabet
 from .levels import Levels, Tables
-from .strings import as_rows, texts_of
+from .strings import END, as_rows, texts_of
 from .top_t import extend_prefixes, join_fragments
 
 MAX_LENGTH = 255
@@ -184,7 +185,7 @@ class Protocol(Stacked):
         return as_rows(strings, self.max_length).take(codes, axis=0)
 
     def shown_as(self, values: Sequence[str]) -> list[Any]:
-        return texts_of(self.to_items(values))[0]
+        return super().shown_as(texts_of(self.to_items(values))[0])
 
     def _report_level(self, rows: Ints, entropy: Entropy) -> Any:
         """The level is drawn without looking at the string, or at its length."""
@@ -212,16 +213,25 @@ class Protocol(Stacked):
         rows, sources = self.to_items([]), []
         if n >= _FEWEST_REPORTS:
             tables = self._tables(cells, n)
+            wanted = top + self.optional  # The empty string may take one of the places.
             if tested:
-                rows = beam_search(self.levels, tables, top, self.beam, self.false_discovery_rate)
+                rows = beam_search(
+                    self.levels, tables, wanted, self.beam, self.false_discovery_rate
+                )
             else:
                 search = extend_prefixes if self.tag_count == 1 else join_fragments
-                rows = search(self.levels, tables.levels, self.beam or top, self.estimator)
+                rows = search(self.levels, tables.levels, self.beam or wanted, self.estimator)
+            rows = rows[rows[:, 0] != END] if self.optional else rows
             rows = self._largest_first(rows, tables.wholes, n)[:top]
             # The tables that chose a string overstate it, so its count comes from the others.
             sources = tables.witnesses if tested else tables.wholes
             rows = self._largest_first(rows, sources, n)
-        return self._counts(rows, self._pooled(rows, sources, n), selection)
+        if not self.optional:
+            return self._counts(rows, self._pooled(rows, sources, n), selection)
+        rows = np.concatenate([rows, self.to_items([""])])
+        counts = self._counts(rows, self._pooled(rows, sources, n), selection)
+        counts.value[-1] = NO_VALUE
+        return counts
 
     def _largest_first(
         self, rows: Ints, sources: Sequence[tuple[DecodedSketch, int]], n: int

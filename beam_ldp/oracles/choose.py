@@ -24,6 +24,8 @@ def choose(
     max_bytes: int = 64,
     max_updates: int = 512,
     time_resolution: int = 3600,
+    metric: str | None = None,
+    optional: bool = False,
 ) -> Oracle:
     """The oracle of least exact variance, averaged over the domain, within two limits.
 
@@ -33,10 +35,13 @@ def choose(
         max_bytes: the largest payload that a device may send.
         max_updates: the most counters that the server may visit to add one report.
         time_resolution: seconds to which a report's time is floored.
+        metric: a name for what is measured, which enters the fingerprint.
+        optional: whether a device may say that it has no value, as privately as any value.
     """
     max_bytes = require_integer("max_bytes", max_bytes, 1, MAX_PAYLOAD_BYTES)
     max_updates = require_integer("max_updates", max_updates, 1, MAX_DOMAIN)
     shared = {"epsilon": epsilon, "domain": Domain(domain), "time_resolution": time_resolution}
+    shared |= {"metric": metric, "optional": optional}
     practical = [
         oracle
         for oracle in _candidates(shared)

@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.arrays import Bools, Cells, Ints, Rows, group_positions
-from ..core.domain import DomainField
+from ..core.domain import NO_VALUE, DomainField
 from ..core.entropy import CERTAIN, Entropy, exp_lower_bound
-from ..core.errors import InputError
+from ..core.errors import InputError, require_flag
 from ..core.payload import opaque
+from ..core.spec import added_later
 from ..counting.estimates import Counts, Debiased
 from ..counting.mechanism import Mechanism
 from .forecast import Crowd, Forecast
@@ -55,6 +57,8 @@ class Oracle(Mechanism):
     Args:
         domain: a size D, for the integers below it, or the values to count. Any value that a
             list lacks is reported as `(other)`.
+        optional: whether a device may say that it has no value, as privately as any value. It
+            does so for None, NaN or empty text. Results then have a last row, `(no value)`.
     """
 
     # The defaults that differ when this oracle is one of a sketch's many rows.
@@ -63,6 +67,17 @@ class Oracle(Mechanism):
     is_signed: ClassVar[bool] = False
 
     domain: DomainField = DomainField()  # noqa: RUF009 - a descriptor, not a default
+    optional: bool = added_later(False)
+
+    def __post_init__(self) -> None:
+        self._set("optional", require_flag("optional", self.optional))
+        listed = self.domain.definition
+        if self.optional and isinstance(listed, tuple) and {"", NO_VALUE}.intersection(listed):
+            raise InputError(
+                f"An optional domain may not list the empty text or {NO_VALUE}, which both stand "
+                "for no value. Remove it."
+            )
+        super().__post_init__()
 
     @property
     @abstractmethod
@@ -109,8 +124,17 @@ class Oracle(Mechanism):
 
     @property
     def item_count(self) -> int:
-        """d, the number of items."""
-        return self.domain.size
+        """d, the number of items: the domain's cells, and then no value if that is allowed."""
+        return self.domain.size + self.optional
+
+    @property
+    def item_values(self) -> NDArray[Any]:
+        values = self.domain.values
+        return np.append(values.astype(object), NO_VALUE) if self.optional else values
+
+    @property
+    def stand_in(self) -> Any:
+        return None if self.optional else super().stand_in
 
     @property
     def cell_count(self) -> int:
@@ -121,10 +145,10 @@ class Oracle(Mechanism):
         return (self.item_count - 1).bit_length()
 
     def to_items(self, values: Iterable[Any]) -> Ints:
-        return self.domain.encode(values)
+        return self.domain.encode_optional(values) if self.optional else self.domain.encode(values)
 
     def shown_as(self, values: Sequence[str]) -> list[Any]:
-        return self.domain.values[self.to_items([value or None for value in values])].tolist()
+        return self.item_values[self.to_items([value or None for value in values])].tolist()
 
     def require_countable(self, has_candidates: bool) -> None:
         if has_candidates:
@@ -133,7 +157,7 @@ class Oracle(Mechanism):
             )
 
     def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
-        return Counts(self.domain.values, self.debias(cells, n))
+        return Counts(self.item_values, self.debias(cells, n))
 
     def debias(self, cells: Cells, n: int) -> Debiased:
         """Estimates every item's count, and its variance, from the cells of n reports."""

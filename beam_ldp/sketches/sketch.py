@@ -1,7 +1,7 @@
 """What every sketch over an oracle shares, and how its rows lie in a tally."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
@@ -9,15 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..core.arrays import Bools, Cells, Floats, Ints, Rows, unsigned_for
+from ..core.domain import NO_VALUE
 from ..core.entropy import Entropy
-from ..core.errors import InputError, require_integer
+from ..core.errors import InputError, require_flag, require_integer
 from ..core.hashing import MAX_HASH_SEED, Words, fresh_hash_seed, hash_strings
 from ..core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE
 from ..core.payload import Field, joined, payload_dtype, separated
-from ..core.spec import BEST, sizing
+from ..core.spec import BEST, added_later, sizing
 from ..core.values import distinct_strings
-from ..counting.estimates import Counts
+from ..counting.estimates import Counts, Estimates
 from ..counting.mechanism import Mechanism
+from ..counting.tally import Tally
 from ..oracles.by_name import ORACLES
 from ..oracles.choose import choose
 from ..oracles.forecast import Crowd, Forecast
@@ -27,7 +29,7 @@ from .sizing import EXPECTED_USERS, best_shape
 
 MAX_ROWS = 2**16
 
-_SET_BY_SKETCH = ("epsilon", "domain", "time_resolution")
+_SET_BY_SKETCH = ("epsilon", "domain", "time_resolution", "metric", "optional")
 # Sizing tries every oracle at every width, and a plan sizes many sketches at one epsilon.
 _best_oracle = lru_cache(maxsize=64)(choose)
 
@@ -39,8 +41,20 @@ class OracleChoice(dict[str, Any]):
         return hash(frozenset(self.items()))
 
 
+@dataclass(frozen=True, kw_only=True)
 class Stacked(Mechanism):
-    """A mechanism whose payloads and cells are those of a `Stack`."""
+    """A mechanism for any string, whose payloads and cells are those of a `Stack`.
+
+    Args:
+        optional: whether the empty string, which a device sends for a missing value, means that
+            it has no value. Results then have a last row for it, `(no value)`.
+    """
+
+    optional: bool = added_later(False)
+
+    def __post_init__(self) -> None:
+        self._set("optional", require_flag("optional", self.optional))
+        super().__post_init__()
 
     @property
     @abstractmethod
@@ -62,6 +76,17 @@ class Stacked(Mechanism):
 
     def sender_cells(self, cells: Cells) -> list[Cells]:
         return [self._stack.senders(cells)]
+
+    def shown_as(self, values: Sequence[str]) -> list[Any]:
+        return [value or NO_VALUE for value in values] if self.optional else list(values)
+
+    def decode(self, tally: Tally, confidence: float, candidates: list[str], ask_again: Any) -> Any:
+        if not self.optional:
+            return super().decode(tally, confidence, candidates, ask_again)
+        listed = [text for text in candidates if text not in ("", NO_VALUE)]
+        counts = self.estimate_counts(tally.checked_cells(), tally.n, [*listed, ""])
+        counts.value[-1] = NO_VALUE
+        return Estimates.of(tally, counts, confidence, ask_again)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from beam_ldp.counting.mechanism import Mechanism
 from ..inputs import TableSource, read_population
 
 _OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size"}
-_ALWAYS_TEXT = ("alphabet", "weights")
+_ALWAYS_TEXT = ("alphabet", "weights", "metric")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 
 
