@@ -55,6 +55,7 @@ from .heavy_hitters.two_part import (
 from .hierarchies.hierarchy import Hierarchy as Hierarchy
 from .hierarchies.query import HierarchyQuery as HierarchyQuery
 from .hierarchies.result import HeavyNodes as HeavyNodes
+from .metrics_file import load_metrics as load_metrics
 from .oracles.choose import choose as choose
 from .oracles.direct import DirectEncoding as DirectEncoding
 from .oracles.fast_local_hashing import FastLocalHashing as FastLocalHashing

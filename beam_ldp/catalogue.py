@@ -3,6 +3,7 @@
 from typing import Any
 
 from .blender.head_list import HeadList
+from .collection.spec import Collection
 from .core.building import Builders
 from .core.errors import InputError
 from .core.roles import Role, require_role
@@ -47,14 +48,10 @@ def load_spec(path: PathLike, *, sha256: str | None = None) -> Any:
         from .federated.spec import FederatedSpec  # Other devices need not import it.
 
         return FederatedSpec.load(path, sha256=sha256)
-    name = document.get("mechanism")
-    kind = _STORED.get(name) if isinstance(name, str) else None
-    if kind is None or document.get("version") != kind.version:
-        raise too_new(path)
     try:
-        spec = Builders[Any]("mechanism", _STORED).build(
-            kind.name, document.get("decoding", {}) | document["parameters"]
-        )
+        spec = _built(document, _STORED | {Collection.name: Collection})
+    except _UnknownKindError:
+        raise too_new(path) from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except MALFORMED:
@@ -69,6 +66,21 @@ def load_spec(path: PathLike, *, sha256: str | None = None) -> Any:
         )
     spec.require_pinned(path, sha256)
     return spec
+
+
+class _UnknownKindError(Exception):
+    pass
+
+
+def _built(document: dict[str, Any], kinds: dict[str, Any] = MECHANISMS) -> Any:
+    name = document.get("mechanism")
+    kind = kinds.get(name) if isinstance(name, str) else None
+    if kind is None or document.get("version") != kind.version:
+        raise _UnknownKindError
+    if kind is Collection:
+        return Collection.from_document(document, _built)
+    parameters = document.get("decoding", {}) | document["parameters"]
+    return Builders[Any]("mechanism", kinds).build(kind.name, parameters)
 
 
 def load_spec_as(role: type[Role], path: PathLike) -> Role:

@@ -30,7 +30,9 @@ MEMBERS = {
         plot
     """,
     "Bulletin": "to_bytes from_bytes",
-    "Client": "report",
+    "Client": "report acknowledge unacknowledged",
+    "Collection": "metrics period aggregate save fingerprint sha256 privacy_statement",
+    "CollectionEstimates": "to_pandas",
     "Estimates": """
         raw n rejected late duplicate simulated privacy_statement to_pandas plot
     """,
@@ -61,6 +63,7 @@ MEMBERS = {
 # A name goes under the first heading whose pattern its module matches.
 GROUPS = {
     "Specs, devices and results": r"core|counting|results|client|catalogue",
+    "Collections": "collection|metrics_file",
     "Oracles": "oracles",
     "Sketches": "sketches",
     "Heavy hitters": "heavy_hitters",

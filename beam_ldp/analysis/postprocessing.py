@@ -6,9 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ..collection.result import CollectionEstimates
 from ..core.arrays import Floats, onto_simplex
 from ..core.errors import InputError
 from ..counting.estimates import Debiased, Estimates
+from ..oracles.oracle import Oracle
 from .bayes import empirical_bayes, power_law
 
 # How many values that nobody holds are expected to pass base-cut.
@@ -23,8 +25,15 @@ def postprocess(result: Estimates, rule: str) -> Estimates:
     The norm rules and power-law assume that the result's values cover every user.
     """
     name = require_rule(rule)
+    if isinstance(result, CollectionEstimates):
+        # The rules need values that cover every device, which only an oracle's do.
+        metrics = {
+            metric: postprocess(own, name) if isinstance(own.tally.spec, Oracle) else own
+            for metric, own in result.metrics.items()
+        }
+        return replace(result, metrics=metrics, postprocessed=name)
     empty = not (result.n and len(result))
-    estimate = np.zeros(len(result)) if empty else RULES[name](result.debiased, result.n)
+    estimate = np.zeros(len(result)) if empty else RULES[name](result.debiased, result.users)
     return replace(result, estimate=estimate, postprocessed=name)
 
 

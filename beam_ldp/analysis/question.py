@@ -1,6 +1,6 @@
 """What a job asks of a tally: listed values' counts, or the most frequent strings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.errors import InputError, require_integer
 from ..core.limits import MAX_TOP
@@ -33,19 +33,26 @@ class Question:
             raise InputError(
                 "--postprocess needs a list of values. Add --candidates, or remove it."
             )
-        return cls(top=require_integer("--top", top, 1, MAX_TOP))
+        return cls(top=_checked(top))
 
     @classmethod
     def suiting(
         cls, spec: Mechanism, candidates: list[str] | None, rule: str | None, top: int
     ) -> "Question":
         """A search if the spec allows one and no candidates are given, else a count."""
+        if spec.members:
+            return replace(cls.counting(spec, candidates, rule), top=_checked(top))
         if candidates is None and spec.finds_strings:
             return cls.discovering(spec, top, rule)
         return cls.counting(spec, candidates, rule)
 
     def __call__(self, tally: Tally) -> Estimates:
         if self.top is not None:
-            return tally.discover(self.top, confidence=self.confidence)
-        result = tally.estimate(self.confidence, candidates=self.candidates)
+            result = tally.discover(self.top, confidence=self.confidence)
+        else:
+            result = tally.estimate(self.confidence, candidates=self.candidates)
         return postprocess(result, self.rule) if self.rule else result
+
+
+def _checked(top: int) -> int:
+    return require_integer("--top", top, 1, MAX_TOP)

@@ -32,7 +32,7 @@ class Transform(beam.PTransform):
 
 
 def require_spec(spec: Any) -> Mechanism:
-    if not isinstance(spec, Mechanism):
+    if not (isinstance(spec, Mechanism) or getattr(spec, "members", ())):
         raise InputError(f"Expected a spec, not a {type(spec).__name__}. Use load_spec or choose.")
     return spec
 

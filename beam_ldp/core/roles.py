@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -34,6 +34,8 @@ class Reporting(Spec):
 
     title: ClassVar[str]
     time_resolution: int
+    # Devices send no reports of a collection's own, but those of these specs.
+    members: tuple[Any, ...] = ()
 
     @property
     @abstractmethod
@@ -96,6 +98,11 @@ class Summable(Reporting):
     @abstractmethod
     def add_payloads(self, cells: Cells, rows: Rows) -> None:
         """Adds well-formed payloads to a tally's cells. Must be exact and commutative."""
+
+    @property
+    def earlier_cell_counts(self) -> Mapping[str, int]:
+        """By fingerprint, the earlier specs whose cells are the first so many of this one's."""
+        return {}
 
     def sender_cells(self, cells: Cells) -> list[Cells]:
         """Each group of cells, if any, that counts every report exactly once."""

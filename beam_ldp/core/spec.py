@@ -65,7 +65,7 @@ class Spec:
 
         It is a digest of the parameters, and not of the file's bytes.
         """
-        return digest_of(self._identity())
+        return digest_of(self.identity())
 
     def decoded_with(self, settings: Mapping[str, Any]) -> Self:
         """The same spec with other decoding parameters."""
@@ -104,7 +104,8 @@ class Spec:
                 "it, and fetch the spec that was agreed."
             )
 
-    def _identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
+        """All that the fingerprint covers."""
         return {
             "mechanism": self.name,
             "version": self.version,

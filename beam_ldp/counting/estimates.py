@@ -21,6 +21,9 @@ from . import tally_format
 if TYPE_CHECKING:
     from .tally import Tally
 
+# The most values that a caveat names.
+_NAMED = 5
+
 
 class Debiased(NamedTuple):
     """Unbiased counts. An item that f users hold has variance `noise + slope * f`."""
@@ -60,6 +63,9 @@ class Estimates(Result):
         low, high: the normal interval round `raw`, for each value on its own.
         confidence: the interval's level.
         postprocessed: the name of the rule that made `estimate`, if any did.
+        devices: in a collection, how many devices the counts are scaled to.
+        partial: in a collection, whether only some of the metric's versions could report each
+            value. Its count then leaves out the devices of the others.
         tally: what all this was computed from.
     """
 
@@ -79,6 +85,8 @@ class Estimates(Result):
     searched: bool = False
     # In a result for one of `Windows`, the epochs that no earlier window holds.
     new_epochs: list[tally_format.Stored] | None = None
+    devices: int | None = None
+    partial: Bools | None = None
 
     unit = "users"
     leading_columns = (
@@ -113,6 +121,11 @@ class Estimates(Result):
         return self.tally.n
 
     @property
+    def users(self) -> int:
+        """How many users the counts describe."""
+        return self.n if self.devices is None else self.devices
+
+    @property
     def rejected(self) -> int:
         return self.tally.rejected
 
@@ -142,7 +155,8 @@ class Estimates(Result):
 
     def columns(self) -> Columns:
         cut = {} if self.truncated is None else {"truncated": self.truncated}
-        return self.shown_columns() | cut
+        marks = {} if self.partial is None else {"partial": self.partial}
+        return self.shown_columns() | cut | marks
 
     def shown_columns(self) -> Columns:
         """A value that was cut shows it, so a reader needs no column for that."""
@@ -181,7 +195,9 @@ class Estimates(Result):
     def facts(self) -> list[str | None]:
         return [
             f"{self.n:,} reports",
-            f"{self.rejected:,} rejected",
+            f"scaled to {self.devices:,} devices"
+            if self.devices
+            else f"{self.rejected:,} rejected",
             f"{self.late:,} late" if self.late else None,
             f"{self.duplicate:,} duplicate" if self.duplicate else None,
             f"epsilon {self.tally.spec.epsilon:g}",
@@ -195,6 +211,13 @@ class Estimates(Result):
         if self.truncated is not None and self.truncated.any():
             limit = self.tally.spec.stored_parameters()["max_length"]
             caveats.append(f"A value that ends in … was cut at the limit of {limit} bytes.")
+        if self.partial is not None and self.partial.any():
+            names = list(map(self.row_label, np.flatnonzero(self.partial)[:_NAMED]))
+            more = " and others" if self.partial.sum() > _NAMED else ""
+            caveats.append(
+                f"Only some versions of this metric could report {', '.join(names)}{more}, so "
+                "those counts may be too low. Under the other versions, they fell into (other)."
+            )
         return caveats
 
     def summary(self) -> dict[str, Any]:
@@ -225,15 +248,21 @@ class Estimates(Result):
     @classmethod
     def joint_files(cls, sections: Sequence[Section]) -> Files:
         records = sorted(_stored(sections), key=lambda it: (it.window or (), it.key or ""))
-        if sections and not records:  # A file with no record would look truncated.
-            tally = sections[0].result.tally
-            records = [type(tally)(tally.spec).to_stored()]
-        return tally_file(records)
+        in_use = {section.result.tally.spec.fingerprint for section in sections}
+        # A file holds one spec's tallies, so a metric's earlier versions have files of their own.
+        files: dict[str, Any] = dict(tally_file([]))
+        for fingerprint in {record.fingerprint for record in records} | in_use:
+            own = [record for record in records if record.fingerprint == fingerprint]
+            if not own:  # A file with no record would look truncated.
+                tally = sections[0].result.tally
+                own = [type(tally)(tally.spec).to_stored()]
+            files |= tally_file(own, "tally" if fingerprint in in_use else f"tally-{fingerprint}")
+        return files
 
 
-def tally_file(tallies: Iterable[tally_format.Stored]) -> Files:
+def tally_file(tallies: Iterable[tally_format.Stored], name: str = "tally") -> Files:
     """The tally.avro of an output folder."""
-    return {"tally.avro": partial(tally_format.write_file, tallies=tallies)}
+    return {f"{name}.avro": partial(tally_format.write_file, tallies=tallies)}
 
 
 def _stored(sections: Sequence[Section]) -> Iterator[tally_format.Stored]:

@@ -79,7 +79,7 @@ class LocalSpec(Summable, ABC):
         return SPEC_FORMAT.dump(self._document())
 
     def _document(self) -> dict[str, Any]:
-        document = {"fingerprint": self.fingerprint} | self._identity()
+        document = {"fingerprint": self.fingerprint} | self.identity()
         if settings := self.stored_parameters("decoding"):
             document["decoding"] = settings
         return document

@@ -37,6 +37,8 @@ class ReportWriter:
     def __init__(
         self, file: IO[bytes], spec: Reporting, entropy: Entropy, key: str | None = None
     ) -> None:
+        if spec.members:
+            raise InputError(spec.usage)
         self._spec, self._entropy = spec, entropy
         sync = entropy.uniform(np.uint8, 16).tobytes()
         texts = {} if key is None else {KEY_ENTRY: key}
@@ -61,7 +63,11 @@ def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
             f"{reader.name} has another Avro schema than {wire.SCHEMA_NAME}. "
             "Pass the report files that devices or `beam-ldp randomise` made."
         )
-    same_size = payload_bytes == spec.payload_dtype.itemsize
+    same_size = [
+        np.uint64(int(it.fingerprint, 16))
+        for it in spec.members or [spec]
+        if it.payload_dtype.itemsize == payload_bytes
+    ]
     width = wire.record_dtype(spec).itemsize - spec.payload_dtype.itemsize + payload_bytes
     foreign = None
     for block in whole_records(reader, reader.blocks(), width):
@@ -69,11 +75,16 @@ def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
         foreign = foreign or f"{fingerprints[0]:016x}"
         if not same_size:
             break
-        if (fingerprints == int(spec.fingerprint, 16)).any():
+        if np.isin(fingerprints, same_size).any():
             return
+    if spec.members and foreign is not None:
+        raise InputError(
+            f"{reader.name} was made under spec {foreign}, which is no metric of this collection. "
+            "If an earlier version had it, make the collection with --previous."
+        )
     if foreign is not None:
         wire.require_same_spec(spec, foreign, reader.name)
-    if not same_size:
+    if not (same_size or spec.members):
         raise InputError(
             f"{reader.name} has payloads of {payload_bytes} bytes, but those of spec "
             f"{spec.fingerprint} have {spec.payload_dtype.itemsize}. Pass the spec that those "
@@ -89,7 +100,7 @@ def read_reports(
     need_time: bool = False,
 ) -> Iterator[tuple[Reports, list[Rejection]]]:
     """Decodes a byte range of a file that `require_reports_of` has passed."""
-    dtype, source = wire.record_dtype(spec), visible(reader.name)
+    dtype, source = stored_dtype(reader), visible(reader.name)
     for batch in _batches(whole_records(reader, reader.blocks(start, stop), dtype.itemsize)):
         records = np.frombuffer(b"".join([block.data for block in batch]), dtype)
         reports, positions, reasons = wire.decode_records(spec, records, need_time)
@@ -105,6 +116,11 @@ def read_reports(
                 for owner, index, reason in places
             ],
         )
+
+
+def stored_dtype(reader: BlockReader) -> np.dtype[np.void]:
+    """The layout of the records in a file that `require_reports_of` has passed."""
+    return wire.record_around(np.dtype(f"V{_payload_bytes(reader)}"))
 
 
 def _payload_bytes(reader: BlockReader) -> int | None:

@@ -165,12 +165,14 @@ def _encode(stored: Stored) -> dict[str, Any]:
 
 
 def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
-    require_same_spec(spec, record["fingerprint"].hex(), name)
+    fingerprint, sizes = record["fingerprint"].hex(), spec.earlier_cell_counts
+    if fingerprint not in sizes:
+        require_same_spec(spec, fingerprint, name)
     size, width, counts = record["size"], record["width"], record["counters"]
     sparse = record["layout"] == "sparse"
     filled = len(record["indices"]) // 4 if sparse else size
     if (
-        size != spec.cell_count
+        size != sizes.get(fingerprint, spec.cell_count)
         or width not in (1, 2, 4, 8)
         or len(record["indices"]) != (4 * filled if sparse else 0)
         or len(record["values"]) != width * filled
@@ -184,7 +186,9 @@ def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
     if (np.diff(indices, append=size) <= 0).any() or _largest(counts, values) > _MAX_COUNT:
         raise _damaged(name)
     window = (record["window_start"], record["window_end"])
-    cells = Counters(size, indices if sparse else None, values)
+    if not sparse and size < spec.cell_count:
+        indices, sparse = np.arange(size), True
+    cells = Counters(spec.cell_count, indices if sparse else None, values)
     return Stored(
         spec.fingerprint,
         record["key"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..core.times import EARLIEST
 from ..results.result import Section
@@ -85,4 +86,7 @@ def without_cells(result: Estimates) -> Estimates:
     """A window's cells may be megabytes, and a writer needs only those of its new epochs."""
     tally = Tally.empty(result.tally.spec)
     tally.counts, tally.simulated = result.tally.counts, result.simulated
+    if metrics := getattr(result, "metrics", None):
+        parts: Any = {"metrics": {name: without_cells(own) for name, own in metrics.items()}}
+        return replace(result, tally=tally, **parts)
     return replace(result, tally=tally)

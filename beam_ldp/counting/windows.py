@@ -50,10 +50,12 @@ class Windows:
         early: Duration | None = None,
     ) -> None:
         seconds = {
-            "size": _seconds("The window", size),
-            "every": _seconds("The window's period", size if every is None else every),
-            "lateness": _seconds("The lateness", lateness, least=0),
-            "early": None if early is None else _seconds("The time between early results", early),
+            "size": as_duration("The window", size),
+            "every": as_duration("The window's period", size if every is None else every),
+            "lateness": as_duration("The lateness", lateness, least=0),
+            "early": None
+            if early is None
+            else as_duration("The time between early results", early),
         }
         for name, value in seconds.items():
             object.__setattr__(self, name, value)
@@ -107,7 +109,7 @@ def spelled(seconds: int) -> str:
     return f"{seconds // _UNITS[unit]}{unit}" if seconds else "0s"
 
 
-def _seconds(name: str, duration: Any, least: int = 1) -> int:
+def as_duration(name: str, duration: Any, least: int = 1, most: int = _MAX_SECONDS) -> int:
     seconds: Any = duration.total_seconds() if isinstance(duration, timedelta) else duration
     # A capital M is refused, since it could mean months.
     if isinstance(duration, str) and (
@@ -115,9 +117,9 @@ def _seconds(name: str, duration: Any, least: int = 1) -> int:
     ):
         seconds = int(match[1]) * _UNITS[match[2].lower()] if match[1] else 0
     is_number = isinstance(seconds, numbers.Real) and not isinstance(seconds, bool)
-    if not is_number or not least <= seconds <= _MAX_SECONDS or seconds % 1:
+    if not is_number or not least <= seconds <= most or seconds % 1:
         raise InputError(
-            f"{name} must be from {spelled(least)} to {spelled(_MAX_SECONDS)}, written as 90s, "
+            f"{name} must be from {spelled(least)} to {spelled(most)}, written as 90s, "
             f"10m, 1h or 7d, not {duration!r}."
         )
     return int(seconds)

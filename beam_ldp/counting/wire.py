@@ -1,6 +1,6 @@
 """Report format 1: an Avro record of `fixed` fields, so that a whole block is one NumPy array."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ REASONS = (
 )
 _LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
 _ACCEPTED = 255
+_START = np.dtype([("header", "V10"), ("fingerprint", ">u8")])
 
 
 class Decoded(NamedTuple):
@@ -109,12 +110,21 @@ def encode_message(spec: Reporting, report: Reports, entropy: Entropy) -> bytes:
 
 
 def as_messages(spec: Reporting, records: Rows) -> list[bytes]:
-    header = header_for(spec.payload_dtype.itemsize)
+    header = header_for(records.dtype["payload"].itemsize)
     return [header + record for record in opaque(records).tolist()]
 
 
 def decode_records(spec: Reporting, records: Rows, need_time: bool = False) -> Decoded:
-    return _sift(spec, records, np.full(len(records), _ACCEPTED, np.uint8), need_time)
+    def decode(member: Reporting, own: Rows) -> Decoded:
+        fits = own.dtype["payload"].itemsize == member.payload_dtype.itemsize
+        if not fits:
+            own = np.zeros(len(own), record_dtype(member))
+        verdicts = np.full(len(own), _ACCEPTED if fits else _LENGTH, np.uint8)
+        return _sift(member, own, verdicts, need_time)
+
+    if not spec.members:
+        return decode(spec, records)
+    return _routed(spec, records["fingerprint"], records, decode)
 
 
 def require_messages(messages: list[bytes]) -> None:
@@ -125,6 +135,10 @@ def require_messages(messages: list[bytes]) -> None:
 def decode_messages(spec: Reporting, messages: Iterable[bytes]) -> Decoded:
     messages = list(messages)
     require_messages(messages)
+    if spec.members:
+        starts = np.array(list(map(bytes, messages)), f"S{_START.itemsize}").view(_START)
+        whole = np.fromiter(messages, object, len(messages))
+        return _routed(spec, starts["fingerprint"], whole, decode_messages)
     header = np.void(header_for(spec.payload_dtype.itemsize))
     layout = np.dtype([("header", header.dtype), ("record", record_dtype(spec))])
     misfits = np.fromiter(map(len, messages), np.int64, len(messages)) != layout.itemsize
@@ -140,6 +154,32 @@ def decode_messages(spec: Reporting, messages: Iterable[bytes]) -> Decoded:
 @cache
 def header_for(payload_bytes: int) -> bytes:
     return message_header(report_schema(payload_bytes))
+
+
+def _routed(
+    spec: Reporting, fingerprints: Ints, sent: Any, decode: Callable[[Reporting, Any], Decoded]
+) -> Decoded:
+    """Lets each member of a collection decode what bears its fingerprint, and keeps the order."""
+    count, simulated = len(sent), False
+    rows, times = np.zeros(count, spec.payload_dtype), np.zeros(count, np.int64)
+    records, verdicts = np.zeros(count, [("id", "V16")]), np.full(count, _SPEC, np.uint8)
+    fingerprints = fingerprints.astype(np.uint64)
+    for number, member in enumerate(spec.members):
+        places = np.flatnonzero(fingerprints == np.uint64(int(member.fingerprint, 16)))
+        if not len(places):
+            continue
+        reports, rejected, reasons = decode(member, sent.take(places))
+        verdicts[places[rejected]] = reasons
+        kept, width = np.delete(places, rejected), member.payload_dtype.itemsize
+        verdicts[kept], rows["member"][kept], times[kept] = _ACCEPTED, number, reports.times
+        rows["payload"][kept, :width] = reports.rows.view(np.uint8).reshape(-1, width)
+        records["id"][kept] = reports.records["id"]  # type: ignore[index]
+        simulated |= reports.simulated
+    whole = Reports(spec.fingerprint, rows, simulated, times=times, records=records)
+    rejected = np.flatnonzero(verdicts != _ACCEPTED)
+    if len(rejected):
+        whole = replace(whole[np.flatnonzero(verdicts == _ACCEPTED)], rejected=len(rejected))
+    return Decoded(whole, rejected, verdicts[rejected])
 
 
 def _sift(spec: Reporting, records: Rows, verdicts: Ints, need_time: bool = False) -> Decoded:

@@ -44,10 +44,11 @@ def write_folder(
     """
     kind = type(sections[0].result) if sections else kind
     facts = kind.joint_summary(sections) | dict(summary or {})
-    table, schema = tabulate(sections, kind)
+    subfolders = kind.subfolders(sections)
+    for name, own in subfolders.items():
+        write_folder(partial(_create_within, create, name), own)
     contents: dict[str, Any] = {
-        "estimates.csv": partial(write_csv_table, table=table),
-        "estimates.avro": partial(write_avro_table, table=table, schema=schema),
+        **({} if subfolders else _table_files(sections, kind)),
         **kind.joint_files(sections),
         **(files or {}),
         "summary.json": json.dumps(facts, indent=2, ensure_ascii=False).encode() + b"\n",
@@ -61,6 +62,18 @@ def write_folder(
             else:
                 file.write(content)
     return facts
+
+
+def _create_within(create: Create, folder: str, name: str) -> IO[bytes]:
+    return create(f"{folder}/{name}")
+
+
+def _table_files(sections: Sequence[Section], kind: type[Result]) -> Files:
+    table, schema = tabulate(sections, kind)
+    return {
+        "estimates.csv": partial(write_csv_table, table=table),
+        "estimates.avro": partial(write_avro_table, table=table, schema=schema),
+    }
 
 
 def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:

@@ -126,6 +126,11 @@ class Result(ABC):
             for name, content in section.result.files().items()
         }
 
+    @classmethod
+    def subfolders(cls, sections: Sequence["Section"]) -> dict[str, list["Section"]]:
+        """For a result made of others: their sections by name, which stand for its table."""
+        return {}
+
     def shown_rows(self, top: int) -> Ints:
         """The positions of the rows that a reader sees, if there is room for `top`."""
         return self.row_order()[:top]

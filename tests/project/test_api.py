@@ -20,7 +20,7 @@ EXPORTED = """
     SequenceFragmentPuzzle TreeHistogram
     Aggregator FederatedClient FederatedSpec SumRounds
     Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
-    audit plan
+    audit plan load_metrics
 """
 
 

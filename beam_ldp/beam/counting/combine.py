@@ -28,7 +28,7 @@ class EstimateFrequencies(Transform):
     input needs one or the other. Without keys or windows, empty input gives a result with n = 0.
 
     Args:
-        spec: the spec that the devices used.
+        spec: the spec that the devices used. A collection gives `CollectionEstimates`.
         per_key: whether input and output are (key, ...) pairs.
         postprocess: the name of a post-processing rule.
         confidence: the level of the intervals.
@@ -37,6 +37,7 @@ class EstimateFrequencies(Transform):
             arrival, which decides whether it is late, and stands in for a time that is absent.
             On a stream, each pane holds all that its window has had so far.
         deduplicate: whether a report that is delivered twice, with one id, counts only once.
+            Under a collection it always does.
     """
 
     def __init__(
@@ -73,7 +74,9 @@ class TallyReports(beam.PTransform):
     ) -> None:
         super().__init__()
         self._spec, self._per_key = spec, per_key
-        self._windows, self._deduplicate = require_windows(spec, windows), deduplicate
+        self._windows = require_windows(spec, windows)
+        # Under a collection, a device repeats its report each time that it is used.
+        self._deduplicate = deduplicate or bool(spec.members)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         require_streaming_runner(reports)

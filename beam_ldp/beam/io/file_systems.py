@@ -168,6 +168,11 @@ class Draft:
     def _cleared_targets(self) -> dict[str, str]:
         """Removes an old run's results, and gives each new file's path, in the order to write."""
         created = {FileSystems.split(path)[1] for path in files_in(self.path, "")}
+        for path in files_in(self.path, "*/"):  # A collection has a folder for each metric.
+            folder, name = path.replace(os.sep, "/").rsplit("/", 2)[1:]
+            created = created - {folder} | {f"{folder}/{name}"}
+            if is_local(self.folder):
+                os.makedirs(os.path.join(self.folder, folder), exist_ok=True)
         names = [*sorted(created.difference(RESULT_FILES)), *RESULT_FILES]
         targets = {name: FileSystems.join(self.folder, name) for name in names}
         for path in targets.values():

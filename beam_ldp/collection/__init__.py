@@ -1,0 +1,1 @@
+"""Collections: many metrics that share one budget on each device."""
