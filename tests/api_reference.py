@@ -10,6 +10,8 @@ from beam_ldp.analysis.auditing.audit import Audit
 from beam_ldp.analysis.planning.ranking import Choice
 from beam_ldp.analysis.planning.result import Plan
 from beam_ldp.blender.result import Blended
+from beam_ldp.collection.result import CollectionEstimates
+from beam_ldp.collection.spec import Collection
 from beam_ldp.federated.result import FederatedEstimates
 from beam_ldp.federated.round_sum import RoundSum
 
@@ -20,7 +22,16 @@ Every name in `beam_ldp.__all__`, and the results that they give. Anything else 
 change. `help()` adds each mechanism's privacy argument. `python -m tests.api_reference` makes this
 page from the docstrings.
 """
-RETURNED = (Audit, Blended, Choice, FederatedEstimates, Plan, RoundSum)
+RETURNED = (
+    Audit,
+    Blended,
+    Choice,
+    Collection,
+    CollectionEstimates,
+    FederatedEstimates,
+    Plan,
+    RoundSum,
+)
 # The public methods and properties of each class. Like `__all__`, this is a promise: only add.
 MEMBERS = {
     "Aggregator": "create role store receive answer",
