@@ -125,6 +125,11 @@ class Decoder(Spec):
         """The result for the most frequent strings, if `finds_strings`."""
         raise NotImplementedError
 
+    @property
+    def advice(self) -> str | None:
+        """How other parameters would serve a search better, if they plainly would."""
+        return None
+
     def shown_as(self, values: Sequence[str]) -> list[Any]:
         """Under which value a result would count each of these."""
         return list(values)

@@ -218,7 +218,8 @@ class Estimates(Result):
                 f"Only some versions of this metric could report {', '.join(names)}{more}, so "
                 "those counts may be too low. Under the other versions, they fell into (other)."
             )
-        return caveats
+        spec: Any = self.tally.spec
+        return [*caveats, spec.advice] if self.searched and spec.advice else caveats
 
     def summary(self) -> dict[str, Any]:
         return report_counts([self.tally]) | {

@@ -27,7 +27,8 @@ _SENSITIVITY = 12
 # A level with few users can only speak for heavier strings, so it asks for at least this z-score.
 _LEAST_STRENGTH = 2.0
 _PASSES = 3
-_FINALISTS = 200
+# Every byte brings more paths that end by chance, so a search for long strings tests more.
+_FINALISTS, _LONG_FINALISTS, _LONG = 200, 1000, 48
 _CONFIDENT, _HOPELESS = 3.0, -25.0
 # Between levels nothing tells paths apart, so many more are kept. The larger number is used only
 # if the smaller would lose a likely path.
@@ -52,7 +53,8 @@ def beam_search(levels: Levels, tables: Tables, top: int, beam: int | None, rate
 
 class _Search:
     def __init__(self, levels: Levels, tables: Tables, top: int, beam: int) -> None:
-        self._levels, self._finalists = levels, max(_FINALISTS, 4 * top)
+        finalists = _FINALISTS if levels.max_length < _LONG else _LONG_FINALISTS
+        self._levels, self._finalists = levels, max(finalists, 4 * top)
         self._beam = beam
         self._scored_lengths = {0, *compress(levels.stops.tolist(), levels.weights)}
 

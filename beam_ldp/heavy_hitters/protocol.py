@@ -1,10 +1,11 @@
 """What PEM, TreeHistogram and SFP share: levels, a sketch for each, and the decoding."""
 
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..core.limits import MAX_TALLY_CELLS, MAX_USERS_PER_TABLE
 from ..core.spec import BEST, decoding, sizing
 from ..core.values import distinct_strings
 from ..counting.estimates import Counts, Debiased
+from ..oracles.forecast import Crowd
 from ..sketches.by_name import SKETCHES
 from ..sketches.decoded import ESTIMATORS, DecodedSketch
 from ..sketches.sizing import EXPECTED_USERS
@@ -47,6 +49,13 @@ _FEWEST_COLUMNS, _FEWEST_DEFAULT_COLUMNS = 256, 2048
 # Each further byte gets this much of the users of the one before: heavy strings tend to be short.
 _DECAY = 0.9
 _WEIGHT_UNIT = 1000
+# From the first of these lengths to the second, weights by length go from falling to even.
+SHORT_LENGTH, _LONG_LENGTH = 32, 48
+# Among even weights, the first level must tell the most prefixes apart, and the last is the only
+# one that can test the longest strings.
+_EVEN_FIRST, _EVEN_LAST = 4, 3
+# A string is usually found if it stands this many standard errors high for each byte of a level.
+_DISCOVERED_DEVIATIONS = 3.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +67,8 @@ class Protocol(Stacked):
         start, step: the first level's length in bytes, and how much each further one adds. A last
             level holds whole strings.
         weights: a whole number for each level, in proportion to its users; or "equal". By
-            default they fall by a tenth with each byte, or are equal if search is top-t.
+            default they fall by a tenth with each byte, or are equal if search is top-t. Prefer
+            "by-length", which is the same up to a `max_length` of 32 and evens them out beyond.
         sketch, oracle, rows, columns, hash_seed, users: each level's sketch; see `CountMin`.
 
     These only steer decoding, so they can be changed after collection:
@@ -103,7 +113,10 @@ class Protocol(Stacked):
         self._settle_integer("start", 1, self.max_length, start)
         self._settle_integer("hash_seed", 0, MAX_HASH_SEED, fresh_hash_seed())
         self._set("search", require_one_of("search", self.search, ("beam", "top-t")))
+        by_default = self.weights is BEST
         self._set("weights", self._checked_weights())
+        if by_default and self.advice:
+            _log_once(self.advice)
         self._settle_sketch()
         self._set("estimator", require_one_of("estimator", self.estimator, ESTIMATORS))
         self._settle_integer("beam", 1, _MOST_BEAM, BEST)
@@ -114,24 +127,55 @@ class Protocol(Stacked):
 
     def _checked_weights(self) -> tuple[int, ...]:
         given: Any = self.weights
-        if given is BEST and self.search == "top-t":
+        by_length = (
+            isinstance(given, str) and given.strip().lower().replace("_", "-") == "by-length"
+        )
+        if given is BEST or by_length:
+            if self.search != "top-t":
+                return self._shaped_weights(by_length)
             given = "equal"
-        if given is BEST:
-            *shares, last = _DECAY ** (self.stops - self.start)
-            shares.append(self._last_weight(last))
-            return tuple(math.ceil(_WEIGHT_UNIT * round(share, 6)) or 1 for share in shares)
         if isinstance(given, str):
             parts = given.lower().replace("equal", "1 " * len(self.stops)).replace(",", " ").split()
             given = [int(part) if part.isdecimal() else part for part in parts]
         if not isinstance(given, Sequence | np.ndarray) or len(given) != len(self.stops):
             raise InputError(
-                f"weights must be equal, or {len(self.stops)} whole numbers with commas between: "
-                "one for each level, the last for whole strings."
+                f"weights must be by-length, equal, or {len(self.stops)} whole numbers with commas "
+                "between: one for each level, the last for whole strings."
             )
         weights = tuple(require_integer("A weight", weight, 0, 2**16) for weight in given)
         if not weights[-1]:
             raise InputError("The last weight is 0, so no string would be whole. Raise it.")
         return weights
+
+    def _shaped_weights(self, by_length: bool) -> tuple[int, ...]:
+        shares = _DECAY ** (self.stops - self.start)
+        shares[-1] = self._last_weight(shares[-1])
+        if self.max_length > SHORT_LENGTH and by_length:
+            even = np.ones(len(shares))
+            even[0], even[-1] = _EVEN_FIRST, _EVEN_LAST
+            evenness = min((self.max_length - SHORT_LENGTH) / (_LONG_LENGTH - SHORT_LENGTH), 1)
+            shares += evenness * (even * shares.sum() / even.sum() - shares)
+        return tuple(math.ceil(_WEIGHT_UNIT * round(share, 6)) or 1 for share in shares)
+
+    @property
+    def advice(self) -> str | None:
+        if self.max_length <= SHORT_LENGTH or self.weights != self._shaped_weights(by_length=False):
+            return None
+        return (
+            f"With max_length={self.max_length}, the default weights leave too few users to find "
+            f"strings of over {SHORT_LENGTH} bytes. Collect with weights=by-length to find them."
+        )
+
+    def discoverable_share(self, crowd: Crowd, length: int) -> float:
+        """Roughly, the least share of users whose string of so many bytes a search would find.
+
+        The level with the fewest users on the string's way decides.
+        """
+        weights = np.asarray(self.weights, float)
+        passed = weights[: self.stops.searchsorted(min(length, self.max_length) + 1) + 1]
+        users = crowd.users * passed[passed > 0].min(initial=weights.max()) / weights.sum()
+        error = math.sqrt(self.step * self._sketch.forecast(crowd.of(users)).variance)
+        return _DISCOVERED_DEVIATIONS * max(error, 1) / users
 
     def _settle_sketch(self) -> None:
         self._set("sketch", require_one_of("sketch", self.sketch, SKETCHES))
@@ -260,3 +304,8 @@ class Protocol(Stacked):
         return Counts(
             np.array(texts, object), debiased, bias or None, cut, searched=bool(selection)
         )
+
+
+@cache  # A command may build its spec several times, and should say this once.
+def _log_once(advice: str) -> None:
+    logging.getLogger("beam_ldp").warning(advice)
