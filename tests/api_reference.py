@@ -45,7 +45,7 @@ MEMBERS = {
     "Collection": "metrics period aggregate save fingerprint sha256 privacy_statement",
     "CollectionEstimates": "to_pandas",
     "Estimates": """
-        raw n rejected late duplicate simulated privacy_statement to_pandas plot
+        raw share share_low share_high n rejected late duplicate simulated privacy_statement to_pandas plot
     """,
     "EvolvingClient": "enrol observe respond",
     "EvolvingSpec": "first_bulletin advance values privacy_statement",

@@ -13,10 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.arrays import Bools, Floats, Ints
+from ..core.domain import NO_VALUE
 from ..core.errors import counted, require_between
 from ..results.pictures import Bars
-from ..results.result import INTERVAL_COLUMNS, Columns, Files, Result, Section, marked
+from ..results.result import (
+    INTERVAL_COLUMNS,
+    SHARE_COLUMNS,
+    Columns,
+    Files,
+    Result,
+    Section,
+    marked,
+)
 from . import tally_format
+from .shares import Crowd
 
 if TYPE_CHECKING:
     from .tally import Tally
@@ -110,6 +120,37 @@ class Estimates(Result):
             ask_again=again,
             **counts._asdict(),
         )
+
+    def share_columns(self) -> Columns:
+        if not self.is_ranked:
+            return {}
+        may_lack = (
+            getattr(self.tally.spec, "optional", False) and NO_VALUE in self.value[-1:].tolist()
+        )
+        crowd = Crowd(self.users, self.n, self.raw, self.std_error**2, may_lack)
+        return dict(zip(SHARE_COLUMNS, crowd.shares(self.estimate, self.confidence), strict=True))
+
+    @classmethod
+    def empty_columns(cls) -> tuple[str, ...]:
+        return (*cls.column_names, *SHARE_COLUMNS)
+
+    @property
+    def share(self) -> Floats:
+        """Each `estimate` as a share of the users who have a value. NaN if there may be none."""
+        return self._share_column("share")
+
+    @property
+    def share_low(self) -> Floats:
+        """The low end of each share's interval, which like `low` belongs to `raw`."""
+        return self._share_column("share_low")
+
+    @property
+    def share_high(self) -> Floats:
+        """The high end of that interval."""
+        return self._share_column("share_high")
+
+    def _share_column(self, name: str) -> Floats:
+        return self.share_columns().get(name, np.full(len(self), np.nan))
 
     @property
     def raw(self) -> Floats:

@@ -14,7 +14,7 @@ from ..core.errors import counted
 from ..core.hashing import splitmix64
 from ..core.values import listed_candidates
 from ..counting.estimates import interval_meaning, require_confidence
-from ..results.result import Result, marked
+from ..results.result import SHARE_COLUMNS, Columns, Result, marked
 from ..storage.files import PathLike
 from . import sizing
 from .count_sketch import decode, keys_of
@@ -86,6 +86,10 @@ class FederatedEstimates(Result):
             rounds,
             int(np.abs(errors[: len(listed)]).max()),
         )
+
+    def share_columns(self) -> Columns:
+        shares = np.array([self.estimate, self.low, self.high]) / (self.n or np.nan)
+        return dict(zip(SHARE_COLUMNS, shares, strict=True))
 
     @property
     def raw(self) -> Floats:

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from .result import Files, Result, Section
+from .result import SHARE_COLUMNS, Files, Result, Section
 from .table_files import write_avro_table, write_csv_table
 
 Create = Callable[[str], IO[bytes]]
@@ -79,7 +79,8 @@ def _table_files(sections: Sequence[Section], kind: type[Result]) -> Files:
 def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:
     """The rows of all the sections as one table, and the Avro schema of a row."""
     columns, labels = [it.columns for it in sections], [it.labels for it in sections]
-    names = dict.fromkeys(chain(() if sections else kind.column_names, *columns, *labels))
+    given = chain(() if sections else kind.empty_columns(), *columns, *labels)
+    names = sorted(dict.fromkeys(given), key=SHARE_COLUMNS.__contains__)  # Shares go last.
     label_names = set(chain(*labels))
     orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
     owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))

@@ -24,6 +24,7 @@ Columns = dict[str, NDArray[Any]]
 Files = Mapping[str, bytes | Callable[[IO[bytes]], object]]
 
 INTERVAL_COLUMNS = ("value", "estimate", "std_error", "low", "high")
+SHARE_COLUMNS = ("share", "share_low", "share_high")
 SIMULATION_NOTICE = (
     "This result is a simulation and protects nobody: it holds true counts, or noise that anyone "
     "who knows the seed can undo. A real collection would have this guarantee:"
@@ -45,6 +46,8 @@ class Result(ABC):
     record_name: ClassVar[str] = "beam_ldp.v1.Estimate"
     row_noun: ClassVar[str] = "values"
     nothing_found: ClassVar[str] = "No string stands out from the noise."
+    # Whether the rows compete for the top, as counts do. A mean and a sum do not.
+    is_ranked: ClassVar[bool] = True
     printed_rows: ClassVar[int] = 15
     drawn_rows: ClassVar[int] = 20
     picture_heading: ClassVar[str] = "The most frequent values"
@@ -89,6 +92,11 @@ class Result(ABC):
 
     def columns(self) -> Columns:
         return {name: getattr(self, name) for name in self.column_names}
+
+    @classmethod
+    def empty_columns(cls) -> tuple[str, ...]:
+        """The header of a table of no results."""
+        return cls.column_names
 
     def row_order(self) -> Ints:
         """The positions of the rows as files list them. By default the largest comes first."""
@@ -139,6 +147,10 @@ class Result(ABC):
         """The columns that a reader sees."""
         return self.columns()
 
+    def share_columns(self) -> Columns:
+        """The `SHARE_COLUMNS`, if the rows count members of a crowd of known size."""
+        return {}
+
     @property
     def byline(self) -> str:
         """The line under the page's title, which says how the result was made."""
@@ -176,6 +188,11 @@ class Result(ABC):
     def format_number(self, number: float) -> str:
         return f"{round(number):,}"
 
+    def format_figure(self, column: str, number: float) -> str:
+        if column not in SHARE_COLUMNS:
+            return self.format_number(number)
+        return "" if np.isnan(number) else f"{number:z.2%}"
+
     def format_text(self, column: str, value: Any) -> str:
         return label(value)
 
@@ -183,11 +200,13 @@ class Result(ABC):
         """The first rows, with `more` as further columns, and then the facts and caveats."""
         shown = self.shown_rows(self.printed_rows if top is None else top)
         texts, numbers = {}, {}
-        for name, column in (self.shown_columns() | more).items():
+        # A terminal has room for a share, but not for its interval too.
+        share = dict(list(self.share_columns().items())[:1])
+        for name, column in (self.shown_columns() | more | share).items():
             if "string" in self.avro_type(name, column):
                 texts[name] = [self.format_text(name, value) for value in column[shown]]
             else:
-                numbers[name] = [self.format_number(number) for number in column[shown]]
+                numbers[name] = [self.format_figure(name, number) for number in column[shown]]
         facts = [
             f"{len(shown):,} of {len(self):,} {self.row_noun}",
             *self.facts(),
@@ -205,7 +224,7 @@ class Result(ABC):
         """The columns as a data frame, with the rows in the order of the arrays."""
         import pandas as pd
 
-        return pd.DataFrame(self.columns())
+        return pd.DataFrame(self.columns() | self.share_columns())
 
     def plot(self, top: int | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draws the first `top` rows with their intervals, on `ax` or in a new figure."""
@@ -238,7 +257,8 @@ class Section(NamedTuple):
 
     @property
     def columns(self) -> Columns:
-        return self.result.columns() | ({} if self.truth is None else {"truth": self.truth})
+        truth = {} if self.truth is None else {"truth": self.truth}
+        return self.result.columns() | truth | self.result.share_columns()
 
 
 def marked(statement: str, simulated: bool) -> str:

@@ -96,12 +96,13 @@ def _table(section: Section) -> tuple[dict[str, list[str]], list[str], Sequence[
     """Each column's cells, the columns of text, and a tree's indents."""
     result = section.result
     rows, indents = result.listed_rows(LISTED_ROWS)
-    columns = result.listed_columns() | ({} if section.truth is None else {"truth": section.truth})
+    truth = {} if section.truth is None else {"truth": section.truth}
+    columns = result.listed_columns() | truth | result.share_columns()
     texts = [name for name, column in columns.items() if "string" in result.avro_type(name, column)]
 
     def cell(name: str, value: Any) -> str:
         if name not in texts:
-            return result.format_number(value)
+            return result.format_figure(name, value)
         # The page has room for a long value, which a terminal would cut short.
         whole = label(value, MAX_VALUE_BYTES)
         return result.format_text(name, value) if whole == label(value) else whole

@@ -129,7 +129,7 @@ def test_results_print_convert_and_plot():
     matplotlib.use("agg")
     result = estimated(make("de", 20, ["rare", "\x1b[2J$x^$"]), ["\x1b[2J$x^$"] * 1200 + ["rare"])
     header, first, *_, footer = str(result).splitlines()
-    assert header.split() == ["value", "estimate", "std_error", "low", "high"]
+    assert header.split() == ["value", "estimate", "std_error", "low", "high", "share"]
     assert first.split()[:2] == ["\\x1b[2J$x^$", "1,200"]
     assert "simulation" in footer
     assert result.to_pandas().set_index("value").estimate["rare"] == pytest.approx(1, abs=0.01)

@@ -118,12 +118,12 @@ def test_results_keep_the_columns_and_keys_of_version_1(cli):
         list(fastavro.reader(io.BytesIO(Path(folder, "estimates.avro").read_bytes())))
         for folder in (GOLDEN, "out")
     )
-    assert new == [pytest.approx(record) for record in old]
+    assert [dict(list(it.items())[:5]) for it in new] == [pytest.approx(it) for it in old]
     old, new = (
         [(list(row), row["value"]) for row in read_rows(Path(folder, "estimates.csv"))]
         for folder in (GOLDEN, "out")
     )
-    assert new == old
+    assert new == [([*names, "share", "share_low", "share_high"], value) for names, value in old]
     old, new = read_summary(GOLDEN), read_summary("out")
     assert new.items() >= (old | {"privacy": new["privacy"]}).items()
 

@@ -43,7 +43,7 @@ def test_demo(cli):
     assert set(os.listdir("out")) == FILES | {"simulated-spec.json"}
     assert os.listdir() == ["out"]
     rows = read_rows("out/estimates.csv")
-    assert list(rows[0]) == ["value", "estimate", "std_error", "low", "high", "truth"]
+    assert ",".join(rows[0]) == "value,estimate,std_error,low,high,truth,share,share_low,share_high"
     assert sum(int(row["truth"]) for row in rows) == read_summary("out")["reports"] == 336_776
     assert all(
         abs(float(row["estimate"]) - int(row["truth"])) < 6 * float(row["std_error"])
