@@ -1,6 +1,7 @@
 # The public API. `__all__` is made from these imports, and each runs on its name's first use.
 
 from .analysis.auditing.audit import audit as audit
+from .analysis.comparing.compare import compare as compare
 from .analysis.metrics import (
     f1 as f1,
     k_mse as k_mse,

@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 from .commands import local, streams
 from .commands.audit import audit
 from .commands.blend import blend
+from .commands.compare import compare
 from .commands.evolve import evolve
 from .commands.federate import federate
 from .commands.hhh import hhh
@@ -30,7 +31,7 @@ app = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Before collecting": [local.demo, plan, local.simulate, audit],
     "Trusting nobody": [
-        *(local.spec, local.randomise, local.estimate, local.discover),
+        *(local.spec, local.randomise, local.estimate, local.discover, compare),
         *(streams.stream, streams.replay, evolve, local.import_rappor),
     ],
     "With some trust": [hhh, blend, federate],

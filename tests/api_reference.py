@@ -7,6 +7,7 @@ from pathlib import Path
 
 import beam_ldp as ldp
 from beam_ldp.analysis.auditing.audit import Audit
+from beam_ldp.analysis.comparing.result import Comparison
 from beam_ldp.analysis.planning.ranking import Choice
 from beam_ldp.analysis.planning.result import Plan
 from beam_ldp.blender.result import Blended
@@ -28,6 +29,7 @@ RETURNED = (
     Choice,
     Collection,
     CollectionEstimates,
+    Comparison,
     FederatedEstimates,
     Plan,
     RoundSum,
@@ -44,8 +46,10 @@ MEMBERS = {
     "Client": "report acknowledge unacknowledged",
     "Collection": "metrics period aggregate save fingerprint sha256 privacy_statement",
     "CollectionEstimates": "to_pandas",
+    "Comparison": "value simulated to_pandas plot",
     "Estimates": """
-        raw share share_low share_high n rejected late duplicate simulated privacy_statement to_pandas plot
+        raw share share_low share_high n rejected late duplicate simulated privacy_statement
+        to_pandas plot
     """,
     "EvolvingClient": "enrol observe respond",
     "EvolvingSpec": "first_bulletin advance values privacy_statement",

@@ -1,6 +1,6 @@
 """Values and tables as text for a terminal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -13,6 +13,12 @@ def aligned(left: Mapping[str, Iterable[str]], right: Mapping[str, Iterable[str]
             width = max(map(len, texts))
             columns.append([align(text, width) for text in texts])
     return ["  ".join(row) for row in zip(*columns, strict=True)]
+
+
+def listed(values: Sequence[Any], most: int = 3) -> str:
+    """The first few values, for a sentence."""
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(label, values[:most])) + rest
 
 
 def label(value: Any, width: int = 40) -> str:

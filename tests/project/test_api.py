@@ -19,6 +19,7 @@ EXPORTED = """
     HeavyNodes HierarchicalHeavyHitters Hierarchy HierarchyQuery Ledger
     SequenceFragmentPuzzle TreeHistogram
     Aggregator FederatedClient FederatedSpec SumRounds
+    compare
     Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
     audit plan load_metrics
 """

@@ -64,6 +64,7 @@ def test_a_real_release_has_no_truth_is_charged_and_can_be_decoded_again(federat
         "std_error",
         "low",
         "high",
+        *("share", "share_low", "share_high"),
     ]
     assert not {"rmse", "coverage"} & set(read_summary("out"))
     assert not read_summary("out")["simulated"]

@@ -1,0 +1,1 @@
+"""Differences between two results, and which of them are more than chance."""
