@@ -63,6 +63,7 @@ RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.numbers
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.tables

@@ -57,6 +57,8 @@ from .hierarchies.hierarchy import Hierarchy as Hierarchy
 from .hierarchies.query import HierarchyQuery as HierarchyQuery
 from .hierarchies.result import HeavyNodes as HeavyNodes
 from .metrics_file import load_metrics as load_metrics
+from .numbers.distribution import Distribution as Distribution
+from .numbers.mean import Mean as Mean
 from .oracles.choose import choose as choose
 from .oracles.direct import DirectEncoding as DirectEncoding
 from .oracles.fast_local_hashing import FastLocalHashing as FastLocalHashing

@@ -11,6 +11,8 @@ from .counting.mechanism import SPEC_FORMAT, Mechanism
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
+from .numbers.distribution import Distribution
+from .numbers.mean import Mean
 from .oracles.by_name import KINDS
 from .oracles.choose import choose
 from .sketches.by_name import SKETCHES
@@ -27,8 +29,11 @@ _ALL: tuple[type[Mechanism], ...] = (
     TreeHistogram,
 )
 MECHANISMS = {kind.name: kind for kind in _ALL}
-BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS})
-_STORED: dict[str, Any] = MECHANISMS | {EvolvingSpec.name: EvolvingSpec} | {HeadList.name: HeadList}
+# These measure a number, where the others count values.
+NUMBERS: dict[str, type[Mechanism]] = {Mean.name: Mean, Distribution.name: Distribution}
+BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS, **NUMBERS})
+_STORED: dict[str, Any] = MECHANISMS | NUMBERS
+_STORED |= {EvolvingSpec.name: EvolvingSpec, HeadList.name: HeadList}
 
 
 def load_spec(path: PathLike, *, sha256: str | None = None) -> Any:

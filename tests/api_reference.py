@@ -82,6 +82,7 @@ GROUPS = {
     "Oracles": "oracles",
     "Sketches": "sketches",
     "Heavy hitters": "heavy_hitters",
+    "Numbers, sets and tables": "numbers",
     "Evolving data": r"(beam\.counting\.)?evolving",
     "Hierarchies and budgets": r"(beam\.central\.)?hierarchies|storage",
     "Federated sketches": r"(beam\.central\.)?(federated|aggregator)",

@@ -9,6 +9,7 @@ import numpy as np
 from ..collection.result import CollectionEstimates
 from ..core.arrays import Floats, onto_simplex
 from ..core.errors import InputError
+from ..core.roles import Decoder, require_role
 from ..counting.estimates import Debiased, Estimates
 from ..oracles.oracle import Oracle
 from .bayes import empirical_bayes, power_law
@@ -32,6 +33,7 @@ def postprocess(result: Estimates, rule: str) -> Estimates:
             for metric, own in result.metrics.items()
         }
         return replace(result, metrics=metrics, postprocessed=name)
+    require_role(result.tally.spec, Decoder).require_counts()
     empty = not (result.n and len(result))
     estimate = np.zeros(len(result)) if empty else RULES[name](result.debiased, result.users)
     return replace(result, estimate=estimate, postprocessed=name)

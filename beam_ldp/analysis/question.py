@@ -1,6 +1,8 @@
 """What a job asks of a tally: listed values' counts, or the most frequent strings."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..core.errors import InputError, require_integer
 from ..core.limits import MAX_TOP
@@ -18,12 +20,16 @@ class Question:
     rule: str | None = None
     top: int | None = None
     confidence: float = 0.95
+    # Decoding parameters to use in place of the spec's.
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
     def counting(
         cls, spec: Mechanism, candidates: list[str] | None = None, rule: str | None = None
     ) -> "Question":
         spec.require_countable(candidates is not None)
+        if rule is not None:
+            spec.require_counts()
         return cls(candidates, None if rule is None else require_rule(rule))
 
     @classmethod
@@ -50,7 +56,7 @@ class Question:
         if self.top is not None:
             result = tally.discover(self.top, confidence=self.confidence)
         else:
-            result = tally.estimate(self.confidence, candidates=self.candidates)
+            result = tally.estimate(self.confidence, candidates=self.candidates, **self.settings)
         return postprocess(result, self.rule) if self.rule else result
 
 

@@ -116,6 +116,7 @@ class Decoder(Spec):
     """
 
     finds_strings: ClassVar[bool] = False
+    gives_counts: ClassVar[bool] = True
 
     @abstractmethod
     def decode(self, tally: Any, confidence: float, candidates: list[str], ask_again: Any) -> Any:
@@ -141,6 +142,13 @@ class Decoder(Spec):
             raise InputError(
                 f"A {self.name} spec lists no values. Pass the candidates to count, as "
                 f"--candidates TABLE or candidates=[...]{also}."
+            )
+
+    def require_counts(self) -> None:
+        """Refuses to post-process any other kind of figure."""
+        if not self.gives_counts:
+            raise InputError(
+                f"Post-processing is for counts, and a {self.name} spec gives none. Remove it."
             )
 
     def require_searchable(self) -> None:

@@ -1,7 +1,7 @@
 """Specs under local privacy, and `Mechanism`, which has all four of their roles."""
 
 import dataclasses
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Iterable
 from typing import Any
 
@@ -129,9 +129,9 @@ class Mechanism(LocalSpec, Randomiser, Decoder):
         counts = self.search_strings(tally.checked_cells(), tally.n, top)
         return Estimates.of(tally, counts, confidence, ask_again)
 
-    @abstractmethod
     def estimate_counts(self, cells: Cells, n: int, candidates: list[str]) -> Counts:
-        """Estimates the domain's counts, or the candidates', from the cells of n reports."""
+        """Estimates the domain's counts, or the candidates', from n reports, if `gives_counts`."""
+        raise NotImplementedError
 
     def search_strings(self, cells: Cells, n: int, top: int) -> Counts:
         """Finds the most frequent strings without a list, if `finds_strings`."""

@@ -175,6 +175,10 @@ class Result(ABC):
         """What to draw, if there is room for `top` rows."""
         return self.bars(self.shown_rows(top), truth)
 
+    def further_pictures(self) -> dict[str, Bars]:
+        """What else the page of this result alone draws, by heading."""
+        return {}
+
     def bars(self, rows: Ints, truth: NDArray[Any] | None, **changes: Any) -> Bars:
         """A picture of these rows. `changes` are further fields, or replace the usual ones."""
         usual: dict[str, Any] = {

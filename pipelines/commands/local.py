@@ -93,6 +93,7 @@ def estimate(
     output: opt.OutputFolder,
     candidates: opt.Candidates = None,
     postprocess: opt.Postprocess = None,
+    quantiles: opt.Quantiles = None,
     settings: opt.DecodingSettings = None,
     window: opt.Window = None,
     every: opt.Every = None,
@@ -109,10 +110,10 @@ def estimate(
     from ..engines.grouping import Grouping, parse_windows
     from ..jobs.inputs import listing
     from ..jobs.local.estimate import BatchJob
-    from ..jobs.local.spec import load_with_settings, read_candidates
+    from ..jobs.local.spec import load_with_settings, read_candidates, with_quantiles
     from ..typed_numbers import parse_max_rejected
 
-    loaded = load_with_settings(spec_path, settings or ())
+    loaded = load_with_settings(spec_path, with_quantiles(settings, quantiles))
     listed = read_candidates(listing(candidates, column, encoding))
     question = Question.counting(loaded, listed, postprocess)
     grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
@@ -160,6 +161,7 @@ def simulate(
     candidates: opt.Candidates = None,
     users: opt.Users = None,
     top: opt.Top = 10,
+    quantiles: opt.Quantiles = None,
     postprocess: opt.Postprocess = None,
     column: opt.Column = None,
     count_column: opt.CountColumn = None,
@@ -173,9 +175,9 @@ def simulate(
     from ..jobs.inputs import TableSource, listing, read_population
     from ..jobs.local.output import publish_simulation
     from ..jobs.local.simulate import plan_simulation, sample, tally_users
-    from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain
+    from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain, with_quantiles
 
-    recipe = Recipe(mechanism, epsilon, settings or (), seed)
+    recipe = Recipe(mechanism, epsilon, with_quantiles(settings, quantiles), seed)
     rule = None if postprocess is None else require_rule(postprocess)
     with Draft(output) as draft:
         given = read_domain(listing(domain, column, encoding, borrowed=True), domain_size)

@@ -36,7 +36,7 @@ MechanismName = Annotated[
         metavar="NAME",
         help="For listed values: auto, de, sue, oue, blh, olh, flh, hm, hr, wlh or ss. For any "
         "string: count-min, count-sketch, bloom, rappor, apple-cms or apple-hcms. To discover "
-        "strings: pem, sfp or treehist.",
+        "strings: pem, sfp or treehist. For a number: mean or distribution.",
     ),
 ]
 Epsilon = Annotated[
@@ -53,6 +53,10 @@ DecodingSettings = Annotated[
         metavar="KEY=VALUE",
         help="A decoding parameter, such as estimator or alphabet. May be repeated.",
     ),
+]
+Quantiles = Annotated[
+    str | None,
+    Option("--quantiles", metavar="Q,Q", help="Those to give of a distribution, such as 0.5,0.95."),
 ]
 Candidates = Annotated[
     str | None,

@@ -25,7 +25,7 @@ TargetError = Annotated[
         "--target-error",
         metavar="T",
         help="The standard error wanted, as a share (0.1% or 0.001) or in users (500). Leave out "
-        "--users or --epsilon to solve for it.",
+        "--users or --epsilon to solve for it. A mean's is in the values' own unit.",
     ),
 ]
 Delta = Annotated[
@@ -103,6 +103,7 @@ def plan(
     max_bytes: MaxBytes = None,
     max_updates: MaxUpdates = None,
     mechanisms: Mechanisms = None,
+    settings: opt.Settings = None,
     zipf: Zipf = None,
     count_column: CountColumn = None,
     value_bytes: ValueBytes = None,
@@ -113,10 +114,13 @@ def plan(
     import beam_ldp as ldp
 
     from ..jobs.inputs import listing
+    from ..jobs.local.spec import parse_settings
     from ..jobs.overwriting import refuse_overwriting
     from ..jobs.plan import publish, read_values
     from ..typed_numbers import parse_number, parse_target
 
+    if "%" in (target_error or "") and "mean" in map(str.lower, mechanisms or ()):
+        raise ldp.InputError("A mean's --target-error is in the values' own unit. Remove the %.")
     if output:
         refuse_overwriting(output, domain)
     table = listing(domain, column, encoding, count_column)
@@ -133,5 +137,6 @@ def plan(
         counts=counts,
         value_bytes=value_bytes,
         delta=delta,
+        settings=parse_settings(settings or ()),
     )
     publish(made, output, as_json)

@@ -21,6 +21,7 @@ def stream(
     candidates: opt.Candidates = None,
     top: opt.MostFound = 10,
     postprocess: opt.Postprocess = None,
+    quantiles: opt.Quantiles = None,
     settings: opt.DecodingSettings = None,
     runner: opt.Runner = "local",
     column: opt.Column = None,
@@ -33,10 +34,10 @@ def stream(
     from ..engines.runner import Engine
     from ..engines.streaming.job import StreamJob, parse_source
     from ..jobs.inputs import listing
-    from ..jobs.local.spec import load_with_settings, read_candidates
+    from ..jobs.local.spec import load_with_settings, read_candidates, with_quantiles
     from ..jobs.local.stream import run_stream
 
-    loaded = load_with_settings(spec_path, settings or ())
+    loaded = load_with_settings(spec_path, with_quantiles(settings, quantiles))
     listed = read_candidates(listing(candidates, column, encoding))
     job = StreamJob(
         loaded,

@@ -17,17 +17,13 @@ from .local.spec import describe, read_domain
 
 def read_values(
     table: TableSource | None, size: int | None, count_column: str | None
-) -> "tuple[DomainLike, ArrayLike | None]":
+) -> "tuple[DomainLike | None, ArrayLike | None]":
     """The domain and, if a column gives them, each value's count."""
     if count_column is not None and size is None and table is not None:
         population = read_population(table)
         counts = np.bincount(population.codes, population.counts, len(population.values))
         return population.domain(), counts[[bool(value) for value in population.values]]
     domain = read_domain(table, size)
-    if domain is None:
-        raise InputError(
-            "A plan needs the values to count. Pass --domain TABLE or --domain-size D."
-        )
     if count_column is not None:
         raise InputError("--count-column names a column of --domain TABLE. Pass that, or --zipf.")
     return domain, None

@@ -18,6 +18,8 @@ KEYS, VALUES, BARS, PERIODS = 4, 6, 8, 1000
 def overview(sections: Sequence[Section]) -> dict[str, list[str]]:
     """A table's columns, as text: each section's place and its largest estimate."""
     places = [name for name in ("window_start", "key") if name in sections[0].labels]
+    if not sections[0].result.is_ranked:
+        return _every_figure(sections, places)
     figures = ("estimate", "low", "high")
     table: dict[str, list[str]] = {name: [] for name in (*places, "reports", "top_value", *figures)}
     for section in sections:
@@ -30,6 +32,20 @@ def overview(sections: Sequence[Section]) -> dict[str, list[str]]:
             cells |= {name: result.format_number(result.columns()[name][row]) for name in figures}
         for name, column in table.items():
             column.append(cells.get(name, ""))
+    return table
+
+
+def _every_figure(sections: Sequence[Section], places: Sequence[str]) -> dict[str, list[str]]:
+    """Rows that do not compete each get a column, of estimates with their intervals."""
+    table = {name: [label(section.labels[name]) for section in sections] for name in places}
+    table["reports"] = [f"{_reports(section):,}" for section in sections]
+    for row, name in enumerate(sections[0].result.value[:VALUES]):
+        table[name] = [
+            "{} ({} to {})".format(
+                *map(it.format_number, (it.estimate[row], it.low[row], it.high[row]))
+            )
+            for it, *_ in sections
+        ]
     return table
 
 
@@ -103,15 +119,15 @@ def _leading_values(tables: Sequence[Columns]) -> list[Any]:
 def _lines(by_period: dict[int, Section], periods: int) -> list[Line]:
     """One key's reports in each period, and then its leading values."""
     tables = [section.columns for section in by_period.values()]
-    unit = next(iter(by_period.values())).result.unit
+    first = next(iter(by_period.values())).result
     reports = np.zeros(periods)
     reports[list(by_period)] = list(map(_reports, by_period.values()))
     lines = [Line(title="Reports in each window", estimate=reports)]
-    for value in _leading_values(tables):
+    for value in _leading_values(tables) if first.is_ranked else first.value[:VALUES]:
         estimate, low, high = figures = np.full((3, periods), np.nan)
         for period, table in zip(by_period, tables, strict=True):
             for row in np.flatnonzero(table["value"] == value):
                 figures[:, period] = table["estimate"][row], table["low"][row], table["high"][row]
-        title = f"{unit.capitalize()} with {label(value)}"
+        title = f"{first.unit.capitalize()} with {label(value)}" if first.is_ranked else value
         lines.append(Line(title=title, estimate=estimate, band=(low, high)))
     return lines

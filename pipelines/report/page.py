@@ -40,6 +40,7 @@ def render(
         texts, indents = ["window_start", "key", "top_value"], None
     else:
         pictures = {None: result.picture(result.drawn_rows, truth)} if len(result) else {}
+        pictures |= result.further_pictures()
         table, texts, indents = _table(sections[0])
         notes = []
     environment = jinja2.Environment(

@@ -15,7 +15,7 @@ import pytest
 from scipy import stats
 
 import beam_ldp as ldp
-from beam_ldp.catalogue import MECHANISMS
+from beam_ldp.catalogue import BUILDERS
 from beam_ldp.core.hashing import hash_strings
 from beam_ldp.sketches.decoded import columns_of
 from tests.support.files import ROOT
@@ -271,7 +271,9 @@ def test_devices_import_neither_beam_nor_numba_nor_scipy(tmp_path):
 
 
 def test_every_mechanism_has_vectors():
-    assert {path.stem for path in (ROOT / "avro_schemas/vectors").iterdir()} == set(MECHANISMS)
+    assert {path.stem for path in (ROOT / "avro_schemas/vectors").iterdir()} == set(BUILDERS) - {
+        "auto"
+    }
 
 
 @pytest.mark.parametrize("name", WRAPPERS)

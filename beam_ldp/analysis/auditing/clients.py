@@ -23,6 +23,7 @@ from ...counting.mechanism import Mechanism
 from ...evolving.client import EvolvingClient
 from ...evolving.devices import DEVICES
 from ...evolving.spec import EvolvingSpec
+from ...numbers.bounded import BoundedNumber
 from .events import Messages
 from .features import Layout
 
@@ -230,7 +231,21 @@ class HeadListClient(SpecClient):
         return [(query, items[0]), (_LONG_TEXT, _LONG_TEXT), (query, _LONG_TEXT)]
 
 
+class NumberClient(SpecClient):
+    """The client of a mean or a distribution."""
+
+    spec: BoundedNumber
+
+    @property
+    def values(self) -> list[Any]:
+        """Both bounds, and no value at all or one between them."""
+        low, high = self.spec.low, self.spec.high
+        return [low, high, None if self.spec.optional else (low + high) / 2]
+
+
 def client_of(spec: Mechanism) -> SpecClient:
+    if isinstance(spec, BoundedNumber):
+        return NumberClient(spec)
     if isinstance(spec, EvolvingSpec):
         return EvolvingFirstRound(spec)
     return HeadListClient(spec) if isinstance(spec, HeadList) else SpecClient(spec)

@@ -2,11 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ...catalogue import MECHANISMS
+from ...catalogue import MECHANISMS, NUMBERS
 from ...core.domain import Domain, DomainLike
 from ...core.errors import InputError, require_between, require_integer, require_one_of
 from ...core.limits import (
@@ -20,6 +21,7 @@ from ...core.limits import (
     MIN_EPSILON,
 )
 from .crowds import assume
+from .numbers import ANY_CROWD, NumberContest, NumberPlan, in_own_unit
 from .ranking import Contest
 from .result import Plan
 from .shuffling import central_epsilon
@@ -30,7 +32,7 @@ _MOST_VALUES = 10**15
 
 def plan(
     *,
-    domain: DomainLike,
+    domain: "DomainLike | None" = None,
     users: int | None = None,
     epsilon: float | None = None,
     target_error: float | None = None,
@@ -41,6 +43,7 @@ def plan(
     counts: ArrayLike | None = None,
     value_bytes: int | None = None,
     delta: float | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Plan:
     """Ranks the mechanisms, each with its defaults, by predicted error. Spends no privacy.
 
@@ -60,21 +63,37 @@ def plan(
         counts: in place of `zipf`, a public guess at each value's frequency, on any scale.
         value_bytes: a typical value's length, which matters to PEM; by default, the domain's own.
         delta: for the shuffler's guarantee. By default 1e-6, or less, to stay within 0.1 / users.
+        settings: in place of `domain`, the parameters of `mean` or `distribution`, such as
+            {"low": 0, "high": 600}. A mean's error and its target are in the values' own unit.
     """
     users = _optional_integer("users", users, MAX_USERS_PER_TABLE)
     epsilon = _optional_number("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     target = _optional_number("The target error", target_error, 1e-15, MAX_USERS_PER_TABLE)
     delta = _optional_number("delta", delta, MIN_DELTA, MAX_DELTA)
-    values, cells = _values_and_cells(domain)
     value_bytes = _optional_integer("value_bytes", value_bytes, MAX_VALUE_BYTES)
-    crowd, assumed = assume(values, zipf, counts, value_bytes)
-    contest = Contest(
-        _names(mechanisms),
-        cells,
-        crowd,
+    limits = (
         _optional_integer("max_bytes", max_bytes, MAX_PAYLOAD_BYTES),
         _optional_integer("max_updates", max_updates, MAX_DOMAIN),
     )
+    names = _names(mechanisms)
+    contest: Contest
+    if is_number := not NUMBERS.keys().isdisjoint(names):
+        if len(names) > 1 or any(it is not None for it in (domain, zipf, counts, value_bytes)):
+            raise InputError(
+                "A mean or a distribution is planned alone, from its bounds. Remove the other "
+                "mechanisms, and the domain and what describes it."
+            )
+        contest, assumed = NumberContest(names, None, ANY_CROWD, *limits, settings or {}), ""
+        target = contest.as_share(target)
+    else:
+        if domain is None or settings:
+            raise InputError(
+                "A plan needs the values to count, and no settings: pass --domain TABLE or "
+                "--domain-size D. For a number, pass --mechanism mean or distribution."
+            )
+        values, cells = _values_and_cells(domain)
+        crowd, assumed = assume(values, zipf, counts, value_bytes)
+        contest = Contest(names, cells, crowd, *limits)
     solved = None
     if target and epsilon and not users:
         users, solved = least_users(contest, epsilon, target)
@@ -86,7 +105,9 @@ def plan(
         )
     choices, left_out = contest.ranked(users, epsilon)
     delta = delta or max(1 / 10 ** max(6, math.ceil(math.log10(users)) + 1), MIN_DELTA)
-    return Plan(
+    if is_number:
+        choices = (in_own_unit(choices[0], users),)
+    return (NumberPlan if is_number else Plan)(
         choices=choices,
         left_out=left_out,
         users=users,
@@ -110,8 +131,9 @@ def _values_and_cells(domain: DomainLike) -> tuple[int | tuple[str, ...], Domain
 
 def _names(mechanisms: Iterable[str] | None) -> list[str]:
     given = [mechanisms] if isinstance(mechanisms, str) else list(mechanisms or MECHANISMS)
-    wanted = {require_one_of("A mechanism", name, MECHANISMS) for name in given}
-    return [name for name in MECHANISMS if name in wanted]
+    known = [*MECHANISMS, *NUMBERS]
+    wanted = {require_one_of("A mechanism", name, known) for name in given}
+    return [name for name in known if name in wanted]
 
 
 def _optional_integer(name: str, value: int | None, most: int) -> int | None:

@@ -15,6 +15,7 @@ from ...counting.mechanism import Mechanism
 from ...counting.wire import record_dtype
 from ...oracles.choose import choose
 from ...oracles.forecast import Crowd
+from .round_numbers import percent, plain
 
 FORGED_SHARE = 0.01
 FALSE_ALARM, POWER = 0.05, 0.8
@@ -87,6 +88,12 @@ class Contest:
                 )
                 return self._assess(oracle, users)
         return None
+
+    def worded(self, target: float) -> str:
+        """A target error, in words."""
+        if target == 1:
+            return "1 user"
+        return percent(target) if target < 1 else f"{plain(target)} users"
 
     def _entries(self, users: int, epsilon: float) -> Iterator[tuple[str, Choice | str]]:
         """Each mechanism's name, with what to expect of it or the reason why it is left out."""

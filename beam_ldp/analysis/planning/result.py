@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...core.errors import InputError, counted
 from ...counting.mechanism import Mechanism
@@ -67,6 +67,12 @@ class Plan:
     _solved: str | None
     _tuned: Choice | None
 
+    column_names: ClassVar[tuple[str, ...]] = tuple(_COLUMNS)
+
+    @property
+    def legend(self) -> str:
+        return _LEGEND
+
     @property
     def spec(self) -> Mechanism:
         """The spec of least predicted error."""
@@ -104,12 +110,12 @@ class Plan:
         ]
         left_out = "\n  ".join(["Left out:", *grouped(self.left_out)]) if self.left_out else None
         return "\n\n".join(
-            filter(None, [self._solved, self.format_table(), _LEGEND, *paragraphs, left_out])
+            filter(None, [self._solved, self.format_table(), self.legend, *paragraphs, left_out])
         )
 
     def format_table(self) -> str:
         names = {"mechanism": [choice.mechanism for choice in self]}
-        lines = aligned(names, {name: map(show, self) for name, show in _COLUMNS.items()})
+        lines = aligned(names, {name: map(_COLUMNS[name], self) for name in self.column_names})
         facts = f"({counted(self.users, 'user')}, epsilon {self.epsilon:g}, best first)"
         return "\n".join([*lines, facts])
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ...core.errors import InputError, counted
 from ...core.limits import MAX_EPSILON, MAX_USERS_PER_TABLE, MIN_EPSILON
 from .ranking import Contest
-from .round_numbers import least_that, percent, plain, rounded_up
+from .round_numbers import least_that, rounded_up
 
 # A limit can make the error jump, so a search tries these in turn, and then bisects between two.
 _EPSILONS = (MIN_EPSILON, 1.0, 2.0, 4.0, 6.0, 8.0, 12.0, 16.0, MAX_EPSILON)
@@ -23,13 +23,13 @@ def least_users(contest: Contest, epsilon: float, target: float) -> tuple[int, s
             "target as a share of them, such as 0.1%."
         )
     users = math.ceil(_least(contest, lambda users: (math.ceil(users), epsilon), _USERS, target))
-    return users, f"A standard error of {_worded(target)} takes {counted(users, 'user')}."
+    return users, f"A standard error of {contest.worded(target)} takes {counted(users, 'user')}."
 
 
 def least_epsilon(contest: Contest, users: int, target: float) -> tuple[float, str]:
     """The answer, and a sentence that gives it."""
     epsilon = _least(contest, lambda epsilon: (users, epsilon), _EPSILONS, target)
-    return epsilon, f"A standard error of {_worded(target)} takes epsilon {epsilon:g}."
+    return epsilon, f"A standard error of {contest.worded(target)} takes epsilon {epsilon:g}."
 
 
 def _least(contest: Contest, setting: _Setting, trials: Sequence[float], target: float) -> float:
@@ -53,12 +53,7 @@ def _least(contest: Contest, setting: _Setting, trials: Sequence[float], target:
     # A share of 100% or more can only be asked for in users.
     reachable = rounded_up(least * users) if is_share and least >= 1 else least
     raise InputError(
-        f"No mechanism reaches a standard error of {_worded(target)}. Raise the target to "
-        f"{_worded(reachable)} (the error of {counted(users, 'user')} at epsilon {epsilon:g})."
+        f"No mechanism reaches a standard error of {contest.worded(target)}. Raise the target to "
+        f"{contest.worded(reachable)} (the error of {counted(users, 'user')} at epsilon "
+        f"{epsilon:g})."
     )
-
-
-def _worded(target: float) -> str:
-    if target == 1:
-        return "1 user"
-    return percent(target) if target < 1 else f"{plain(target)} users"

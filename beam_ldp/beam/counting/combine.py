@@ -38,6 +38,7 @@ class EstimateFrequencies(Transform):
             On a stream, each pane holds all that its window has had so far.
         deduplicate: whether a report that is delivered twice, with one id, counts only once.
             Under a collection it always does.
+        quantiles: those to give of a distribution, in place of the spec's own.
     """
 
     def __init__(
@@ -50,12 +51,17 @@ class EstimateFrequencies(Transform):
         candidates: Iterable[Any] | None = None,
         windows: Windows | None = None,
         deduplicate: bool = False,
+        quantiles: Iterable[float] | None = None,
     ) -> None:
         super().__init__()
         rule = None if postprocess is None else require_rule(postprocess)
         require_role(spec, Decoder).require_countable(candidates is not None)
+        if rule is not None:
+            spec.require_counts()
         listed = None if candidates is None else listed_candidates(candidates)
-        self._question = Question(listed, rule, confidence=require_confidence(confidence))
+        settings = {} if quantiles is None else {"quantiles": quantiles}
+        settings = spec.decoded_with(settings).stored_parameters("decoding") if settings else {}
+        self._question = Question(listed, rule, None, require_confidence(confidence), settings)
         self._per_key, self._tally = per_key, TallyReports(spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:

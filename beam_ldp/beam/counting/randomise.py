@@ -17,6 +17,7 @@ from ...core.roles import require_role
 from ...core.times import ABSENT
 from ...core.values import is_many
 from ...counting.mechanism import Mechanism
+from ...numbers.bounded import NotANumberError
 from ...tables.counts import repeated_indices
 from ..batch import GatherInLists
 from ..elements import Transform, with_key
@@ -73,6 +74,8 @@ def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
             yield key, np.concatenate([spec.to_items(values) for values in [singles, *arrays]])
         for table in tables:
             yield from _encode_table(table, spec, key)
+    except NotANumberError as error:
+        raise InputError(f"A value {error.problem}") from None
     except OutsideDomainError:
         raise InputError(
             "A value is outside the spec's integer domain. Raise the domain's size, or list its "

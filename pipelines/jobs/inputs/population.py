@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beam_ldp.core.arrays import Cells, Ints
+from beam_ldp.core.arrays import Cells, Floats, Ints
 from beam_ldp.core.domain import OTHER, OutsideDomainError
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.times import ABSENT, floor_to
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.numbers.bounded import BoundedNumber, NotANumberError
 from beam_ldp.tables.cells import Column
 
 from ...console import note, progress
+from .numbers import plainly_written
 from .outside import note_outside
 from .source import TableSource
 
@@ -45,8 +47,22 @@ class Population:
             )
         return list(filter(None, self.values))
 
+    def numbers(self, spec: BoundedNumber) -> Floats:
+        """Each of `values` as a number, or NaN if it is missing."""
+        try:
+            return spec.to_numbers(plainly_written(self.values, self.places))
+        except NotANumberError as error:
+            raise InputError(f"{self.places[error.position]}: the value {error.problem}") from None
+
     def items(self, spec: Mechanism) -> Ints:
         """What `spec` randomises for each entry."""
+        if isinstance(spec, BoundedNumber):
+            numbers = self.numbers(spec)[self.codes]
+            if clipped := int(self.counts[(numbers < spec.low) | (numbers > spec.high)].sum()):
+                note(
+                    f"{self.name}: the value is clipped to a bound for {counted(clipped, 'user')}."
+                )
+            return spec.to_items(numbers)
         if domain := getattr(spec, "domain", None):
             holders = np.bincount(self.codes, self.counts, len(self.values))
             note_outside(self.name, dict(zip(self.values, holders, strict=True)), domain)
@@ -84,7 +100,8 @@ def read_population(table: TableSource, time_resolution: int = 1) -> Population:
         rest = counted(int(counts[codes == blank].sum()), "user")
         note(
             f"{values.places[blank]}: the value is empty ({rest} in all). It counts as "
-            "(other) in a listed domain, and as the empty string elsewhere."
+            "(other) in a listed domain, as no value for a number, and as the empty string "
+            "elsewhere."
         )
     if table.time_column and (untimed := int(counts[times == ABSENT].sum())):
         note(

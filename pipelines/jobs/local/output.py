@@ -13,6 +13,7 @@ from beam_ldp.counting.estimates import Estimates, described, report_counts
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.windows import Windows
+from beam_ldp.numbers.measures import Measures
 from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Section
 from beam_ldp.results.text import aligned
@@ -20,7 +21,7 @@ from beam_ldp.results.text import aligned
 from ...report.groups import overview
 from ...report.page import render
 from ..inputs import Population
-from .simulate import scores, true_counts
+from .simulate import scores, true_counts, true_figures
 
 
 def publish_groups(
@@ -38,31 +39,45 @@ def publish_groups(
         draft.create,
         sections,
         summary={name: it for name, it in Estimates.joint_summary(found).items() if name in totals},
-        files=Estimates.joint_files(found),
+        files=type(found[0].result).joint_files(found),
         page=partial(render, windows=windows),
     )
     lines = aligned({}, overview(sections[-10:]))
     some = "the last 10 of " if len(sections) > 10 else ""
     facts = f"{some}{counted(len(sections), 'group')}, {described(summary)}"
     simulation = ", simulation" if summary["simulated"] else ""
-    return "\n".join([*lines, f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})"])
+    lines.append(f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})")
+    caveats = dict.fromkeys(caveat for it in sections[-10:] for caveat in it.result.caveats)
+    return "\n".join([*lines, *caveats])
 
 
 def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
     write_folder(draft.create, [Section(result)], page=render)
-    return result.format_table(printed)
+    return result.format_table(printed if result.is_ranked else None)
 
 
 def publish_simulation(draft: Draft, result: Estimates, population: Population, top: int) -> str:
+    # Not spec.json, which in this folder could be the spec of a real collection.
+    with draft.create("simulated-spec.json") as file:
+        file.write(result.tally.spec.to_json())
+    if isinstance(result, Measures):
+        return _publish_measures(draft, result, population)
     counts = true_counts(require_role(result.tally.spec, Mechanism), population)
     truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
     scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
     write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
-    # Not spec.json, which in this folder could be the spec of a real collection.
-    with draft.create("simulated-spec.json") as file:
-        file.write(result.tally.spec.to_json())
     verdict = _search_verdict(scored) if result.searched else _count_verdict(scored)
     return f"{result.format_table(top, truth=truth)}\n{verdict}"
+
+
+def _publish_measures(draft: Draft, result: Measures, population: Population) -> str:
+    truth, unclipped = true_figures(result, population)
+    scored = {"coverage": float(np.mean((result.low <= truth) & (truth <= result.high)))}
+    write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
+    return (
+        f"{result.format_table(truth=truth, unclipped=unclipped)}\n"
+        "The truth is that of the clipped values, and unclipped is that of the table's own."
+    )
 
 
 def _count_verdict(scored: dict[str, Any]) -> str:

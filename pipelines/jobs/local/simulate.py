@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_ldp.analysis import metrics
 from beam_ldp.analysis.question import Question
-from beam_ldp.core.arrays import Cells
+from beam_ldp.core.arrays import Cells, Floats
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, require_integer
@@ -16,6 +16,7 @@ from beam_ldp.core.limits import MAX_USERS_PER_RUN
 from beam_ldp.counting.estimates import Estimates
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.tally import Tally
+from beam_ldp.numbers.measures import Measures
 
 from ..inputs import Population
 from .devices import play, require_playable
@@ -34,7 +35,7 @@ def plan_simulation(
     if recipe.needs_domain and domain is None:
         domain = population.domain()
     spec = recipe.build(domain, population.users)
-    if candidates is None and not (recipe.needs_domain or spec.finds_strings):
+    if candidates is None and spec.gives_counts and not (recipe.needs_domain or spec.finds_strings):
         candidates = population.values
     return spec, Question.suiting(spec, candidates, rule, top)
 
@@ -67,6 +68,20 @@ def true_counts(spec: Mechanism, population: Population) -> Counter[Any]:
     for value, count in zip(spec.shown_as(population.values), holders.tolist(), strict=True):
         truth[value] += count
     return +truth
+
+
+def true_figures(result: Measures, population: Population) -> tuple[Floats, Floats]:
+    """What a perfect result would give for each row, after clipping and without it."""
+    spec = result.spec
+    numbers = population.numbers(spec)[population.codes]
+    present = np.flatnonzero(~np.isnan(numbers) & (population.counts > 0))
+    if not len(present):
+        raise InputError(f"{population.name} has no numbers. Name another column with --column.")
+    rising = present[np.argsort(numbers[present])]
+    numbers, holders = numbers[rising], population.counts[rising]
+    with np.errstate(invalid="ignore", over="ignore"):  # Infinities need not have a mean.
+        unclipped = result.exact(numbers, holders)
+    return result.exact(numbers.clip(spec.low, spec.high), holders), unclipped
 
 
 def scores(result: Estimates, truth: Cells, true_top: list[Any], top: int) -> dict[str, Any]:

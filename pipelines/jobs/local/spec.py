@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from beam_ldp.catalogue import BUILDERS, load_spec_as
+from beam_ldp.catalogue import BUILDERS, NUMBERS, load_spec_as
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError, require_between
 from beam_ldp.core.hashing import fresh_hash_seed
@@ -15,7 +15,7 @@ from beam_ldp.counting.mechanism import Mechanism
 from ..inputs import TableSource, read_population
 
 _OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size"}
-_ALWAYS_TEXT = ("alphabet", "weights", "metric")
+_ALWAYS_TEXT = ("alphabet", "weights", "metric", "edges", "quantiles")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 
 
@@ -46,6 +46,8 @@ class Recipe:
             raise InputError(
                 f"{self._name} needs the values to count. Pass --domain TABLE or --domain-size D."
             )
+        if self._name in NUMBERS and domain is not None:
+            raise InputError(f"{self._name} takes a number, so it has no domain. Remove it.")
         if not self.needs_domain and domain is not None:
             raise InputError(
                 f"{self._name} takes any string, so it has no domain. Remove it here, and pass "
@@ -54,6 +56,11 @@ class Recipe:
         hints = {"users": users} if users and "users" in self._known else {}
         listing = {"domain": domain} if self.needs_domain else {}
         return BUILDERS.build(self._name, hints | self._parameters | listing)
+
+
+def with_quantiles(settings: Sequence[str] | None, quantiles: str | None) -> Sequence[str]:
+    """`--quantiles` is short for a setting."""
+    return [*(settings or ()), *([] if quantiles is None else [f"quantiles={quantiles}"])]
 
 
 def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:

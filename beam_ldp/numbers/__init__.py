@@ -1,0 +1,1 @@
+"""Numbers, sets and tables: values that are more than one item of a list."""
