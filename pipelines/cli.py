@@ -37,7 +37,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "With some trust": [hhh, blend, federate],
 }
 _BEAM_COMMANDS = {
-    *("demo", "estimate", "discover", "stream", "hhh", "blend", "federate"),
+    *("demo", "estimate", "discover", "stream", "evolve", "hhh", "blend", "federate"),
     *("secure-sum receive", "secure-sum answer"),
 }
 

@@ -10,9 +10,19 @@ from .coordinator import advance
 from .devices import DEVICES
 from .spec import EvolvingSpec
 
+# It gives the bulletin that follows a round's bulletin and reports.
+CloseRound = Callable[[EvolvingSpec, Bulletin, Reports], Bulletin]
+
+
+def close_here(spec: EvolvingSpec, bulletin: Bulletin, reports: Reports) -> Bulletin:
+    return advance(spec, bulletin, spec.aggregate(reports))
+
 
 def closed_loop(
-    spec: EvolvingSpec, shares_in: Callable[[int], Floats], entropy: Entropy
+    spec: EvolvingSpec,
+    shares_in: Callable[[int], Floats],
+    entropy: Entropy,
+    close_round: CloseRound = close_here,
 ) -> Iterator[tuple[Reports, Bulletin]]:
     """Each round's reports, and the bulletin that follows. `shares_in` is asked once an epoch."""
     bulletin, shares = spec.first_bulletin(), shares_in(1)
@@ -22,7 +32,7 @@ def closed_loop(
         reports = Reports(
             spec.fingerprint, devices.respond(bulletin, shares, entropy), entropy.seeded
         )
-        bulletin = advance(spec, bulletin, spec.aggregate(reports))
+        bulletin = close_round(spec, bulletin, reports)
         yield reports, bulletin
 
 

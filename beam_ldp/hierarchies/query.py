@@ -12,7 +12,7 @@ from ..core.limits import MAX_CONTRIBUTIONS, MAX_USERS_PER_TABLE
 from ..core.roles import Query
 from ..storage.ledger import Ledger, spending
 from .by_name import as_hierarchy
-from .findings import labels
+from .findings import Findings, labels
 from .hierarchy import Hierarchy
 from .lattice import Forest, Lattice, place
 from .methods.baselines import PerLevelLaplace, TreeCounting
@@ -187,8 +187,11 @@ class HierarchyQuery(Query):
         return sketches
 
     def draw(self, summary: Any, seed: int | None, window: str, accounting: str) -> HeavyNodes:
+        return self.result_of(self.algorithm.draw(summary, Noise(seed, window)), seed, accounting)
+
+    def result_of(self, findings: Findings, seed: int | None, accounting: str) -> HeavyNodes:
         return HeavyNodes.of(
-            self.algorithm.draw(summary, Noise(seed, window)),
+            findings,
             method=self.algorithm.name,
             threshold=self.algorithm.threshold,
             epsilon=float(self.epsilon),

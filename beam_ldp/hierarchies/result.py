@@ -78,8 +78,12 @@ class HeavyNodes(Result):
     @classmethod
     def load(cls, path: PathLike) -> "HeavyNodes":
         """Reads a `release.json`, or a window's file in a journal."""
+        return cls.from_json(read_bytes(path), path)
+
+    @classmethod
+    def from_json(cls, content: bytes, name: PathLike) -> "HeavyNodes":
         kinds = {field.name: field.type for field in fields(cls)}
-        with _FORMAT.opened(read_bytes(path), path) as (version, stored):
+        with _FORMAT.opened(content, name) as (version, stored):
             if version != _version(stored):
                 raise ValueError
             columns = {name: _column(stored.pop(name), kind) for name, kind in _ARRAY_TYPES.items()}
@@ -150,6 +154,10 @@ class HeavyNodes(Result):
             node, indent = lines[-1]
             waiting += [(child, indent + 1) for child in children.get(node, [])]
         return lines
+
+
+def no_findings() -> Findings:
+    return Findings({name: _column([], kind) for name, kind in _ARRAY_TYPES.items()})
 
 
 def _version(stored: dict[str, Any]) -> int:

@@ -32,6 +32,7 @@ def write_folder(
     files: Files | None = None,
     page: DrawPage | None = None,
     kind: type[Result] = Result,
+    label_names: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Writes results of one kind, and returns their summary.
 
@@ -41,6 +42,7 @@ def write_folder(
         summary, files: these add to the results' own, and replace any of the same name.
         page: draws report.html. Without it there is no page.
         kind: the class of result that the folder is for, in case there are no sections.
+        label_names: columns of labels that the table has even if no section does.
     """
     kind = type(sections[0].result) if sections else kind
     facts = kind.joint_summary(sections) | dict(summary or {})
@@ -48,7 +50,7 @@ def write_folder(
     for name, own in subfolders.items():
         write_folder(partial(_create_within, create, name), own)
     contents: dict[str, Any] = {
-        **({} if subfolders else _table_files(sections, kind)),
+        **({} if subfolders else _table_files(sections, kind, label_names)),
         **kind.joint_files(sections),
         **(files or {}),
         "summary.json": json.dumps(facts, indent=2, ensure_ascii=False).encode() + b"\n",
@@ -68,20 +70,24 @@ def _create_within(create: Create, folder: str, name: str) -> IO[bytes]:
     return create(f"{folder}/{name}")
 
 
-def _table_files(sections: Sequence[Section], kind: type[Result]) -> Files:
-    table, schema = tabulate(sections, kind)
+def _table_files(
+    sections: Sequence[Section], kind: type[Result], label_names: Sequence[str]
+) -> Files:
+    table, schema = tabulate(sections, kind, label_names)
     return {
         "estimates.csv": partial(write_csv_table, table=table),
         "estimates.avro": partial(write_avro_table, table=table, schema=schema),
     }
 
 
-def tabulate(sections: Sequence[Section], kind: type[Result]) -> tuple[pa.Table, dict[str, Any]]:
+def tabulate(
+    sections: Sequence[Section], kind: type[Result], label_names: Sequence[str] = ()
+) -> tuple[pa.Table, dict[str, Any]]:
     """The rows of all the sections as one table, and the Avro schema of a row."""
     columns, labels = [it.columns for it in sections], [it.labels for it in sections]
-    given = chain(() if sections else kind.empty_columns(), *columns, *labels)
+    label_names = list(dict.fromkeys(chain(*labels, label_names)))
+    given = chain(() if sections else kind.empty_columns(), *columns, label_names)
     names = sorted(dict.fromkeys(given), key=SHARE_COLUMNS.__contains__)  # Shares go last.
-    label_names = set(chain(*labels))
     orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
     owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))
     table, fields = {}, []

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from ..core.arrays import Ints
 from ..core.errors import require_integer
 from ..core.times import iso
+from ..storage.files import RELEASE_FILE
+from .grouped_release import dump_groups
 from .pictures import Bars, Lines
 from .text import aligned, label
 
@@ -128,11 +130,15 @@ class Result(ABC):
     @classmethod
     def joint_files(cls, sections: Sequence["Section"]) -> Files:
         """The further files of a folder. Those of a group start with its number in "groups"."""
-        return {
-            f"group-{number}-{name}" if section.labels else name: content
-            for number, section in enumerate(sections, 1)
-            for name, content in section.result.files().items()
-        }
+        files, releases = {}, []
+        for number, section in enumerate(sections, 1):
+            prefix = f"group-{number}-" if section.labels else ""
+            for name, content in section.result.files().items():
+                files[prefix + name] = content
+                if prefix and name == RELEASE_FILE:
+                    releases.append((section.labels, content))
+        # It is this name that keeps a folder from being replaced.
+        return files | ({RELEASE_FILE: dump_groups(releases)} if releases else {})
 
     @classmethod
     def subfolders(cls, sections: Sequence["Section"]) -> dict[str, list["Section"]]:

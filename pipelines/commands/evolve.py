@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from . import options as opt
 
@@ -27,6 +27,7 @@ Above = Annotated[
 
 
 def evolve(
+    context: Context,
     table: opt.TablePath,
     user_column: UserColumn,
     time_column: TimeColumn,
@@ -43,15 +44,19 @@ def evolve(
     time_format: opt.TimeFormat = None,
     encoding: opt.Encoding = "utf-8",
     seed: opt.Seed = None,
+    runner: opt.BeamRunner = "local",
 ) -> None:
     """Replay a table as devices that are asked every epoch, on one privacy budget."""
     from beam_ldp.beam.io.file_systems import Draft
 
     from ..console import show_results
+    from ..engines.runner import Engine
     from ..jobs.evolve import plan_replay, replay
     from ..jobs.inputs import TableSource, listing
     from ..jobs.local.spec import parse_settings, read_domain
 
+    engine = Engine(runner, tuple(context.obj))
+    engine.require_beam("evolve")
     user = ("user", user_column, "--user-column")
     source = TableSource(
         table, column, count_column, time_column, encoding, time_format, others=(user,)
@@ -62,5 +67,5 @@ def evolve(
         spec, streams = plan_replay(
             source, window, parameters | {"domain": listed}, parse_settings(settings or ()), above
         )
-        text = replay(draft, spec, streams, seed)
+        text = replay(draft, spec, streams, seed, engine)
     show_results(text, output)

@@ -65,6 +65,9 @@ def hhh(
     user_column: UserColumn = None,
     max_contributions: MaxContributions = None,
     count_column: opt.CountColumn = None,
+    window: opt.Window = None,
+    every: opt.Every = None,
+    time_column: opt.TimeColumn = None,
     time_format: opt.TimeFormat = None,
     encoding: opt.Encoding = "utf-8",
     unattended: opt.Unattended = False,
@@ -94,10 +97,14 @@ def hhh(
         counters=counters,
         rounds=rounds,
     )
-    columns = job.hierarchy_columns(query, column or [])
+    windows = job.parse_windows(window, every, time_column)
+    columns = job.hierarchy_columns(query, column or []) + job.time_columns(time_column)
     options = {"encoding": encoding, "time_format": time_format}
     reading = private_reading(columns, user_column, count_column, unattended, **options)
     engine = Engine(runner, context.obj)
     with ReleaseRun(context.params).publishing() as run:
-        text = job.release_nodes(run, query, table, reading, engine, seed, shards)
+        if windows:
+            text = job.release_windows(run, query, table, reading, engine, seed, shards, windows)
+        else:
+            text = job.release_nodes(run, query, table, reading, engine, seed, shards)
     show_results(text, output)

@@ -6,15 +6,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from apache_beam.io.filesystems import FileSystems
 
-from beam_ldp.beam.io.file_systems import Draft
+from beam_ldp.beam.counting.evolving import TrackReplay, latest_bulletin
+from beam_ldp.beam.io.file_systems import Draft, create, remove
+from beam_ldp.beam.io.read_reports import ReadReports
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
+from beam_ldp.core.reports import Reports
+from beam_ldp.counting.report_files import ReportWriter
 from beam_ldp.counting.windows import Windows, spelled
+from beam_ldp.evolving.bulletin import Bulletin
 from beam_ldp.evolving.parameters import MAX_EPOCHS, as_bit
 from beam_ldp.evolving.result import Shares
-from beam_ldp.evolving.simulation import closed_loop
+from beam_ldp.evolving.simulation import close_here, closed_loop
 from beam_ldp.evolving.spec import EvolvingSpec
 from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Section
@@ -22,6 +28,7 @@ from beam_ldp.results.table_files import write_csv
 from beam_ldp.tables.cells import Column
 
 from ..console import note, progress
+from ..engines.runner import Engine, running
 from ..report.page import render
 from .inputs import TableSource
 from .inputs.streams import Streams, read_streams
@@ -93,7 +100,30 @@ def _bit(text: str, above: float | None) -> int:
         return -1
 
 
-def replay(draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None) -> str:
+def _close_on_beam(
+    engine: Engine, folder: str, spec: EvolvingSpec, bulletin: Bulletin, reports: Reports
+) -> Bulletin:
+    """A round is a pipeline of its own, since the devices need its bulletin for the next."""
+    name = f"round-{bulletin.epoch}.avro"
+    with create(folder, name) as file:
+        ReportWriter(file, spec, Entropy(None)).write(reports)
+    path = FileSystems.join(folder, name)
+    with running(engine) as pipeline:
+        blocks = pipeline | ReadReports(path, spec, timestamps=False)
+        _ = blocks | TrackReplay(spec, folder, through=bulletin.epoch)
+    remove(path)
+    following = latest_bulletin(spec, folder)
+    if following.epoch == bulletin.epoch:
+        raise InputError(f"The workers left no bulletin in {folder}. Name an output that they see.")
+    return following
+
+
+def replay(
+    draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None, engine: Engine
+) -> str:
+    close_round = (
+        close_here if engine == Engine() else partial(_close_on_beam, engine, draft.scratch)
+    )
     truth = []
 
     def shares_in(epoch: int) -> Floats:
@@ -103,7 +133,7 @@ def replay(draft: Draft, spec: EvolvingSpec, streams: Streams, seed: int | None)
 
     def bulletins() -> Any:
         with progress("Replaying", spec.epochs + 1) as advance:
-            for _, bulletin in closed_loop(spec, shares_in, Entropy(seed)):
+            for _, bulletin in closed_loop(spec, shares_in, Entropy(seed), close_round):
                 advance(1)
                 yield bulletin
 

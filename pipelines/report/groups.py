@@ -32,6 +32,8 @@ def overview(sections: Sequence[Section]) -> dict[str, list[str]]:
             cells |= {name: result.format_number(result.columns()[name][row]) for name in figures}
         for name, column in table.items():
             column.append(cells.get(name, ""))
+    if not hasattr(sections[0].result, "n"):  # A release may hide its number of records.
+        del table["reports"]
     return table
 
 
@@ -62,6 +64,8 @@ def group_pictures(
     if len(keys) < len(reports):
         notes.append(f"These are the busiest {len(keys)} of {len(reports):,} keys.")
     if windows is None or "value" not in sections[0].columns:
+        if len(shown) > KEYS:
+            notes.append(f"Only the last {KEYS} are drawn. estimates.csv has them all.")
         return {
             ", ".join(map(label, section.labels.values())): section.result.picture(BARS)
             for section in shown[-KEYS:]

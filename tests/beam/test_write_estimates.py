@@ -61,6 +61,8 @@ def test_heavy_nodes_of_each_window(tmp_path):
     assert [group["window_start"] for group in read_summary(tmp_path / "out")["groups"]] == starts
     second = ldp.HeavyNodes.load(tmp_path / "out/group-2-release.json")
     assert second.estimate.tolist() == [rows[1]["estimate"]]
+    with pytest.raises(Exception, match="never replaced"):
+        write(tmp_path / "out", [second])
 
 
 def test_the_estimates_of_summed_rounds(tmp_path):

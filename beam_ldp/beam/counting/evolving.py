@@ -1,5 +1,6 @@
 """The server's half of an evolving collection. The loop closes outside, through the bulletins."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -55,11 +56,13 @@ class TrackStatistic(Transform):
         through: the last round to close. By default, the last whose window has ended.
     """
 
+    is_replay = False
+
     def __init__(self, spec: EvolvingSpec, folder: PathLike, *, through: int | None = None) -> None:
         super().__init__()
         if not isinstance(spec, EvolvingSpec):
             raise InputError(f"Expected an EvolvingSpec, not a {type(spec).__name__}.")
-        if not spec.start:
+        if not spec.start and not self.is_replay:
             raise InputError("This spec has no start, so its rounds have no times. Give it one.")
         self._spec, self._folder = spec, storage.absolute(os.fspath(folder))
         last = spec.epochs + 1
@@ -68,7 +71,7 @@ class TrackStatistic(Transform):
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         require_streaming_runner(reports)
         spec, period = self._spec, self._spec.epoch_seconds
-        resumed = _latest(spec, self._folder)
+        resumed = latest_bulletin(spec, self._folder)
         rounds = beam.WindowInto(
             FixedWindows(period, spec.start % period),
             trigger=DefaultTrigger(),
@@ -89,12 +92,19 @@ class TrackStatistic(Transform):
         # Sets the first timer, so that rounds close even if no message ever comes.
         first = reports.pipeline | "Start" >> beam.Create([("", (0, b""))])
         skew = 0 if reports.is_bounded else min(_CLOCK_SKEW, period / 10)
+        skew = math.inf if self.is_replay else skew
         coordinator = _Coordinator(spec, self._folder, resumed, self._through, skew)
         return (
             (tallies, first)
             | "Join" >> beam.Flatten()
             | "Coordinate" >> beam.ParDo(coordinator).with_input_types(tuple[str, Any])
         )
+
+
+class TrackReplay(TrackStatistic):
+    """For simulated devices, whose rounds close whatever the clock says."""
+
+    is_replay = True
 
 
 def _opening(spec: EvolvingSpec, epoch: int) -> int:
@@ -207,7 +217,7 @@ def _read_bulletin(path: str) -> Bulletin:
             raise InputError(f"{path}: {error}") from None
 
 
-def _latest(spec: EvolvingSpec, folder: str) -> Bulletin:
+def latest_bulletin(spec: EvolvingSpec, folder: str) -> Bulletin:
     paths = storage.files_in(folder, _PREFIX)
     bulletin = _read_bulletin(paths[-1]) if paths else spec.first_bulletin()
     spec.require_own(bulletin)

@@ -110,7 +110,8 @@ def _write(gathered: Any, folder: str, accumulating: bool, write: Any, rejection
         for _, group in sorted(groups.items())
     ]
     # A retry or a rerun brings the same release, which the folder may then take again.
-    release = sections[0].result.files().get(RELEASE_FILE) if sections else None
+    is_release = sections and RELEASE_FILE in sections[0].result.files()
+    release = Result.joint_files(sections)[RELEASE_FILE] if is_release else None
     with Draft(folder, release) as draft:
         write(draft, sections)
         write_rejections(draft.create, rejections)

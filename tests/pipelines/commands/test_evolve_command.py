@@ -89,3 +89,18 @@ def test_flight_delays(cli, data):
     assert (summary["method"], Counter(summary["rows_left_out"])["no user"]) == ("split", 2512)
     assert np.mean((low <= truth) & (truth <= high)) >= 0.9
     assert (high - low).max() < 0.2
+
+
+@pytest.mark.parametrize(("method", "year"), [("thresh", 2999), ("split", 1970)])
+def test_a_beam_runner_gives_the_same_results_whatever_the_clock_says(method, year, cli):
+    rows = (f"u{user},{year}-01-0{day},{day - 1}\n" for user in range(300) for day in (1, 2))
+    Path("t.csv").write_text("who,day,value\n" + "".join(rows))
+    command = "evolve t.csv --user-column who --time-column day --window 1d --epsilon 6 --seed 1"
+    cli(command, f"--method {method} -o here")
+    cli(command, f"--method {method} -o beam[1] --runner DirectRunner")
+    here, beam = (
+        {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        for folder in ("here", "beam[1]")
+    )
+    assert here == beam
+    assert "no runner 'Nowhere'" in cli.refuses(command, "-o out --runner Nowhere")
