@@ -59,6 +59,8 @@ from .hierarchies.result import HeavyNodes as HeavyNodes
 from .metrics_file import load_metrics as load_metrics
 from .numbers.distribution import Distribution as Distribution
 from .numbers.mean import Mean as Mean
+from .numbers.crosstab import CrossTab as CrossTab
+from .numbers.value_set import ValueSet as ValueSet
 from .oracles.choose import choose as choose
 from .oracles.direct import DirectEncoding as DirectEncoding
 from .oracles.fast_local_hashing import FastLocalHashing as FastLocalHashing

@@ -11,8 +11,10 @@ from .counting.mechanism import SPEC_FORMAT, Mechanism
 from .evolving.spec import EvolvingSpec
 from .heavy_hitters.pem import PrefixExtending
 from .heavy_hitters.two_part import SequenceFragmentPuzzle, TreeHistogram
+from .numbers.crosstab import CrossTab
 from .numbers.distribution import Distribution
 from .numbers.mean import Mean
+from .numbers.value_set import ValueSet
 from .oracles.by_name import KINDS
 from .oracles.choose import choose
 from .sketches.by_name import SKETCHES
@@ -31,8 +33,10 @@ _ALL: tuple[type[Mechanism], ...] = (
 MECHANISMS = {kind.name: kind for kind in _ALL}
 # These measure a number, where the others count values.
 NUMBERS: dict[str, type[Mechanism]] = {Mean.name: Mean, Distribution.name: Distribution}
-BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS, **NUMBERS})
-_STORED: dict[str, Any] = MECHANISMS | NUMBERS
+# These count values that have several parts.
+COMPOUNDS: dict[str, type[Mechanism]] = {ValueSet.name: ValueSet, CrossTab.name: CrossTab}
+BUILDERS = Builders[Mechanism]("mechanism", {"auto": choose, **MECHANISMS, **NUMBERS, **COMPOUNDS})
+_STORED: dict[str, Any] = MECHANISMS | NUMBERS | COMPOUNDS
 _STORED |= {EvolvingSpec.name: EvolvingSpec, HeadList.name: HeadList}
 
 

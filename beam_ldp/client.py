@@ -36,9 +36,9 @@ class Client:
         strict: whether a value that the spec cannot take is an error. A device that stops on one
             goes silent, and silence is public, so a real device should pass False. Such a value
             is then reported as 0 in an integer domain, as `(other)` in a listed one, as an
-            unlisted query under a head list, as `low` for a number, and otherwise as the empty
-            string. Under an optional spec it is reported as no value, and so it always is under a
-            collection.
+            unlisted query under a head list, as `low` for a number, as the empty set, as a
+            crosstab's stand-ins for all its domains, and otherwise as the empty string. Under an
+            optional spec it is reported as no value, and so it always is under a collection.
     """
 
     spec: Randomiser | Collection

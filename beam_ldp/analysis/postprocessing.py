@@ -33,7 +33,7 @@ def postprocess(result: Estimates, rule: str) -> Estimates:
             for metric, own in result.metrics.items()
         }
         return replace(result, metrics=metrics, postprocessed=name)
-    require_role(result.tally.spec, Decoder).require_counts()
+    require_role(result.tally.spec, Decoder).require_counts(name)
     empty = not (result.n and len(result))
     estimate = np.zeros(len(result)) if empty else RULES[name](result.debiased, result.users)
     return replace(result, estimate=estimate, postprocessed=name)

@@ -29,7 +29,7 @@ class Question:
     ) -> "Question":
         spec.require_countable(candidates is not None)
         if rule is not None:
-            spec.require_counts()
+            spec.require_counts(require_rule(rule))
         return cls(candidates, None if rule is None else require_rule(rule))
 
     @classmethod

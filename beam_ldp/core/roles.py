@@ -117,6 +117,8 @@ class Decoder(Spec):
 
     finds_strings: ClassVar[bool] = False
     gives_counts: ClassVar[bool] = True
+    # Whether each user counts for one value only, so that all the counts add up to the users.
+    counts_add_up: ClassVar[bool] = True
 
     @abstractmethod
     def decode(self, tally: Any, confidence: float, candidates: list[str], ask_again: Any) -> Any:
@@ -144,8 +146,13 @@ class Decoder(Spec):
                 f"--candidates TABLE or candidates=[...]{also}."
             )
 
-    def require_counts(self) -> None:
-        """Refuses to post-process any other kind of figure."""
+    def require_counts(self, rule: str) -> None:
+        """Refuses to post-process figures that do not suit the rule."""
+        if not self.counts_add_up and rule.startswith(("norm", "power-law")):
+            raise InputError(
+                f"{rule} assumes that the counts add up to the users, which a {self.name}'s do "
+                "not. Use non-negative, base-cut or empirical-bayes."
+            )
         if not self.gives_counts:
             raise InputError(
                 f"Post-processing is for counts, and a {self.name} spec gives none. Remove it."

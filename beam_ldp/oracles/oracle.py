@@ -201,11 +201,7 @@ class MixtureOracle(Oracle):
 
     @cached_property
     def truthful_tickets(self) -> int:
-        gain = exp_lower_bound(self.epsilon) - 1
-        threshold = math.floor(CERTAIN * gain / (gain + self._spread))
-        if threshold == 0:
-            raise InputError("Reports under this spec would say nothing. Raise epsilon.")
-        return threshold
+        return truthful_tickets(self.epsilon, self._spread)
 
     @property
     def _truthfulness(self) -> Fraction:
@@ -236,6 +232,15 @@ class CountingOracle(MixtureOracle):
         np.add.at(
             cells.ravel(), (self._named_cells(rows).reshape(len(rows), -1) + starts).ravel(), 1
         )
+
+
+def truthful_tickets(epsilon: float, spread: Fraction | int) -> int:
+    """The chance a of `MixtureOracle`, out of 2**64, where R is `spread`."""
+    gain = exp_lower_bound(epsilon) - 1
+    threshold = math.floor(CERTAIN * gain / (gain + spread))
+    if threshold == 0:
+        raise InputError("Reports under this spec would say nothing. Raise epsilon.")
+    return threshold
 
 
 def best_near(ideal: float, low: int, high: int, cost: Callable[[int], float]) -> int:

@@ -58,6 +58,9 @@ class SubsetSelection(CountingOracle):
         return self.k
 
     def _draw(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
+        return self.draw_subsets(items, truthful, entropy)
+
+    def draw_subsets(self, items: Ints, truthful: Bools, entropy: Entropy) -> Rows:
         """Draws items until k differ, starting from the true one if `truthful`.
 
         Nothing in that favours one of the other items, so the subset is uniform.

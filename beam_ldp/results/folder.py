@@ -91,7 +91,10 @@ def tabulate(
     orders = [_listed_rows(section, "window_start" in label_names) for section in sections]
     owners = np.repeat(np.arange(len(sections)), np.array(list(map(len, orders)), int))
     table, fields = {}, []
-    for name in dict.fromkeys(name for name in (*kind.leading_columns, *names) if name in names):
+    leading = list(kind.leading_columns)
+    if sections and leading[:1] == ["value"]:
+        leading[:1] = sections[0].result.value_names
+    for name in dict.fromkeys(name for name in (*leading, *names) if name in names):
         if name in label_names:
             avro_type = "string"
             table[name] = pa.array([own.get(name, "") for own in labels]).take(owners)

@@ -105,6 +105,11 @@ class Result(ABC):
         return np.argsort(-self.columns()["estimate"], kind="stable")
 
     @property
+    def value_names(self) -> tuple[str, ...]:
+        """The columns that stand in the place of "value"."""
+        return ("value",)
+
+    @property
     def has_reports(self) -> bool:
         return True
 

@@ -29,7 +29,7 @@ from .sizing import EXPECTED_USERS, best_shape
 
 MAX_ROWS = 2**16
 
-_SET_BY_SKETCH = ("epsilon", "domain", "time_resolution", "metric", "optional")
+_SET_BY_WRAPPER = ("epsilon", "domain", "time_resolution", "metric", "optional")
 # Sizing tries every oracle at every width, and a plan sizes many sketches at one epsilon.
 _best_oracle = lru_cache(maxsize=64)(choose)
 
@@ -39,6 +39,26 @@ class OracleChoice(dict[str, Any]):
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
+
+    @classmethod
+    def given(cls, given: Any, fixed: Mapping[str, Any] | None = None) -> "OracleChoice":
+        """From the `oracle` that a user gave: a name, a mapping or nothing."""
+        choice = cls({"name": "auto", **(fixed or {})})
+        if given is not BEST:
+            choice.update(given if isinstance(given, Mapping) else {"name": given})
+        choice["name"] = str(choice["name"]).strip().lower()
+        ORACLES.parameter_names(choice["name"])
+        for key in set(_SET_BY_WRAPPER).intersection(choice):
+            raise InputError(f"The spec sets its oracle's {key}. Remove oracle.{key}.")
+        return choice
+
+    @classmethod
+    def of(cls, oracle: Oracle) -> "OracleChoice":
+        """With every parameter filled in, as a spec stores it."""
+        stored = oracle.stored_parameters().items()
+        return cls(
+            name=oracle.name, **{key: it for key, it in stored if key not in _SET_BY_WRAPPER}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,25 +193,12 @@ class Sketch(Stacked):
             rows, columns = best_shape(self._oracle_for, users, *self.shape)
             self._set(row_name, rows)
             self._set(column_name, columns)
-        oracle = self._oracle_for(self.shape[1])
-        own = {
-            key: value
-            for key, value in oracle.stored_parameters().items()
-            if key not in _SET_BY_SKETCH
-        }
-        self._set("oracle", OracleChoice(name=oracle.name, **own))
+        self._set("oracle", OracleChoice.of(self._oracle_for(self.shape[1])))
 
     def _checked_choice(self) -> OracleChoice:
-        given = self.oracle if self.oracle is not BEST else {}
-        fixed = self._only_oracle or {}
-        choice = OracleChoice({"name": "auto", **fixed})
-        choice.update(given if isinstance(given, Mapping) else {"name": given})
-        choice["name"] = str(choice["name"]).strip().lower()
-        if fixed and choice != fixed:
+        choice = OracleChoice.given(self.oracle, self._only_oracle)
+        if self._only_oracle and choice != self._only_oracle:
             raise InputError(f"{self.name} has an oracle of its own. To pick one, use count-min.")
-        ORACLES.parameter_names(choice["name"])
-        for key in set(_SET_BY_SKETCH).intersection(choice):
-            raise InputError(f"The sketch sets its oracle's {key}. Remove oracle.{key}.")
         return choice
 
     @property

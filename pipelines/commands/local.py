@@ -36,19 +36,21 @@ def spec(
     domain: opt.DomainTable = None,
     domain_size: opt.DomainSize = None,
     settings: opt.Settings = None,
-    column: opt.Column = None,
+    columns: opt.Columns = None,
     count_column: opt.CountColumn = None,
     encoding: opt.Encoding = "utf-8",
     seed: opt.HashSeed = None,
 ) -> None:
     """Write the public spec that devices and analysts share."""
     from ..jobs.inputs import listing
+    from ..jobs.inputs.compound import with_columns
     from ..jobs.local.spec import Recipe, describe, read_domain
     from ..jobs.overwriting import refuse_overwriting
 
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
     refuse_overwriting(output, domain)
-    made = recipe.build(read_domain(listing(domain, column, encoding, count_column), domain_size))
+    listed = with_columns(listing(domain, None, encoding, count_column), recipe.name, columns)
+    made = recipe.build(read_domain(listed, domain_size))
     made.save(output)
     say(f"Wrote {output}: {describe(made)}.")
     say(f"Devices should pin its SHA-256: {made.sha256}")
@@ -58,7 +60,8 @@ def randomise(
     spec_path: opt.SpecPath,
     table: opt.TablePath,
     output: opt.OutputFile,
-    column: opt.Column = None,
+    columns: opt.Columns = None,
+    user_column: opt.SetUserColumn = None,
     count_column: opt.CountColumn = None,
     time_column: opt.TimeColumn = None,
     time_format: opt.TimeFormat = None,
@@ -71,7 +74,8 @@ def randomise(
     from beam_ldp.core.errors import counted
     from beam_ldp.counting.mechanism import Mechanism
 
-    from ..jobs.inputs import TableSource, read_population
+    from ..jobs.inputs import TableSource
+    from ..jobs.inputs.compound import columns_for, read_users, with_columns, with_users
     from ..jobs.local.randomise import write_reports
     from ..jobs.overwriting import refuse_overwriting
 
@@ -79,8 +83,9 @@ def randomise(
     if isinstance(loaded, HeadList):
         raise InputError(f"{spec_path} is a head list. To play its clients, use `beam-ldp blend`.")
     refuse_overwriting(output, spec_path, table)
-    source = TableSource(table, column, count_column, time_column, encoding, time_format)
-    population = read_population(source, loaded.time_resolution)
+    source = TableSource(table, None, count_column, time_column, encoding, time_format)
+    source = with_columns(source, loaded.name, columns_for(loaded, columns))
+    population = read_users(with_users(source, loaded.name, user_column), loaded.time_resolution)
     write_reports(loaded, population, output, seed)
     kind = "report" if seed is None else "simulated report"
     say(f"Wrote {output}: {counted(population.users, kind)}.")
@@ -163,7 +168,8 @@ def simulate(
     top: opt.Top = 10,
     quantiles: opt.Quantiles = None,
     postprocess: opt.Postprocess = None,
-    column: opt.Column = None,
+    columns: opt.Columns = None,
+    user_column: opt.SetUserColumn = None,
     count_column: opt.CountColumn = None,
     encoding: opt.Encoding = "utf-8",
     seed: opt.Seed = None,
@@ -172,17 +178,21 @@ def simulate(
     from beam_ldp.analysis.postprocessing import require_rule
     from beam_ldp.beam.io.file_systems import Draft
 
-    from ..jobs.inputs import TableSource, listing, read_population
+    from ..jobs.inputs import TableSource, listing
+    from ..jobs.inputs.compound import read_users, with_columns, with_users
     from ..jobs.local.output import publish_simulation
     from ..jobs.local.simulate import plan_simulation, sample, tally_users
     from ..jobs.local.spec import Recipe, describe, read_candidates, read_domain, with_quantiles
 
     recipe = Recipe(mechanism, epsilon, with_quantiles(settings, quantiles), seed)
     rule = None if postprocess is None else require_rule(postprocess)
+    source = TableSource(table, None, count_column, encoding=encoding)
+    source = with_users(with_columns(source, recipe.name, columns), recipe.name, user_column)
     with Draft(output) as draft:
-        given = read_domain(listing(domain, column, encoding, borrowed=True), domain_size)
-        listed = read_candidates(listing(candidates, column, encoding, borrowed=True))
-        population = read_population(TableSource(table, column, count_column, encoding=encoding))
+        values = with_columns(listing(domain, None, encoding, borrowed=True), recipe.name, columns)
+        given = read_domain(values, domain_size)
+        listed = read_candidates(listing(candidates, source.column, encoding, borrowed=True))
+        population = read_users(source)
         if users is not None:
             population = sample(population, users, seed)
         made, question = plan_simulation(recipe, population, given, listed, rule, top)

@@ -36,7 +36,8 @@ MechanismName = Annotated[
         metavar="NAME",
         help="For listed values: auto, de, sue, oue, blh, olh, flh, hm, hr, wlh or ss. For any "
         "string: count-min, count-sketch, bloom, rappor, apple-cms or apple-hcms. To discover "
-        "strings: pem, sfp or treehist. For a number: mean or distribution.",
+        "strings: pem, sfp or treehist. For a number: mean or distribution. "
+        "For several items: set. For several attributes: crosstab.",
     ),
 ]
 Epsilon = Annotated[
@@ -83,6 +84,18 @@ Column = Annotated[
         help="The values' column. By default `value`, or the only one.",
         rich_help_panel=_TABLES,
     ),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        help="The values' column. By default `value`, or the only one. For a crosstab, repeat it.",
+        rich_help_panel=_TABLES,
+    ),
+]
+SetUserColumn = Annotated[
+    str | None,
+    Option("--user-column", help="For a set: whose row each one is.", rich_help_panel=_TABLES),
 ]
 CountColumn = Annotated[
     str | None,

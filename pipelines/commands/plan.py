@@ -107,13 +107,14 @@ def plan(
     zipf: Zipf = None,
     count_column: CountColumn = None,
     value_bytes: ValueBytes = None,
-    column: opt.Column = None,
+    columns: opt.Columns = None,
     encoding: opt.Encoding = "utf-8",
 ) -> None:
     """Rank every mechanism by predicted error, before anything is collected."""
     import beam_ldp as ldp
 
     from ..jobs.inputs import listing
+    from ..jobs.inputs.compound import with_columns
     from ..jobs.local.spec import parse_settings
     from ..jobs.overwriting import refuse_overwriting
     from ..jobs.plan import publish, read_values
@@ -123,7 +124,8 @@ def plan(
         raise ldp.InputError("A mean's --target-error is in the values' own unit. Remove the %.")
     if output:
         refuse_overwriting(output, domain)
-    table = listing(domain, column, encoding, count_column)
+    first = mechanisms[0].strip().lower() if mechanisms else "auto"
+    table = with_columns(listing(domain, None, encoding, count_column), first, columns)
     values, counts = read_values(table, parse_number("--domain-size", domain_size), count_column)
     made = ldp.plan(
         domain=values,

@@ -20,6 +20,8 @@ def read_values(
 ) -> "tuple[DomainLike | None, ArrayLike | None]":
     """The domain and, if a column gives them, each value's count."""
     if count_column is not None and size is None and table is not None:
+        if table.others:
+            raise InputError("A crosstab's error hardly depends on counts. Remove --count-column.")
         population = read_population(table)
         counts = np.bincount(population.codes, population.counts, len(population.values))
         return population.domain(), counts[[bool(value) for value in population.values]]

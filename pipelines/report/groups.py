@@ -63,7 +63,7 @@ def group_pictures(
     notes = ["Each picture has a scale of its own."]
     if len(keys) < len(reports):
         notes.append(f"These are the busiest {len(keys)} of {len(reports):,} keys.")
-    if windows is None or "value" not in sections[0].columns:
+    if windows is None or not hasattr(sections[0].result, "value"):
         if len(shown) > KEYS:
             notes.append(f"Only the last {KEYS} are drawn. estimates.csv has them all.")
         return {
@@ -122,8 +122,8 @@ def _leading_values(tables: Sequence[Columns]) -> list[Any]:
 
 def _lines(by_period: dict[int, Section], periods: int) -> list[Line]:
     """One key's reports in each period, and then its leading values."""
-    tables = [section.columns for section in by_period.values()]
     first = next(iter(by_period.values())).result
+    tables = [it.columns | {"value": it.result.value} for it in by_period.values()]
     reports = np.zeros(periods)
     reports[list(by_period)] = list(map(_reports, by_period.values()))
     lines = [Line(title="Reports in each window", estimate=reports)]

@@ -22,7 +22,7 @@ EXPORTED = """
     compare
     Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
     audit plan load_metrics
-    Distribution Mean
+    CrossTab Distribution Mean ValueSet
 """
 
 

@@ -254,7 +254,7 @@ def _listed(values: Any, bulk: SpecClient | None) -> list[Any]:
     listed = list(islice(listed, _MAX_VALUES + 1)) if is_list else []
     if not 2 <= len(listed) <= _MAX_VALUES:
         raise InputError(f"values must be a list of 2 to {_MAX_VALUES} values to compare.")
-    if bulk and len(np.unique(bulk.spec.to_items(listed), axis=0)) < 2:
+    if bulk and np.all((items := bulk.spec.to_items(listed)) == items[:1]):
         raise InputError("To this spec, all those values are one. Give some that it tells apart.")
     return listed
 

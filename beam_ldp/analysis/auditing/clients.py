@@ -24,6 +24,8 @@ from ...evolving.client import EvolvingClient
 from ...evolving.devices import DEVICES
 from ...evolving.spec import EvolvingSpec
 from ...numbers.bounded import BoundedNumber
+from ...numbers.crosstab import CrossTab
+from ...numbers.value_set import ValueSet
 from .events import Messages
 from .features import Layout
 
@@ -243,7 +245,35 @@ class NumberClient(SpecClient):
         return [low, high, None if self.spec.optional else (low + high) / 2]
 
 
+class SetClient(SpecClient):
+    spec: ValueSet
+
+    @property
+    def values(self) -> list[Any]:
+        """A set at the cap and an empty one, which share no cell; and a set that must be cut."""
+        cap, domain = self.spec.max_items, self.spec.domain
+        last = domain.values[-2 * cap :].tolist()
+        return [domain.values[:cap].tolist(), [], None if self.spec.optional else last]
+
+
+class CrossTabClient(SpecClient):
+    spec: CrossTab
+
+    @property
+    def values(self) -> list[Any]:
+        """Two neighbours, and no value at all or one that differs in every attribute."""
+        first, last = (
+            [domain.values[[end]].item() for domain in self.spec.attributes.values()]
+            for end in (0, -1)
+        )
+        return [first, first[:-1] + last[-1:], None if self.spec.optional else last]
+
+
 def client_of(spec: Mechanism) -> SpecClient:
+    if isinstance(spec, ValueSet):
+        return SetClient(spec)
+    if isinstance(spec, CrossTab):
+        return CrossTabClient(spec)
     if isinstance(spec, BoundedNumber):
         return NumberClient(spec)
     if isinstance(spec, EvolvingSpec):

@@ -108,7 +108,7 @@ def support_features(
 def _oracle_reports(spec: Mechanism, payload: int) -> Iterator[_OracleReport]:
     """Wherever the spec's fields repeat those of its oracle. The field before is the slot."""
     oracle: object = spec
-    for wrapped in "_sketch", "inner_oracle", "channel":
+    for wrapped in "_sketch", "inner_oracle", "channel", "subsets":
         oracle = getattr(oracle, wrapped, oracle)
     if not isinstance(oracle, Oracle) or oracle.cell_count > _MOST_CELLS:
         return

@@ -1,6 +1,6 @@
 """A plan for one mechanism that measures a number, where errors are not counts of users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +22,6 @@ ANY_CROWD = Crowd(1, 2, np.full(1, 0.5), np.full(1, 2.0), {})
 @dataclass(frozen=True)
 class NumberContest(Contest):
     """Its errors are shares times the users, as a count's are, so the same searches serve it."""
-
-    settings: Mapping[str, Any]
 
     def spec_at(self, epsilon: float) -> Mechanism:
         return BUILDERS.build(self.names[0], {**self.settings, "epsilon": epsilon})

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ...catalogue import MECHANISMS, NUMBERS
+from ...catalogue import BUILDERS, COMPOUNDS, MECHANISMS, NUMBERS
 from ...core.domain import Domain, DomainLike
 from ...core.errors import InputError, require_between, require_integer, require_one_of
 from ...core.limits import (
@@ -51,7 +51,8 @@ def plan(
     users or epsilon, to three digits, with which some mechanism meets it.
 
     Args:
-        domain: a size D, for the integers below it, or the values to count.
+        domain: a size D, for the integers below it, or the values to count. For `crosstab`, a
+            mapping from each attribute to its domain.
         users: the number of reports in one result.
         epsilon: the local privacy loss of one report.
         target_error: the standard error wanted: in users or, if under 1, as a share of them.
@@ -63,8 +64,9 @@ def plan(
         counts: in place of `zipf`, a public guess at each value's frequency, on any scale.
         value_bytes: a typical value's length, which matters to PEM; by default, the domain's own.
         delta: for the shuffler's guarantee. By default 1e-6, or less, to stay within 0.1 / users.
-        settings: in place of `domain`, the parameters of `mean` or `distribution`, such as
-            {"low": 0, "high": 600}. A mean's error and its target are in the values' own unit.
+        settings: the parameters of the one mechanism that is named, such as {"max_items": 10}
+            for `set`. `mean` and `distribution` take {"low": 0, "high": 600} in place of `domain`.
+            A mean's error and its target are in the values' own unit.
     """
     users = _optional_integer("users", users, MAX_USERS_PER_TABLE)
     epsilon = _optional_number("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
@@ -86,14 +88,15 @@ def plan(
         contest, assumed = NumberContest(names, None, ANY_CROWD, *limits, settings or {}), ""
         target = contest.as_share(target)
     else:
-        if domain is None or settings:
+        if domain is None:
             raise InputError(
-                "A plan needs the values to count, and no settings: pass --domain TABLE or "
-                "--domain-size D. For a number, pass --mechanism mean or distribution."
+                "A plan needs the values to count. Pass --domain TABLE or --domain-size D. For a "
+                "number, pass --mechanism mean or distribution."
             )
-        values, cells = _values_and_cells(domain)
+        listed, own = _domain_and_settings(names, domain, dict(settings or {}))
+        values, cells = _values_and_cells(listed)
         crowd, assumed = assume(values, zipf, counts, value_bytes)
-        contest = Contest(names, cells, crowd, *limits)
+        contest = Contest(names, cells, crowd, *limits, own)
     solved = None
     if target and epsilon and not users:
         users, solved = least_users(contest, epsilon, target)
@@ -114,10 +117,31 @@ def plan(
         epsilon=epsilon,
         central_epsilon=central_epsilon(epsilon, users, delta),
         delta=delta,
+        discoverable=contest.discoverable(choices, users),
+        _typical_length=contest.typical_length,
         _assumed=assumed,
         _solved=solved,
         _tuned=None if mechanisms else contest.tuned(users, epsilon),
     )
+
+
+def _domain_and_settings(names: list[str], domain: Any, settings: dict[str, Any]) -> Any:
+    """A crosstab's domain is that of its attributes, and it is planned by its number of cells."""
+    if len(names) > 1 and (settings or not COMPOUNDS.keys().isdisjoint(names)):
+        raise InputError(
+            "Settings, a set and a crosstab are each planned for one mechanism. Name just that "
+            "one with --mechanism."
+        )
+    for key in {"epsilon", "domain", "users"}.intersection(settings):
+        raise InputError(f"The plan sets {key}. Remove it from the settings.")
+    if names == ["crosstab"]:
+        settings["domains"] = domain
+        table: Any = BUILDERS.build("crosstab", settings | {"epsilon": 1})
+        return len(table.values), settings
+    if settings or names == ["set"]:  # A mistake in them is refused here, with its mend.
+        listed = {"domain": domain} if "domain" in BUILDERS.parameter_names(names[0]) else {}
+        BUILDERS.build(names[0], settings | listed | {"epsilon": 1})
+    return domain, settings
 
 
 def _values_and_cells(domain: DomainLike) -> tuple[int | tuple[str, ...], Domain | None]:
@@ -131,7 +155,7 @@ def _values_and_cells(domain: DomainLike) -> tuple[int | tuple[str, ...], Domain
 
 def _names(mechanisms: Iterable[str] | None) -> list[str]:
     given = [mechanisms] if isinstance(mechanisms, str) else list(mechanisms or MECHANISMS)
-    known = [*MECHANISMS, *NUMBERS]
+    known = [*MECHANISMS, *NUMBERS, *COMPOUNDS]
     wanted = {require_one_of("A mechanism", name, known) for name in given}
     return [name for name in known if name in wanted]
 

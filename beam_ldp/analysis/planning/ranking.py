@@ -13,6 +13,7 @@ from ...core.errors import InputError
 from ...core.limits import MAX_DOMAIN, MAX_PAYLOAD_BYTES
 from ...counting.mechanism import Mechanism
 from ...counting.wire import record_dtype
+from ...heavy_hitters.protocol import MAX_LENGTH, SHORT_LENGTH, Protocol
 from ...oracles.choose import choose
 from ...oracles.forecast import Crowd
 from .round_numbers import percent, plain
@@ -62,6 +63,7 @@ class Contest:
     crowd: Crowd
     max_bytes: int | None
     max_updates: int | None
+    settings: Mapping[str, Any]
 
     def ranked(self, users: int, epsilon: float) -> tuple[tuple[Choice, ...], dict[str, str]]:
         """The choices, best first; and why each other mechanism is left out."""
@@ -109,8 +111,26 @@ class Contest:
         known = BUILDERS.parameter_names(name)
         if "domain" in known and self.domain is None:
             raise InputError(f"An oracle's domain holds at most {MAX_DOMAIN:,} values. Hash them.")
-        offered = {"epsilon": epsilon, "domain": self.domain, "users": users}
-        return BUILDERS.build(name, {key: offered[key] for key in offered if key in known})
+        offered: dict[str, Any] = {"epsilon": epsilon, "domain": self.domain, "users": users}
+        offered["weights"] = "by-length"
+        defaults = {key: offered[key] for key in offered if key in known}
+        if "max_length" in known and self.typical_length > SHORT_LENGTH:
+            defaults["max_length"] = min(max(self.crowd.lengths), MAX_LENGTH)
+        return BUILDERS.build(name, defaults | dict(self.settings))
+
+    @property
+    def typical_length(self) -> int:
+        return round(sum(length * share for length, share in self.crowd.lengths.items()))
+
+    def discoverable(self, choices: Sequence[Choice], users: int) -> dict[str, float]:
+        """For each protocol, the least share of users at which a typical string is discovered."""
+        return {
+            choice.mechanism: choice.spec.discoverable_share(
+                self.crowd.of(users), self.typical_length
+            )
+            for choice in choices
+            if isinstance(choice.spec, Protocol)
+        }
 
     def _assess(self, spec: Any, users: int) -> Choice:
         forecast, normal = spec.forecast(self.crowd.of(users)), NormalDist()

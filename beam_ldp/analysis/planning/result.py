@@ -55,6 +55,8 @@ class Plan:
         left_out: for each mechanism that is not ranked, the reason.
         users, epsilon: as given, or as solved for.
         central_epsilon, delta: the guarantee if all the reports pass through a shuffler.
+        discoverable: for each protocol, roughly the least share of users that must hold a string of
+            typical length for a search to find it.
     """
 
     choices: tuple[Choice, ...]
@@ -63,6 +65,8 @@ class Plan:
     epsilon: float
     central_epsilon: float
     delta: float
+    discoverable: dict[str, float]
+    _typical_length: int
     _assumed: str
     _solved: str | None
     _tuned: Choice | None
@@ -124,20 +128,29 @@ class Plan:
         return [
             {name: value for name, value in choice._asdict().items() if name != "spec"}
             | {name: getattr(self, name) for name in shared}
+            | {"discoverable_share": self.discoverable.get(choice.mechanism)}
             for choice in self
         ]
 
     def caveats(self) -> Iterator[str]:
         """What a reader must know besides the numbers."""
         best = self.choices[0]
-        yield (
-            "Hash collisions, in flh and in whatever takes any string, depend on the data. This "
-            f"assumes {self._assumed}."
-        )
-        if finders := [choice.mechanism for choice in self if choice.spec.finds_strings]:
+        if best.mechanism == "set":
+            yield "The error leaves out the bias from the cap, which `simulate` shows on a table."
+        elif best.mechanism != "crosstab":
             yield (
-                f"For {', '.join(finders)} the figures are for listed candidates. To be discovered "
-                "with no list, a string needs a larger share."
+                "Hash collisions, in flh and in whatever takes any string, depend on the data. "
+                f"This assumes {self._assumed}."
+            )
+        if self.discoverable:
+            shares = (
+                f"{percent(share) if share <= 1 else 'more than all'} under {name}"
+                for name, share in self.discoverable.items()
+            )
+            yield (
+                f"For {', '.join(self.discoverable)} the figures are for listed candidates. To be "
+                f"discovered with no list, a string of {counted(self._typical_length, 'byte')} "
+                f"needs a larger share of the users: about {', '.join(shares)}."
             )
         if costs := _costs(best):
             caution = f"The best, {best.mechanism}, is costly: it takes {' and '.join(costs)}."

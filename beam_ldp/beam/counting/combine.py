@@ -57,7 +57,7 @@ class EstimateFrequencies(Transform):
         rule = None if postprocess is None else require_rule(postprocess)
         require_role(spec, Decoder).require_countable(candidates is not None)
         if rule is not None:
-            spec.require_counts()
+            spec.require_counts(rule)
         listed = None if candidates is None else listed_candidates(candidates)
         settings = {} if quantiles is None else {"quantiles": quantiles}
         settings = spec.decoded_with(settings).stored_parameters("decoding") if settings else {}

@@ -18,16 +18,25 @@ from ...core.times import ABSENT
 from ...core.values import is_many
 from ...counting.mechanism import Mechanism
 from ...numbers.bounded import NotANumberError
+from ...numbers.crosstab import CrossTab
+from ...numbers.value_set import ValueSet
 from ...tables.counts import repeated_indices
 from ..batch import GatherInLists
-from ..elements import Transform, with_key
+from ..elements import Transform, upstream, with_key
+from ..io.read_table import ReadTable
+from .user_sets import GatherSets
+
+_TAKE_TUPLES = HeadList, CrossTab, ValueSet
 
 
 class Randomise(Transform):
     """Turns values, or arrays of values, into blocks of reports. Keeps timestamps and windows.
 
     It also takes the batches of `ReadTable`, with the column "value", or "query" and "item" for a
-    head list. A row stands for "count" users, and "time" becomes its timestamp.
+    head list. A row stands for "count" users, and "time" becomes its timestamp. A crosstab reads
+    a column for each attribute. A set reads "user" and "value", and gathers each user's rows.
+
+    A list holds many users' values, so give one user's set or attributes as a set or a tuple.
 
     The workers see the raw values, so they are trusted as a device would be. A bundle that is
     retried draws again, and so does each window of a value that was shuffled after sliding
@@ -47,6 +56,8 @@ class Randomise(Transform):
 
     def expand(self, values: beam.PCollection) -> beam.PCollection:
         spec, per_key = self._spec, self._per_key
+        if isinstance(spec, ValueSet) and _comes_from_table(values):
+            values |= "By user" >> GatherSets(spec.time_resolution, per_key)
         items = values | GatherInLists(per_key) | "Encode" >> beam.FlatMap(_encode, spec, per_key)
         if self._seed is None:
             return items | "Draw" >> beam.FlatMap(_draw, spec, per_key)
@@ -59,13 +70,19 @@ class Randomise(Transform):
         )
 
 
+def _comes_from_table(values: beam.PCollection) -> bool:
+    """Only then is a shuffle worth adding. On an endless input it could not finish."""
+    steps = upstream(values, with_holders=True)
+    return any(isinstance(step.transform, ReadTable) for step in steps)
+
+
 def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
     key, elements = batch
     singles: list[Any] = []
     arrays: list[Any] = []
     tables: list[Any] = []
     for element in elements:
-        if isinstance(element, tuple) and not (per_key or isinstance(spec, HeadList)):
+        if isinstance(element, tuple) and not (per_key or isinstance(spec, _TAKE_TUPLES)):
             raise InputError("Randomise got tuples. For (key, value) pairs, pass per_key=True.")
         many = tables if type(element) is pa.RecordBatch else arrays
         (many if is_many(element) else singles).append(element)
@@ -85,6 +102,8 @@ def _encode(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
 
 def _encode_table(table: pa.RecordBatch, spec: Mechanism, key: Any) -> Iterator[Any]:
     names = ["query", "item"] if isinstance(spec, HeadList) else ["value"]
+    if isinstance(spec, CrossTab):
+        names = list(spec.attributes)
     if not set(names) <= set(table.column_names):
         raise InputError(f"Randomise needs the columns {names}. Name them in ReadTable's columns.")
     items = spec.to_items(table.select(names) if len(names) > 1 else table["value"])
@@ -112,12 +131,17 @@ def _draw(batch: Any, spec: Mechanism, per_key: bool) -> Iterator[Any]:
         yield with_key(key, spec.report_items(items[start : start + step], entropy), per_key)
 
 
+def _row_axis(items: Any) -> int | None:
+    """Older versions of NumPy refuse an axis for objects, which the items of sets are."""
+    return 0 if items.ndim > 1 else None
+
+
 def _name_stream(batch: Any, timestamp: Any = beam.DoFn.TimestampParam) -> tuple[str, Any]:
     key, items = batch
     return f"{key!r} {timestamp.micros}", (
         key,
         timestamp.micros,
-        *np.unique(items, axis=0, return_counts=True),
+        *np.unique(items, axis=_row_axis(items), return_counts=True),
     )
 
 
@@ -130,7 +154,7 @@ def _draw_seeded(
 ) -> Iterator[Any]:
     stream, batches = group
     keys, times, parts, counts = zip(*batches, strict=True)
-    items, codes = np.unique(np.concatenate(parts), axis=0, return_inverse=True)
+    items, codes = np.unique(np.concatenate(parts), axis=_row_axis(parts[0]), return_inverse=True)
     ends = np.bincount(codes.ravel(), np.concatenate(counts)).astype(np.int64).cumsum()
     entropy, step = Entropy(seed, stream), _block_size(spec)
     for start in range(0, ends.max(initial=0), step):

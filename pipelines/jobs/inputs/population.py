@@ -1,17 +1,19 @@
 """A table's rows, summed into how many users hold each value at each time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from beam_ldp.core.arrays import Cells, Floats, Ints
-from beam_ldp.core.domain import OTHER, OutsideDomainError
+from beam_ldp.core.domain import OTHER, Domain, OutsideDomainError
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.core.limits import MAX_DOMAIN, MAX_USERS_PER_TABLE, MAX_VALUE_BYTES
 from beam_ldp.core.times import ABSENT, floor_to
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.numbers.bounded import BoundedNumber, NotANumberError
-from beam_ldp.tables.cells import Column
+from beam_ldp.tables.cells import Column, Rows
 
 from ...console import note, progress
 from .numbers import plainly_written
@@ -63,11 +65,19 @@ class Population:
                     f"{self.name}: the value is clipped to a bound for {counted(clipped, 'user')}."
                 )
             return spec.to_items(numbers)
-        if domain := getattr(spec, "domain", None):
+        values = [value or None for value in self.values]
+        return self._encoded(getattr(spec, "domain", None), spec.to_items, values)[self.codes]
+
+    def check_against(self, domain: Domain) -> None:
+        """Notes or refuses the values that the domain lacks, leaving aside empty ones."""
+        self._encoded(domain, domain.encode, [value or 0 for value in self.values])
+
+    def _encoded(self, domain: Any, encode: Callable[[Any], Ints], values: list[Any]) -> Ints:
+        if domain:
             holders = np.bincount(self.codes, self.counts, len(self.values))
             note_outside(self.name, dict(zip(self.values, holders, strict=True)), domain)
         try:
-            return spec.to_items([value or None for value in self.values])[self.codes]
+            return encode(values)
         except OutsideDomainError as error:
             raise InputError(
                 f"{self.places[error.position]}: the value is not one of the integers below the "
@@ -75,14 +85,18 @@ class Population:
             ) from None
 
 
-def read_population(table: TableSource, time_resolution: int = 1) -> Population:
+def read_population(
+    table: TableSource,
+    time_resolution: int = 1,
+    column_of: Callable[[Rows], Column] = lambda rows: rows.column("value"),
+) -> Population:
     values = Values()
     parts = []
     users = 0.0
     with progress("Reading"):
         for file in table.files:
             for rows, counts in table.read(file):
-                codes = values.encode(rows.column("value"))
+                codes = values.encode(column_of(rows))
                 times = rows.cells.get("time", np.full(len(counts), ABSENT))
                 users += counts.sum(dtype=float)
                 if users > MAX_USERS_PER_TABLE:

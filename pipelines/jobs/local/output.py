@@ -21,6 +21,7 @@ from beam_ldp.results.text import aligned
 from ...report.groups import overview
 from ...report.page import render
 from ..inputs import Population
+from ..inputs.compound import SetPopulation
 from .simulate import scores, true_counts, true_figures
 
 
@@ -62,6 +63,8 @@ def publish_simulation(draft: Draft, result: Estimates, population: Population, 
         file.write(result.tally.spec.to_json())
     if isinstance(result, Measures):
         return _publish_measures(draft, result, population)
+    if isinstance(population, SetPopulation):
+        return _publish_sets(draft, result, population, top)
     counts = true_counts(require_role(result.tally.spec, Mechanism), population)
     truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
     scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
@@ -77,6 +80,20 @@ def _publish_measures(draft: Draft, result: Measures, population: Population) ->
     return (
         f"{result.format_table(truth=truth, unclipped=unclipped)}\n"
         "The truth is that of the clipped values, and unclipped is that of the table's own."
+    )
+
+
+def _publish_sets(draft: Draft, result: Estimates, population: SetPopulation, top: int) -> str:
+    spec: Any = result.tally.spec
+    kept, uncut = spec.holders(spec.to_items(population.sets), population.counts)
+    truth = kept.round().astype(np.int64)
+    largest = np.argsort(-uncut, kind="stable")[: min(top, np.count_nonzero(uncut))]
+    scored = scores(result, truth, result.value[largest].tolist(), top)
+    write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
+    return (
+        f"{result.format_table(top, truth=truth, uncut=uncut)}\n{_count_verdict(scored)}\n"
+        f"The truth is what the cap leaves on average. It drops "
+        f"{(uncut.sum() - kept.sum()) / max(uncut.sum(), 1):.1%} of the items."
     )
 
 

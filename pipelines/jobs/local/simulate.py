@@ -19,6 +19,7 @@ from beam_ldp.counting.tally import Tally
 from beam_ldp.numbers.measures import Measures
 
 from ..inputs import Population
+from ..inputs.compound import CrossPopulation
 from .devices import play, require_playable
 from .spec import Recipe
 
@@ -65,7 +66,10 @@ def true_counts(spec: Mechanism, population: Population) -> Counter[Any]:
     holders = np.zeros(len(population.values), np.int64)
     np.add.at(holders, population.codes, population.counts)
     truth: Counter[Any] = Counter()
-    for value, count in zip(spec.shown_as(population.values), holders.tolist(), strict=True):
+    values: Any = (
+        population.tuples if isinstance(population, CrossPopulation) else population.values
+    )
+    for value, count in zip(spec.shown_as(values), holders.tolist(), strict=True):
         truth[value] += count
     return +truth
 

@@ -13,8 +13,9 @@ from beam_ldp.core.limits import MAX_EPSILON, MIN_EPSILON
 from beam_ldp.counting.mechanism import Mechanism
 
 from ..inputs import TableSource, read_population
+from ..inputs.compound import read_users
 
-_OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size"}
+_OWN_FLAGS = {"epsilon": "--epsilon", "domain": "--domain or --domain-size", "domains": "--domain"}
 _ALWAYS_TEXT = ("alphabet", "weights", "metric", "edges", "quantiles")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+")
 
@@ -25,8 +26,8 @@ class Recipe:
     def __init__(
         self, mechanism: str, epsilon: float, settings: Sequence[str], seed: int | None
     ) -> None:
-        self._name = mechanism.strip().lower()
-        self._known = BUILDERS.parameter_names(self._name)
+        self.name = mechanism.strip().lower()
+        self._known = BUILDERS.parameter_names(self.name)
         self._parameters = parse_settings(settings)
         self._parameters["epsilon"] = require_between(
             "--epsilon", epsilon, MIN_EPSILON, MAX_EPSILON
@@ -38,24 +39,24 @@ class Recipe:
 
     @property
     def needs_domain(self) -> bool:
-        return "domain" in self._known
+        return not {"domain", "domains"}.isdisjoint(self._known)
 
     def build(self, domain: "DomainLike | None", users: int = 0) -> Mechanism:
         """`users` sizes a sketch, unless a setting says otherwise."""
-        if self.needs_domain and domain is None:
+        if self.needs_domain and domain is None and self.name != "crosstab":
             raise InputError(
-                f"{self._name} needs the values to count. Pass --domain TABLE or --domain-size D."
+                f"{self.name} needs the values to count. Pass --domain TABLE or --domain-size D."
             )
-        if self._name in NUMBERS and domain is not None:
-            raise InputError(f"{self._name} takes a number, so it has no domain. Remove it.")
+        if self.name in NUMBERS and domain is not None:
+            raise InputError(f"{self.name} takes a number, so it has no domain. Remove it.")
         if not self.needs_domain and domain is not None:
             raise InputError(
-                f"{self._name} takes any string, so it has no domain. Remove it here, and pass "
+                f"{self.name} takes any string, so it has no domain. Remove it here, and pass "
                 "the values to estimate as --candidates."
             )
         hints = {"users": users} if users and "users" in self._known else {}
-        listing = {"domain": domain} if self.needs_domain else {}
-        return BUILDERS.build(self._name, hints | self._parameters | listing)
+        listing = {name: domain for name in ("domain", "domains") if name in self._known}
+        return BUILDERS.build(self.name, hints | self._parameters | listing)
 
 
 def with_quantiles(settings: Sequence[str] | None, quantiles: str | None) -> Sequence[str]:
@@ -70,7 +71,7 @@ def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:
 def read_domain(table: TableSource | None, size: int | None) -> "DomainLike | None":
     if table is not None and size is not None:
         raise InputError("--domain and --domain-size both give the domain. Pass only one.")
-    return size if table is None else read_population(table).domain()
+    return size if table is None else read_users(table).domain()
 
 
 def read_candidates(table: TableSource | None) -> list[str] | None:
