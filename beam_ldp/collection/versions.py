@@ -9,6 +9,7 @@ import numpy as np
 from ..core.domain import NO_VALUE
 from ..counting.estimates import Debiased, Estimates, normal_interval
 from ..counting.tally import Tally
+from ..numbers.measures import Measures
 
 # A drawn share's variance allows for this many more devices with the value and without it, as
 # Agresti and Coull (1998) do. Otherwise a value that no drawn device holds would look certain.
@@ -36,14 +37,13 @@ def combined(
     if len(strata) > 1:  # The versions' cells cannot be added, so this only counts their reports.
         tally = Tally(newest.spec)
         tally.counts["accepted"], tally.simulated = sum(it.n for it in results), newest.simulated
-    biases = dict.fromkeys(result.bias for result in results if result.n and result.bias)
     devices = [it.devices for it in strata]
-    return replace(
-        _scaled_counts(results, devices),
-        tally=tally,
-        devices=round(sum(devices)),
-        bias=" ".join(biases) or None,
-    )
+    if isinstance(results[-1], Measures):
+        whole: Estimates = results[-1].across(results, devices)
+    else:
+        biases = dict.fromkeys(result.bias for result in results if result.n and result.bias)
+        whole = replace(_scaled_counts(results, devices), bias=" ".join(biases) or None)
+    return replace(whole, tally=tally, devices=round(sum(devices)))
 
 
 def _searched(tallies: list[Tally], confidence: float, top: int) -> list[Any]:

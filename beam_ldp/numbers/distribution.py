@@ -148,9 +148,9 @@ class Distribution(BoundedNumber):
     def decode(self, tally: Tally, confidence: float, candidates: list[str], ask_again: Any) -> Any:
         confidence = require_confidence(confidence)
         ratios = self.tree.below_edges(tally.checked_cells())
-        shared = shared_fields(tally, confidence, ask_again, ratios.present)
+        shared = shared_fields(tally, confidence, ask_again, ratios)
         cdf = SharesBelow.of_figures(self.edges[1:-1], ratios.figures(confidence), **shared)
-        return Quantiles.read_from(cdf, shared)
+        return Quantiles.read_from(cdf)
 
 
 def _most_sway(oracle: Oracle, weights: Floats) -> float:

@@ -1,6 +1,6 @@
 """The mean of a bounded number: round it at random, and send the level by direct encoding."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,14 @@ from ..core.entropy import Entropy
 from ..core.payload import Field, pack
 from ..core.spec import BEST
 from ..counting.estimates import require_confidence
+from ..counting.ratios import PHANTOM_REPORTS, Figures, Ratios, deviations
 from ..counting.tally import Tally
 from ..oracles.direct import DirectEncoding
 from ..oracles.forecast import Crowd, Forecast
 from ..results.pictures import Bars
 from .bounded import BoundedNumber
 from .measures import Measures, shared_fields
-from .ratios import PHANTOM_REPORTS, Figures, Ratios, deviations
+from .mixtures import Mixture
 
 DITHER_BITS, SLOT_BITS = 32, 4
 SLOTS = 2**SLOT_BITS
@@ -136,7 +137,7 @@ class Mean(BoundedNumber):
         margin = deviations(confidence) * error
         pairs = [mean, total], [self.span * place_error, error]
         figures = Figures(*np.array([*pairs, [low, total - margin], [high, total + margin]]))
-        shared = shared_fields(tally, confidence, ask_again, averages[1])
+        shared = shared_fields(tally, confidence, ask_again, ratios)
         return MeanEstimates.of_figures(
             ["mean", "sum"], figures, bias=self._bias(by_slot), **shared
         )
@@ -186,6 +187,14 @@ class MeanEstimates(Measures):
 
     def exact(self, numbers: Floats, holders: Cells) -> Floats:
         return numbers @ holders / np.array([holders.sum(), 1])
+
+    def across(self, versions: Sequence[Measures], devices: Sequence[float]) -> Measures:
+        mixture = Mixture(versions, devices)
+        mean = mixture.among_present([version.figures[:, :1] for version in versions])
+        total = mixture.total([version.figures[:, 1:] for version in versions])
+        figures = Figures(*np.hstack([mean, total]))
+        bias = " ".join(dict.fromkeys(version.bias or "" for version in versions))
+        return self.with_figures(figures, share_with_value=mixture.share_with_value, bias=bias)
 
     def picture(self, top: int, truth: NDArray[Any] | None = None) -> Bars:
         """The sum would dwarf the mean, so it is left out."""

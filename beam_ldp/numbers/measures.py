@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
 from ..counting.estimates import Debiased, Estimates
+from ..counting.ratios import Figures, Ratios
 from ..counting.tally import Tally
 from ..results.result import INTERVAL_COLUMNS, Columns, Section
-from .ratios import Figures
 
 _SHOWN_DIGITS = 4
 
@@ -25,6 +25,7 @@ class Measures(Estimates):
     """
 
     share_with_value: float = 1.0
+    with_value_variance: float = 0.0
 
     unit = "the values' own unit"
     row_noun = "rows"
@@ -37,6 +38,15 @@ class Measures(Estimates):
         debiased = Debiased(figures.estimate, figures.std_error**2, 0)
         return cls(value=np.array(names, object), debiased=debiased, **figures._asdict(), **fields)
 
+    def with_figures(self, figures: Figures, **changes: Any) -> Self:
+        debiased = Debiased(figures.estimate, figures.std_error**2, 0)
+        return replace(self, debiased=debiased, **figures._asdict(), **changes)
+
+    @property
+    def figures(self) -> Floats:
+        """The four `Figures` of each row."""
+        return np.array([self.estimate, self.std_error, self.low, self.high])
+
     @property
     def spec(self) -> Any:
         return self.tally.spec
@@ -47,6 +57,10 @@ class Measures(Estimates):
 
     def exact(self, numbers: Floats, holders: Cells) -> Floats:
         """The true figure of each row, if `holders[i]` devices have `numbers[i]`, which rise."""
+        raise NotImplementedError
+
+    def across(self, versions: Sequence["Measures"], devices: Sequence[float]) -> "Measures":
+        """This result for all devices, of which `devices[i]` are under a metric's `versions[i]`."""
         raise NotImplementedError
 
     def columns(self) -> Columns:
@@ -104,11 +118,12 @@ class Measures(Estimates):
 
 
 def shared_fields(
-    tally: Tally, confidence: float, ask_again: Any, present: float
+    tally: Tally, confidence: float, ask_again: Any, ratios: Ratios
 ) -> dict[str, Any]:
     return {
         "tally": tally,
         "confidence": confidence,
         "ask_again": ask_again,
-        "share_with_value": float(np.clip(present, 0, 1)),
+        "share_with_value": float(np.clip(ratios.present, 0, 1)),
+        "with_value_variance": float(ratios.present_variance),
     }

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
+from ..counting.ratios import Figures, deviations
 from ..results.folder import tabulate
 from ..results.pictures import Bars
 from ..results.result import Files, Section
 from ..results.table_files import write_csv_table
 from .measures import Measures
-from .ratios import Figures, deviations
+from .mixtures import Mixture
+
+_SHARED_FIELDS = ("tally", "confidence", "ask_again", "share_with_value", "with_value_variance")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +38,19 @@ class SharesBelow(Measures):
     def exact(self, numbers: Floats, holders: Cells) -> Floats:
         below = np.append(0, holders.cumsum())
         return below[numbers.searchsorted(self.value.astype(float))] / below[-1]
+
+    def figures_at(self, edges: Floats) -> Floats:
+        """The `figures` at other edges. Between two of its own, a share lies between theirs."""
+        own = self.value.astype(float)
+        ends = np.array(self.spec.edges, float)
+        return np.array(
+            [
+                np.interp(edges, ends, np.r_[0, self.estimate, 1]),
+                np.interp(edges, own, self.std_error),
+                np.r_[0, self.low][own.searchsorted(edges, "right")],
+                np.r_[self.high, 1][own.searchsorted(edges, "left")],
+            ]
+        )
 
     def shown_rows(self, top: int) -> Ints:
         """Evenly spaced edges, which show the whole shape."""
@@ -65,7 +81,7 @@ class Quantiles(Measures):
     group_facts = (*Measures.group_facts, "out_of_reach")
 
     @classmethod
-    def read_from(cls, cdf: SharesBelow, shared: dict[str, Any]) -> "Quantiles":
+    def read_from(cls, cdf: SharesBelow) -> "Quantiles":
         """Each interval closes in from both bounds, past every edge that is surely on that side.
 
         To miss the true quantile it must pass one of the two edges around it. So only two
@@ -91,7 +107,7 @@ class Quantiles(Measures):
             cdf=cdf,
             out_of_reach=names[is_lost | at_bound].tolist(),
             bias=bias if at_bound.any() else None,
-            **shared,
+            **{name: getattr(cdf, name) for name in _SHARED_FIELDS},
         )
 
     @property
@@ -100,6 +116,12 @@ class Quantiles(Measures):
 
     def exact(self, numbers: Floats, holders: Cells) -> Floats:
         return numbers[(holders.cumsum() / holders.sum()).searchsorted(self.spec.quantiles)]
+
+    def across(self, versions: Sequence[Any], devices: Sequence[float]) -> Measures:
+        mixture, edges = Mixture(versions, devices), self.cdf.value.astype(float)
+        figures = mixture.among_present([version.cdf.figures_at(edges) for version in versions])
+        cdf = self.cdf.with_figures(figures, share_with_value=mixture.share_with_value)
+        return self.read_from(cdf)
 
     @property
     def caveats(self) -> list[str]:

@@ -15,11 +15,11 @@ from ..core.arrays import Bools, Cells, Floats, Ints, Rows, unsigned_for
 from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..core.payload import Field, opaque, payload_dtype
+from ..counting.ratios import PHANTOM_REPORTS, Ratios
 from ..oracles.direct import DirectEncoding
 from ..oracles.oracle import Oracle
 from ..oracles.subset_selection import SubsetSelection
 from ..oracles.walsh import WalshLocalHashing
-from .ratios import PHANTOM_REPORTS, Ratios
 
 BRANCHES = 4
 # The oracles whose covariances `View.noise` knows.

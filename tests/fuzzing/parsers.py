@@ -88,6 +88,8 @@ def counting_specs():
     return [
         *(make(name, domain=5) for name in ORACLES),
         *(wrap(name, rows=2, columns=sizes[name], **more.get(name, {})) for name in WRAPPERS),
+        ldp.Mean(epsilon=3, low=-1, high=2.5, optional=True),
+        ldp.Distribution(epsilon=1, low=0, high=9, bins=20),
         *map(golden_spec, ("spec.json", "head-list-improved.json", "head-list-paper.json")),
     ]
 
@@ -116,7 +118,8 @@ def message_of(spec, seed=1):
 def use_tally(tally):
     spec = tally.spec
     assert ldp.Tally.from_bytes(spec, tally.to_bytes()) == tally
-    candidates = None if hasattr(spec, "domain") or hasattr(spec, "blend") else ["0", "1", "x"]
+    is_listed = any(hasattr(spec, name) for name in ("domain", "blend", "low"))
+    candidates = None if is_listed else ["0", "1", "x"]
     repr(tally.estimate(candidates=candidates))
     if spec.finds_strings:
         repr(tally.discover(2))

@@ -12,7 +12,8 @@ import pytest
 from scipy import optimize, stats
 
 import beam_ldp as ldp
-from beam_ldp.numbers import quantiles, ratios
+from beam_ldp.counting import ratios
+from beam_ldp.numbers import quantiles
 from tests.support.laws import RISK
 
 RUNS = 150
