@@ -239,6 +239,13 @@ Source = Annotated[
     ),
 ]
 UntilEnd = Annotated[bool, Option("--until-end", help="Stop once the topic has been read.")]
+SkipDeleted = Annotated[
+    bool,
+    Option(
+        "--skip-deleted",
+        help="Go on past messages that Kafka deleted unread, and count them as rejected.",
+    ),
+]
 KafkaConfig = Annotated[
     str | None,
     Option("--kafka-config", metavar="FILE", help="NAME=VALUE settings for Kafka's client."),

@@ -17,6 +17,7 @@ def stream(
     per_key: opt.PerKey = False,
     deduplicate: opt.Deduplicate = False,
     until_end: opt.UntilEnd = False,
+    skip_deleted: opt.SkipDeleted = False,
     kafka_config: opt.KafkaConfig = None,
     candidates: opt.Candidates = None,
     top: opt.MostFound = 10,
@@ -48,6 +49,7 @@ def stream(
         per_key,
         deduplicate,
         until_end,
+        skip_deleted,
     )
     run_stream(job, Engine(runner, context.obj))
 

@@ -13,6 +13,7 @@ from apache_beam.utils.timestamp import Duration, Timestamp
 from beam_ldp.beam import DecodeReports
 from beam_ldp.beam.counting.windows import SplitByEpoch, TallyWindows, in_epoch
 
+from . import kafka
 from .job import StreamJob, Subscription, publish_window
 from .partition import Cursor, PartitionReader
 
@@ -24,12 +25,13 @@ def build(pipeline: beam.Pipeline, job: StreamJob, partitions: list[int]) -> Non
         read = beam.io.ReadFromPubSub(subscription=job.source.path, with_attributes=True)
         parts = split_messages(pipeline | read, job)
     else:
+        topic_id = kafka.topic_id(job.source, kafka.admin(job.source))
         # Prism keeps one watermark for a step, not the least of its elements'. With all
         # partitions in one step, the fastest would close windows and the others' reports be lost.
         parts = [
             pipeline
             | f"Partition {partition}" >> beam.Create([partition], reshuffle=False)
-            | f"Read {partition}" >> beam.ParDo(_ReadKafka(job))
+            | f"Read {partition}" >> beam.ParDo(_ReadKafka(job, topic_id))
             for partition in partitions
         ] | beam.Flatten()
     publish_windows(parts, job)
@@ -51,7 +53,7 @@ def publish_windows(parts: beam.PCollection, job: StreamJob) -> None:
         | TallyWindows(job.spec, job.windows, job.deduplicate, once=True)
         | "One group" >> beam.WithKeys(0)
         | "Gather" >> beam.GroupByKey()
-        | "Publish" >> beam.Map(_publish, job)
+        | "Publish" >> beam.Map(_publish, job, time.time())
     )
 
 
@@ -84,8 +86,8 @@ class _ReadKafka(beam.DoFn):
     _OFFSETS = beam.DoFn.RestrictionParam(_Offsets())
     _CLOCK = beam.DoFn.WatermarkEstimatorParam(ManualWatermarkEstimator.default_provider())
 
-    def __init__(self, job: StreamJob) -> None:
-        self._job = job
+    def __init__(self, job: StreamJob, topic_id: int) -> None:
+        self._job, self._topic_id = job, topic_id
 
     def setup(self) -> None:
         self._reader = PartitionReader(self._job)
@@ -94,7 +96,8 @@ class _ReadKafka(beam.DoFn):
     def process(self, partition: int, offsets: Any = _OFFSETS, clock: Any = _CLOCK) -> Any:
         position, watermark = offsets.current_restriction().start, clock.current_watermark()
         seconds = max(watermark.micros // 10**6, 0) if watermark else 0
-        cursor, parts, at_end = self._reader.read(Cursor(partition, position - 1, seconds))
+        start = Cursor(partition, position - 1, seconds, self._topic_id)
+        cursor, parts, at_end = self._reader.read(start)
         if cursor.offset >= position and not offsets.try_claim(cursor.offset):
             return
         windows = self._job.windows
@@ -118,8 +121,8 @@ def _unwrap(message: Any, per_key: bool, timestamp: Any = beam.DoFn.TimestampPar
     return TimestampedValue((key, message.data or b""), timestamp.micros // 10**6)
 
 
-def _publish(group: Any, job: StreamJob, window: Any = beam.DoFn.WindowParam) -> None:
+def _publish(group: Any, job: StreamJob, began: float, window: Any = beam.DoFn.WindowParam) -> None:
     start = window.start.micros // 10**6 - job.windows.lateness
-    if job.until_end and job.windows.closing_time(start) > time.time():
+    if job.until_end and job.windows.closing_time(start) > began:
         return  # The end of the source fires every window, even one that is still open.
     logging.info(publish_window(job, start, group[1]))

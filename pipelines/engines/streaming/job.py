@@ -41,6 +41,7 @@ class StreamJob:
     per_key: bool = False
     deduplicate: bool = False
     until_end: bool = False
+    skip_deleted: bool = False
 
 
 def parse_source(address: str, settings_file: str | None) -> Topic | Subscription:

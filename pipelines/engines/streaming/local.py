@@ -30,6 +30,7 @@ def run(job: StreamJob, topic: Topic) -> None:
         path = os.path.join(job.folder, STATE_FILE)
         state = _load(job, path)
         reader_of = cache(lambda partition: stack.enter_context(closing(PartitionReader(job))))
+        ended: set[int] = set()
         while True:
             state.include(kafka.partitions(topic, client))
             # A partition that is far ahead waits, or catching up would hold ever more windows open.
@@ -39,9 +40,10 @@ def run(job: StreamJob, topic: Topic) -> None:
             for reading in readings:
                 state.add(reading)
             _store_and_publish(state, path)
+            ended.update(reading.cursor.partition for reading in readings if reading.at_end)
+            if job.until_end and len(ended) == len(state.cursors):
+                return
             if sum(reading.at_end for reading in readings) == len(state.cursors):
-                if job.until_end:
-                    return
                 time.sleep(_PAUSE)
 
 

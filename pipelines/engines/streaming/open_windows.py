@@ -39,6 +39,7 @@ _SCHEMA = _record(
     ),
     checksum="long",
 )
+_TOPIC_ID = "topic id"
 _PARSED = fastavro.parse_schema(_SCHEMA)
 
 
@@ -88,8 +89,9 @@ class OpenWindows:
 
     def to_bytes(self) -> bytes:
         """An Avro file of one record."""
+        topic_id = next((it.topic_id for it in self.cursors.values() if it.topic_id), 0)
         record: dict[str, Any] = {
-            "settings": _settings(self._job),
+            "settings": _settings(self._job) | {_TOPIC_ID: str(topic_id)},
             "published_until": self._published_until,
             "cursors": [cursor._asdict() for cursor in self.cursors.values()],
             "epochs": [
@@ -105,6 +107,7 @@ class OpenWindows:
     def from_bytes(cls, job: StreamJob, content: bytes, name: str) -> "OpenWindows":
         try:
             record = _read(content, job.windows.size)
+            topic_id = int(record["settings"].get(_TOPIC_ID, 0))
         except ValueError:
             raise InputError(
                 f"{name} is damaged or of a newer format. Stream into a new folder."
@@ -117,7 +120,9 @@ class OpenWindows:
                 )
         state = cls(job)
         state._published_until = record["published_until"]
-        state.cursors = {cursor["partition"]: Cursor(**cursor) for cursor in record["cursors"]}
+        state.cursors = {
+            it["partition"]: Cursor(**it, topic_id=topic_id) for it in record["cursors"]
+        }
         for stored in record["epochs"]:
             epoch = DistinctTally(job.spec, stored["ids"])
             epoch.tally = Tally.from_bytes(job.spec, stored["tally"])

@@ -16,7 +16,7 @@ from beam_ldp.beam.elements import key_text
 from beam_ldp.core.arrays import Ints, group_positions
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting import wire
-from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, split_arrived
+from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, count_only, split_arrived
 from beam_ldp.counting.window_sums import tally_by_epoch
 
 from ...console import note
@@ -30,14 +30,19 @@ _IN_FLIGHT = 1
 # A clock further behind than this is replaying history, so it first waits to see if more comes.
 _LIVE = 60
 _PATIENCE = 10
+_FETCH_SECONDS = 0.25
 
 
 class Cursor(NamedTuple):
-    """How far a partition has been read. `offset` is the next one, or -1 for the oldest kept."""
+    """How far a partition has been read. `offset` is the next one, or -1 for the oldest kept.
+
+    `topic_id` tells the topic from a later one of the same name. It is 0 until it is known.
+    """
 
     partition: int
     offset: int = -1
     clock: int = 0
+    topic_id: int = 0
 
 
 class Reading(NamedTuple):
@@ -48,58 +53,118 @@ class Reading(NamedTuple):
     at_end: bool
 
 
+class _Goal(NamedTuple):
+    """Whatever the partition held at `time`, committed or not, lies before the offset `end`."""
+
+    partition: int
+    time: int
+    end: int
+
+
 class PartitionReader:
     def __init__(self, job: StreamJob) -> None:
         assert isinstance(job.source, Topic)
         self._job, self._topic = job, job.source
         self._consumer = kafka.consumer(self._topic)
+        # To a reader of committed messages, a partition with an open transaction looks idle.
+        self._lookout = kafka.consumer(self._topic, sees_open_transactions=True)
+        self._admin = kafka.admin(self._topic)
+        self._goal: _Goal | None = None
         self._position: tuple[int, int] | None = None
         self._last_heard = time.monotonic()
         self._most = max(1, min(_MOST_MESSAGES, _MOST_BYTES // job.spec.payload_dtype.itemsize))
 
     def read(self, cursor: Cursor) -> Reading:
         """What the partition holds after the cursor, up to a limit. Does not wait for more."""
-        now = int(time.time())  # Before the broker is asked, so no older message can follow.
+        if self._position is None:
+            cursor = self._in_same_topic(cursor)
         with kafka.explained(self._topic):
-            messages, offset, at_end = self._fetch(cursor)
+            first, goal = self._look(cursor)
+            start = max(first, cursor.offset)
+            messages, offset = self._fetch(cursor.partition, start, goal.end)
+        if offset != cursor.offset:  # After the fetch, so no message of another topic is counted.
+            cursor = self._in_same_topic(cursor)
         clock, parts = cursor.clock, []
+        if 0 <= cursor.offset < first:
+            parts.append(self._count_deleted(cursor, first))
         if messages:
             self._last_heard = time.monotonic()
             arrivals = arrival_times(messages, clock, int(time.time()))
-            clock, parts = int(arrivals[-1]), list(self._split(messages, arrivals))
+            clock = int(arrivals[-1])
+            parts += self._split(messages, arrivals)
             if not self._job.deduplicate:
                 parts = list(tally_by_epoch(self._job.spec, parts).items())
+        at_end = offset >= goal.end
+        self._goal = None if at_end else goal
         quiet = time.monotonic() - self._last_heard > _PATIENCE
-        if at_end and (self._job.until_end or clock > now - _LIVE or quiet):
-            clock = max(clock, now - _IN_FLIGHT)
-        return Reading(Cursor(cursor.partition, offset, clock), parts, at_end)
+        if at_end and (self._job.until_end or clock > goal.time - _LIVE or quiet):
+            clock = max(clock, goal.time - _IN_FLIGHT)
+        return Reading(cursor._replace(offset=offset, clock=clock), parts, at_end)
 
     def close(self) -> None:
         self._consumer.close()
+        self._lookout.close()
 
-    def _fetch(self, cursor: Cursor) -> tuple[list[Any], int, bool]:
-        place = TopicPartition(self._topic.name, cursor.partition)
-        first, end = self._consumer.get_watermark_offsets(place, kafka.TIMEOUT)
-        offset = first if cursor.offset < 0 else cursor.offset
-        if not first <= offset <= end:
+    def _in_same_topic(self, cursor: Cursor) -> Cursor:
+        found = kafka.topic_id(self._topic, self._admin) or cursor.topic_id
+        if cursor.topic_id not in (0, found):
             raise InputError(
-                f"Partition {cursor.partition} of {self._topic.name} now holds offsets {first:,} "
-                f"to {end:,}, but this stream had reached {offset:,}: messages were deleted "
-                "before they were read, or the topic was made anew. Stream into a new folder."
+                f"The topic {self._topic.name} has another id than the one that this stream was "
+                "reading, so it was deleted and made again. Stream into a new folder."
             )
-        if offset == end:
-            return [], offset, True
-        if self._position != (cursor.partition, offset):
-            self._consumer.assign([TopicPartition(self._topic.name, cursor.partition, offset)])
-        messages = self._consumer.consume(min(end - offset, self._most), timeout=1)
+        return cursor._replace(topic_id=found)
+
+    def _look(self, cursor: Cursor) -> tuple[int, _Goal]:
+        """The oldest offset kept, and a goal that stands until it is reached."""
+        now = int(time.time())  # Before the broker is asked, so no older message can follow.
+        place = TopicPartition(self._topic.name, cursor.partition)
+        first, end = self._lookout.get_watermark_offsets(place, kafka.TIMEOUT)
+        if cursor.offset > end:
+            raise InputError(
+                f"Partition {cursor.partition} of {self._topic.name} now ends at offset {end:,}, "
+                f"but this stream had reached {cursor.offset:,}: the topic was cut short or made "
+                "again. Stream into a new folder."
+            )
+        if self._goal and self._goal.partition == cursor.partition:
+            return first, self._goal
+        return first, _Goal(cursor.partition, now, end)
+
+    def _fetch(self, partition: int, offset: int, end: int) -> tuple[list[Any], int]:
+        """Some messages from `offset`, and the offset that follows them."""
+        if self._position != (partition, offset):
+            self._consumer.assign([TopicPartition(self._topic.name, partition, offset)])
+        self._position = partition, offset
+        if offset >= end:
+            return [], offset
+        messages = self._consumer.consume(min(end - offset, self._most), _FETCH_SECONDS)
         if error := next(filter(None, map(Message.error, messages)), None):
             self._position = None
+            if error.name() == "_AUTO_OFFSET_RESET":
+                return [], offset  # Messages have just been deleted, as the next look will find.
             raise InputError(f"Kafka cannot serve {self._topic.name}: {error.str()}.")
-        # The position also passes transactions' markers, which take offsets but are not messages.
-        passed = self._consumer.position([place])[0].offset if not messages else 0
-        offset = messages[-1].offset() + 1 if messages else max(offset, passed)
-        self._position = cursor.partition, offset
-        return messages, offset, offset >= end
+        if messages:
+            offset = messages[-1].offset() + 1
+        else:  # The position also passes what takes an offset but is no message, such as a commit.
+            (place,) = self._consumer.position([TopicPartition(self._topic.name, partition)])
+            offset = max(offset, place.offset)
+        self._position = partition, offset
+        return messages, offset
+
+    def _count_deleted(self, cursor: Cursor, first: int) -> tuple[KeyEpoch, Addend]:
+        """They count as rejected where the partition's clock stood, whose windows are open."""
+        lost = first - cursor.offset
+        what = (
+            f"up to {counted(lost, 'message')} from partition {cursor.partition} of "
+            f"{self._topic.name}, from offset {cursor.offset:,}, before this stream read them"
+        )
+        if not self._job.skip_deleted:
+            raise InputError(
+                f"Kafka deleted {what}. To go on and count them as rejected, add --skip-deleted."
+            )
+        note(f"Kafka deleted {what}. They count as rejected.")
+        epoch = self._job.windows.epoch_of(cursor.clock or int(time.time()))
+        place = KeyEpoch("" if self._job.per_key else None, epoch)
+        return place, count_only(self._job.spec, "rejected", lost)
 
     def _split(self, messages: Sequence[Any], arrivals: Ints) -> Iterator[tuple[KeyEpoch, Addend]]:
         spec = self._job.spec

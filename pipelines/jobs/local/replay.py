@@ -59,14 +59,29 @@ def send_reports(
             for message, key, stamp in zip(
                 messages, keys[chosen], stamps[chosen].tolist(), strict=True
             ):
-                producer.produce(topic.name, message, key, next(partitions), timestamp=stamp)
+                _produce(producer, topic.name, message, key, next(partitions), stamp)
             producer.flush()
             if failures:
-                raise InputError(
-                    f"Kafka refused a message after {start:,} were sent: {failures[0].str()}."
-                )
+                cause = kafka.failure(topic, failures[0])
+                raise InputError(f"{cause} At least {start:,} messages were sent.")
             advance(len(chosen))
     return len(order)
+
+
+def _produce(
+    producer: Any, topic: str, message: bytes, key: str | None, partition: int, stamp: int
+) -> None:
+    """Waits if the client's queue is full."""
+    for _ in range(2):
+        try:
+            producer.produce(topic, message, key, partition, timestamp=stamp)
+            return
+        except BufferError:
+            producer.flush()
+    raise InputError(
+        f"A message of {len(message):,} bytes is too large for the client's empty queue. Raise "
+        "queue.buffering.max.kbytes in --kafka-config."
+    )
 
 
 def _records(spec: Summable, path: str) -> Any:

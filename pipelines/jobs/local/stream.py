@@ -1,6 +1,5 @@
 """The `stream` job: picks the way to run that suits the engine."""
 
-import os
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -51,7 +50,7 @@ def _with_absolute_paths(job: StreamJob) -> StreamJob:
     """Workers have working folders of their own."""
     source = job.source
     if isinstance(source, Topic) and source.settings_file:
-        source = replace(source, settings_file=os.path.abspath(source.settings_file))
+        source = replace(source, settings_file=absolute(source.settings_file))
     return replace(job, source=source, folder=absolute(job.folder))
 
 

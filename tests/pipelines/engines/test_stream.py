@@ -1,5 +1,6 @@
 """`stream` and `replay` on the local runner, against the Kafka client's own mock broker."""
 
+import io
 import shutil
 import signal
 import time
@@ -8,7 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from beam_ldp_pipelines.engines.streaming import local, partition
+from beam_ldp_pipelines.engines import flink
+from beam_ldp_pipelines.engines.streaming import kafka, local, partition
 from beam_ldp_pipelines.engines.streaming.job import StreamJob, Topic
 from beam_ldp_pipelines.engines.streaming.open_windows import OpenWindows
 from confluent_kafka import Producer
@@ -201,7 +203,7 @@ def test_a_stored_state_of_version_1_is_resumed(tmp_path):
         spec, Topic("", "reports"), ldp.Windows("1d"), ldp.Tally.estimate, str(tmp_path), True, True
     )
     state = OpenWindows.from_bytes(job, (golden / "state.avro").read_bytes(), "state")
-    assert state.cursors == {0: (0, 2, DAY + 5)}
+    assert state.cursors == {0: (0, 2, DAY + 5, 0)}
     again = (golden / "state-message.bin").read_bytes()
     reports = decode_messages(spec, [again]).reports
     parts = [(("fr", DAY), reports)]
@@ -233,6 +235,39 @@ def test_a_topic_that_was_made_anew_is_noticed(cli, topic):
     assert "had reached 500" in cli.refuses(
         f"stream spec.json {topic} --window 1h --until-end -o s"
     )
+
+
+def test_a_replay_waits_on_a_full_queue_and_names_a_message_that_is_too_large(cli, topic):
+    Path("t.csv").write_text("value\n" + "1\n" * 20)
+    cli("spec --mechanism oue --domain-size 20000 --epsilon 1 -o wide.json")
+    cli("randomise wide.json t.csv -o wide.avro")
+    command = f"replay wide.json wide.avro --to {topic} --kafka-config kafka.txt"
+    for setting in "message.max.bytes=1000", "queue.buffering.max.kbytes=1":
+        Path("kafka.txt").write_text(setting)
+        said = cli.refuses(command)
+        assert "too large" in said
+        assert setting.partition("=")[0] in said
+    Path("kafka.txt").write_text("queue.buffering.max.messages=3")
+    cli(command)
+    cli(f"stream wide.json {topic} --window 3650d --until-end -o s")
+    (epoch,) = records("s/state.avro")[0]["epochs"]
+    assert ldp.Tally.from_bytes(ldp.load_spec("wide.json"), epoch["tally"]).n == 20
+
+
+def test_settings_in_a_bucket_are_read_there_by_the_driver_and_by_workers(cli, topic, monkeypatch):
+    opened = []
+
+    def open_file(path):
+        opened.append(path)
+        return io.BytesIO(b"client.id=mine")
+
+    monkeypatch.setattr(kafka, "open_file", open_file)
+    monkeypatch.setattr(
+        flink, "run_stream", lambda _, job, partitions: partition.PartitionReader(job).close()
+    )
+    options = "--window 1h --until-end --runner flink --kafka-config bucket://b/kafka.txt"
+    cli(f"stream spec.json {topic} {options} -o s")
+    assert set(opened) == {"bucket://b/kafka.txt"}
 
 
 @pytest.mark.parametrize(
