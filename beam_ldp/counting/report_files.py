@@ -1,6 +1,6 @@
 """Avro container files of reports, written and read a block at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from ..core.entropy import Entropy
 from ..core.errors import InputError, visible
 from ..core.reports import Reports
 from ..core.roles import Reporting
-from ..storage.avro import Block, BlockReader, BlockWriter
+from ..storage.avro import BlockReader, BlockWriter
 from . import wire
+from .stored_records import own_payload_bytes, stored_records
 
 # The entry of a file's header that holds the public key of all its reports.
 KEY_ENTRY = "beam_ldp.key"
@@ -57,26 +58,16 @@ class ReportWriter:
 
 def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
     """Refuses a file of another schema, or one in which no record is of this spec."""
-    payload_bytes = _payload_bytes(reader)
-    if payload_bytes is None:
-        raise InputError(
-            f"{reader.name} has another Avro schema than {wire.SCHEMA_NAME}. "
-            "Pass the report files that devices or `beam-ldp randomise` made."
-        )
-    same_size = [
-        np.uint64(int(it.fingerprint, 16))
-        for it in spec.members or [spec]
-        if it.payload_dtype.itemsize == payload_bytes
-    ]
-    width = wire.record_dtype(spec).itemsize - spec.payload_dtype.itemsize + payload_bytes
-    foreign = None
-    for block in whole_records(reader, reader.blocks(), width):
-        fingerprints = np.ndarray(block.records, ">u8", block.data, strides=(width,))
-        foreign = foreign or f"{fingerprints[0]:016x}"
-        if not same_size:
-            break
-        if np.isin(fingerprints, same_size).any():
+    sizes = {int(it.fingerprint, 16): it.payload_dtype.itemsize for it in spec.members or [spec]}
+    payload_bytes, foreign = own_payload_bytes(reader), None
+    for records, _, _ in stored_records(reader):
+        payload_bytes = records.dtype["payload"].itemsize
+        fitting = np.array([it for it in sizes if sizes[it] == payload_bytes], np.uint64)
+        if np.isin(records["fingerprint"], fitting).any():
             return
+        foreign = foreign or f"{records['fingerprint'][0]:016x}"
+        if not len(fitting) and own_payload_bytes(reader) is not None:
+            break
     if spec.members and foreign is not None:
         raise InputError(
             f"{reader.name} was made under spec {foreign}, which is no metric of this collection. "
@@ -84,7 +75,7 @@ def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
         )
     if foreign is not None:
         wire.require_same_spec(spec, foreign, reader.name)
-    if not (same_size or spec.members):
+    if not spec.members and payload_bytes not in (None, spec.payload_dtype.itemsize):
         raise InputError(
             f"{reader.name} has payloads of {payload_bytes} bytes, but those of spec "
             f"{spec.fingerprint} have {spec.payload_dtype.itemsize}. Pass the spec that those "
@@ -100,55 +91,11 @@ def read_reports(
     need_time: bool = False,
 ) -> Iterator[tuple[Reports, list[Rejection]]]:
     """Decodes a byte range of a file that `require_reports_of` has passed."""
-    dtype, source = stored_dtype(reader), visible(reader.name)
-    for batch in _batches(whole_records(reader, reader.blocks(start, stop), dtype.itemsize)):
-        records = np.frombuffer(b"".join([block.data for block in batch]), dtype)
-        reports, positions, reasons = wire.decode_records(spec, records, need_time)
-        firsts = np.cumsum([0] + [block.records for block in batch])
-        owners = np.searchsorted(firsts, positions, side="right") - 1
-        places = zip(
-            owners.tolist(), (positions - firsts[owners]).tolist(), reasons.tolist(), strict=True
-        )
-        yield (
-            reports,
-            [
-                Rejection(source, batch[owner].offset, index + 1, wire.REASONS[reason])
-                for owner, index, reason in places
-            ],
-        )
-
-
-def stored_dtype(reader: BlockReader) -> np.dtype[np.void]:
-    """The layout of the records in a file that `require_reports_of` has passed."""
-    return wire.record_around(np.dtype(f"V{_payload_bytes(reader)}"))
-
-
-def _payload_bytes(reader: BlockReader) -> int | None:
-    try:
-        size = reader.schema["fields"][-1]["type"]["size"]
-    except (LookupError, TypeError):
-        return None
-    fits = isinstance(size, int) and size >= 0 and reader.has_schema(wire.report_schema(size))
-    return size if fits else None
-
-
-def whole_records(reader: BlockReader, blocks: Iterable[Block], width: int) -> Iterator[Block]:
-    for block in blocks:
-        if len(block.data) != block.records * width:
-            raise reader.damaged(block.offset)
-        if block.records:
-            yield block
-
-
-def _batches(blocks: Iterable[Block]) -> Iterator[list[Block]]:
-    """Joins the small blocks that most Avro writers make, to spread the cost of each NumPy call."""
-    batch: list[Block] = []
-    size = 0
-    for block in blocks:
-        batch.append(block)
-        size += len(block.data)
-        if size >= _BATCH_BYTES // 2:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    source = visible(reader.name)
+    for stored in stored_records(reader, start, stop):
+        reports, positions, reasons = wire.decode_records(spec, stored.records, need_time)
+        rejections = [
+            Rejection(source, offset, number + 1, wire.REASONS[reason])
+            for (offset, number), reason in zip(stored.places(positions), reasons, strict=True)
+        ]
+        yield reports, rejections

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.entropy import Entropy
 from ..core.errors import InputError
 from ..counting import wire
-from ..counting.report_files import whole_records
+from ..counting.stored_records import own_payload_bytes, stored_records
 from ..storage.avro import BlockReader, BlockWriter
 from .shares import ROLES, Clients, message_header, payload_bytes, record_bytes, split
 from .spec import FederatedSpec
@@ -49,16 +49,18 @@ def write_messages(
 
 def require_shares_for(spec: FederatedSpec, role: str, reader: BlockReader) -> int:
     """Refuses a file that is wholly of another shape or spec. Gives the size of a record."""
-    if not reader.has_schema(wire.report_schema(payload_bytes(spec, role))):
+    sizes, foreign = {own_payload_bytes(reader)} - {None}, spec.fingerprint
+    for records, _, _ in stored_records(reader):
+        sizes.add(records.dtype["payload"].itemsize)
+        if records.itemsize == record_bytes(spec, role):
+            if (records["fingerprint"] == int(spec.fingerprint, 16)).any():
+                return records.itemsize
+            foreign = f"{records['fingerprint'][0]:016x}"
+    if sizes and payload_bytes(spec, role) not in sizes:
         raise InputError(
             f"{reader.name} does not hold the {role}'s shares under spec {spec.fingerprint}. Pass "
             f"the files that devices sent to the {role}, and the spec that they used."
         )
-    foreign = spec.fingerprint
-    for _, _, record in read_shares(spec, role, reader):
-        foreign = record[:8].hex()
-        if foreign == spec.fingerprint:
-            break
     wire.require_same_spec(spec, foreign, reader.name)
     return record_bytes(spec, role)
 
@@ -68,10 +70,12 @@ def read_shares(
 ) -> Iterator[Share]:
     """The records of the blocks that begin in a byte range."""
     size = record_bytes(spec, role)
-    for block in whole_records(reader, reader.blocks(start, stop), size):
-        data = memoryview(block.data)
-        for number in range(block.records):
-            yield block.offset, number, data[number * size : (number + 1) * size]
+    for stored in stored_records(reader, start, stop):
+        data, fits = stored.records.view(np.uint8).data, stored.records.itemsize == size
+        for row, (offset, number) in enumerate(stored.places(np.arange(len(stored.records)))):
+            # A record of another length is given as zeros, which belong to no spec.
+            record = data[row * size : (row + 1) * size] if fits else memoryview(bytes(size))
+            yield offset, number, record
 
 
 def _writer(file: IO[bytes], spec: FederatedSpec, role: str) -> BlockWriter:

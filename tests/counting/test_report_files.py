@@ -9,8 +9,10 @@ import pytest
 
 import beam_ldp as ldp
 from beam_ldp.counting.report_files import read_reports, require_reports_of
+from beam_ldp.federated.share_files import read_shares, require_shares_for
 from beam_ldp.storage.avro import BlockReader
-from tests.support.report_files import write_with_fastavro
+from tests.support.files import ROOT
+from tests.support.report_files import as_another_tool_writes, write_with_fastavro
 from tests.support.specs import make
 
 SPEC = make("wlh")
@@ -92,3 +94,56 @@ def test_a_block_that_inflates_past_the_limit_is_refused(content):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 100e6
+
+
+def test_another_tools_schema_gives_the_same_tally_in_any_ranges(content):
+    whole = as_another_tool_writes(content(), sync_interval=900, codec="deflate")
+    assert read(whole) == (SPEC.aggregate(MESSAGES), [])
+    parts = (read(whole, start, start + 500)[0] for start in range(0, len(whole), 500))
+    assert sum(parts) == SPEC.aggregate(MESSAGES)
+
+
+def test_a_null_or_a_field_of_another_length_rejects_only_its_record(content):
+    changes = {0: {"fingerprint": None}, 7: {"id": b"x"}, 8: {"payload": b"x" * 99}}
+    changes[59] = {"payload": None}
+    whole = as_another_tool_writes(content(), changes, sync_interval=900)
+    tally, rejections = read(whole)
+    assert (tally.n, tally.rejected) == (56, 4)
+    places = [
+        (block.offset, number + 1, "wrong length")
+        for block in fastavro.block_reader(io.BytesIO(whole))
+        for number in range(block.num_records)
+    ]
+    assert sorted(rejection[1:] for rejection in rejections) == [places[it] for it in changes]
+
+
+def test_another_tools_file_of_another_spec_is_refused(tmp_path):
+    other = make("oue")
+    write_with_fastavro(tmp_path / "file", other, [ldp.Client(other).report(1)])
+    with pytest.raises(ldp.InputError, match=f"made under spec {other.fingerprint}"):
+        read(as_another_tool_writes((tmp_path / "file").read_bytes()))
+
+
+def test_any_changed_byte_of_another_tools_records_gives_a_result_or_a_clear_error(content):
+    whole, refused = as_another_tool_writes(content(MESSAGES[:2])), 0
+    for offset in range(len(whole) - 250, len(whole)):
+        try:
+            tally, _ = read(whole[:offset] + bytes([whole[offset] ^ 0xFF]) + whole[offset + 1 :])
+            assert tally.n + tally.rejected == 2
+        except ldp.InputError:
+            refused += 1
+    assert refused
+
+
+def test_shares_are_read_from_another_tools_file():
+    folder = ROOT / "tests/golden/v2/federated"
+    spec, own = ldp.FederatedSpec.load(folder / "spec.json"), (folder / "leader.avro").read_bytes()
+
+    def shares(content, role="leader"):
+        reader = BlockReader(io.BytesIO(content), "shares")
+        require_shares_for(spec, role, reader)
+        return sorted(bytes(record) for *_, record in read_shares(spec, role, reader))
+
+    assert shares(as_another_tool_writes(own)) == shares(own)
+    with pytest.raises(ldp.InputError, match="does not hold the helper's"):
+        shares(as_another_tool_writes(own), "helper")

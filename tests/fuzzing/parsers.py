@@ -33,6 +33,7 @@ from beam_ldp.tables.reading import MODES
 from tests.fuzzing import fuzz_forms as forms
 from tests.support.federation import copy_golden
 from tests.support.files import ROOT
+from tests.support.report_files import as_another_tool_writes
 from tests.support.specs import ORACLES, PROTOCOLS, WRAPPERS, make, wrap
 from tests.tables.saving import rows_of, saved
 
@@ -171,7 +172,8 @@ def _report_files():
                     tally.add(reports)
         use_tally(tally)
 
-    return _in_every_codec(golden("reports.avro"), use)
+    rewritten = as_another_tool_writes(golden("reports.avro"))
+    return [*_in_every_codec(golden("reports.avro"), use), Seed(rewritten, use)]
 
 
 def _tallies():

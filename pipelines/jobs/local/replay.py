@@ -9,11 +9,12 @@ import numpy as np
 
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.beam.io.input_files import input_files
+from beam_ldp.core.arrays import group_positions
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.roles import Summable
 from beam_ldp.core.times import ABSENT
 from beam_ldp.counting import wire
-from beam_ldp.counting.report_files import whole_records
+from beam_ldp.counting.stored_records import stored_records
 
 from ...console import note, progress
 from ...engines.streaming import kafka
@@ -38,10 +39,14 @@ def send_reports(
     if not isinstance(topic, Topic):
         raise InputError("replay sends to Kafka. Give an address like kafka://HOST:PORT/TOPIC.")
     files = input_files(spec, inputs, per_key, warn=note)
-    blocks = [_records(spec, file.path) for file in files]
-    keys = np.array([file.key for file in files], object).repeat(list(map(len, blocks)))
-    records = np.concatenate([wire.opaque(block) for block in blocks]).view(blocks[0].dtype)
-    times = records["time"]
+    keyed = [(file.key, block) for file in files for block in _blocks(file.path)]
+    if not keyed:
+        return 0
+    block_keys, blocks = zip(*keyed, strict=True)
+    sizes = list(map(len, blocks))
+    owners, firsts = np.arange(len(blocks)).repeat(sizes), np.cumsum([0, *sizes])
+    keys = np.array(block_keys, object)[owners]
+    times = np.concatenate([block["time"] for block in blocks])
     past = (times != ABSENT) & (times <= time.time())
     order = np.lexsort((times, ~past))
     stamps = np.where(past, np.maximum(times.clip(0) * 1000, 1), _STAMP_NOW)
@@ -55,7 +60,11 @@ def send_reports(
         for start in range(0, len(order), step):
             time.sleep(max(0, began + start / rate - time.monotonic()) if rate else 0)
             chosen = order[start : start + step]
-            messages = wire.as_messages(spec, records.take(chosen))
+            messages = np.empty(len(chosen), object)
+            # A collection's files differ in the length of their records.
+            for owner, places in group_positions(owners[chosen]):
+                records = blocks[owner].take(chosen[places] - firsts[owner])
+                messages[places] = np.fromiter(wire.as_messages(spec, records), object)
             for message, key, stamp in zip(
                 messages, keys[chosen], stamps[chosen].tolist(), strict=True
             ):
@@ -84,8 +93,6 @@ def _produce(
     )
 
 
-def _records(spec: Summable, path: str) -> Any:
-    dtype = wire.record_dtype(spec)
+def _blocks(path: str) -> list[Any]:
     with storage.open_avro(path) as reader:
-        blocks = whole_records(reader, reader.blocks(), dtype.itemsize)
-        return np.frombuffer(b"".join([block.data for block in blocks]), dtype)
+        return [stored.records for stored in stored_records(reader)]
