@@ -26,6 +26,7 @@ from ..results.result import (
     marked,
 )
 from . import tally_format
+from .cautions import warnings_of
 from .shares import Crowd
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 # The most values that a caveat names.
 _NAMED = 5
+_HANDFUL = 10
 
 
 class Debiased(NamedTuple):
@@ -194,6 +196,13 @@ class Estimates(Result):
     def has_reports(self) -> bool:
         return self.n > 0
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the reports are a handful, or noise alone could well give every count."""
+        threshold = NormalDist().inv_cdf(1 - 0.025 / max(len(self), 1))
+        is_all_noise = len(self) > 0 and (self.raw <= threshold * self.std_error).all()
+        return self.n < _HANDFUL or bool(is_all_noise)
+
     def columns(self) -> Columns:
         cut = {} if self.truncated is None else {"truncated": self.truncated}
         marks = {} if self.partial is None else {"partial": self.partial}
@@ -283,6 +292,7 @@ class Estimates(Result):
         summary = max(results, key=lambda result: result.simulated).summary()
         summary |= _counted_once(sections)
         summary["bias"] = next(filter(None, (result.bias for result in results)), None)
+        summary["warnings"] = warnings_of(sections)
         if any(section.labels for section in sections):
             summary["groups"] = [it.labels | report_counts([it.result.tally]) for it in sections]
         return summary

@@ -18,7 +18,8 @@ def require_few(rejections: Sequence[Rejection], total: int, max_rejected: float
     reasons = Counter(rejection.reason for rejection in rejections).most_common()
     first = min(rejections)
     mend = (
-        "--window needs reports with a time, as `randomise --time-column` makes"
+        "--window needs reports with a time, and so do --from and --to. Use those that "
+        "`randomise --time-column` makes"
         if reasons[0][0] == "no time"
         else "Mend the devices that sent them"
     )

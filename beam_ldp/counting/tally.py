@@ -18,6 +18,7 @@ from ..core.values import listed_candidates
 from ..storage.avro import BlockReader
 from ..storage.files import PathLike, open_to_read, write_atomically
 from . import tally_format
+from .period import chosen
 from .wire import require_same_spec
 
 # Fewer reports than this wait in a list, which is smaller than the cells that they will touch.
@@ -150,11 +151,20 @@ class Tally:
             tally_format.write_file(file, [self.to_stored()])
 
     @classmethod
-    def load(cls, spec: Summable, path: PathLike) -> "Tally":
-        """The sum of a stored file's tallies, over all its keys and windows."""
+    def load(
+        cls, spec: Summable, path: PathLike, *, key: str | None = None, window: Any = None
+    ) -> "Tally":
+        """The sum of a stored file's tallies, by default over all its keys and windows.
+
+        Args:
+            key: the only key to take.
+            window: the start of the only stored window to take, or a (start, end) pair for all
+                that lie between. A file of sliding windows stores their epochs, so give a pair.
+        """
         total = cls(spec)
         with open_to_read(path) as file:
-            for stored in tally_format.read_disjoint(spec, BlockReader(file, str(path))):
+            tallies = tally_format.read_disjoint(spec, BlockReader(file, str(path)))
+            for stored in chosen(spec, tallies, str(path), key, window):
                 total.merge(cls.from_stored(spec, stored))
         return total
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.roles import Reporting
-from ..core.times import EARLIEST, LATEST, as_datetime, floor_to
+from ..core.times import EARLIEST, LATEST, as_datetime, as_seconds, floor_to
 from .tally_format import Window
 
 Duration = str | int | timedelta
@@ -21,7 +21,7 @@ _MAX_EPOCHS_IN_A_WINDOW = 10_000
 
 @dataclass(frozen=True, init=False)
 class Windows:
-    """Fixed or sliding windows of the time in each report, aligned to midnight UTC, 1 January 1970.
+    """Fixed or sliding windows of the time in each report.
 
     Each report is added once, into its *epoch*: the longest span that no window's edge cuts. A
     window's tally is the sum of its epochs' tallies.
@@ -34,12 +34,16 @@ class Windows:
         lateness: on a stream, how long after the end of its epoch a report may still arrive. One
             that comes later is left out, and counted as late in the epoch of its arrival.
         early: on a stream, how often to give a provisional result for a window that is still open.
+        align: any moment at which a window starts, such as "2024-01-01T00:00+09:00" for weeks
+            from Monday in Japan. By default it is midnight UTC on 1 January 1970, a Thursday.
     """
 
     size: int
     every: int
     lateness: int
     early: int | None
+    # The first second since 1970 at which a window starts.
+    align: int = 0
 
     def __init__(
         self,
@@ -48,6 +52,7 @@ class Windows:
         every: Duration | None = None,
         lateness: Duration = 0,
         early: Duration | None = None,
+        align: Any = 0,
     ) -> None:
         seconds = {
             "size": as_duration("The window", size),
@@ -59,6 +64,7 @@ class Windows:
         }
         for name, value in seconds.items():
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "align", as_moment("The alignment", align) % self.every)
         if self.every > self.size:
             raise InputError(
                 f"Windows of {spelled(self.size)} every {spelled(self.every)} would leave gaps. "
@@ -72,25 +78,27 @@ class Windows:
 
     def __str__(self) -> str:
         sliding = f" every {spelled(self.every)}" if self.every != self.size else ""
-        return f"windows of {spelled(self.size)}{sliding}"
+        shifted = f", shifted by {spelled(self.align)}" if self.align else ""
+        return f"windows of {spelled(self.size)}{sliding}{shifted}"
 
     @property
     def epoch_seconds(self) -> int:
         return math.gcd(self.size, self.every)
 
     def epoch_of(self, seconds: Any) -> Any:
-        return floor_to(self.epoch_seconds, seconds)
+        return floor_to(self.epoch_seconds, seconds - self.align) + self.align
 
     def starts_over(self, epoch: int) -> range:
         """The starts of the windows that hold an epoch."""
-        return range(floor_to(self.every, epoch - self.size) + self.every, epoch + 1, self.every)
+        too_early = floor_to(self.every, epoch - self.size - self.align) + self.align
+        return range(too_early + self.every, epoch + 1, self.every)
 
     def closing_time(self, start: int) -> int:
         """The arrival time from which a window can no longer change."""
         return start + self.size + self.lateness
 
     def require_fit(self, spec: Reporting) -> None:
-        if self.epoch_seconds % spec.time_resolution:
+        if math.gcd(self.epoch_seconds, self.align) % spec.time_resolution:
             raise InputError(
                 f"This spec's reports have times floored to {spelled(spec.time_resolution)}, too "
                 f"coarse for {self}. Use multiples of that, or collect under a spec with a finer "
@@ -102,6 +110,15 @@ def bounds(start: int, length: int) -> Window:
     """A span as datetimes, cut to the years that those can hold."""
     first, last = max(start, EARLIEST), min(start + length, LATEST)
     return as_datetime(first * 10**6), as_datetime(last * 10**6)
+
+
+def as_moment(name: str, moment: Any) -> int:
+    try:
+        return as_seconds(moment.strip() if isinstance(moment, str) else moment)
+    except InputError:
+        raise InputError(
+            f"{name} must be a time such as 2024-01-01 or 2024-01-01T00:00+09:00, not {moment!r}."
+        ) from None
 
 
 def spelled(seconds: int) -> str:

@@ -69,6 +69,11 @@ class Measures(Estimates):
     def shown_columns(self) -> Columns:
         return self.columns()
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether every interval takes in over half of the range, so that none says much."""
+        return bool((self.high - self.low > self.spec.span / 2).all())
+
     def row_order(self) -> Ints:
         return np.arange(len(self.value))
 

@@ -59,6 +59,7 @@ class Result(ABC):
         "rejected": "Rejected",
         "late": "Late",
         "duplicate": "Duplicate",
+        "outside": "Outside the period",
     }
 
     if TYPE_CHECKING:  # A result may give each of these as a field or as a property.

@@ -34,6 +34,7 @@ def evolve(
     window: Epoch,
     epsilon: Epsilon,
     output: opt.OutputFolder,
+    align: opt.Align = None,
     domain: opt.DomainTable = None,
     above: Above = None,
     method: Method = "auto",
@@ -47,6 +48,7 @@ def evolve(
     runner: opt.BeamRunner = "local",
 ) -> None:
     """Replay a table as devices that are asked every epoch, on one privacy budget."""
+    from beam_ldp import Windows
     from beam_ldp.beam.io.file_systems import Draft
 
     from ..console import show_results
@@ -65,7 +67,11 @@ def evolve(
     with Draft(output) as draft:
         listed = read_domain(listing(domain, column, encoding, borrowed=True), None)
         spec, streams = plan_replay(
-            source, window, parameters | {"domain": listed}, parse_settings(settings or ()), above
+            source,
+            Windows(window, align=align or 0),
+            parameters | {"domain": listed},
+            parse_settings(settings or ()),
+            above,
         )
         text = replay(draft, spec, streams, seed, engine)
     show_results(text, output)

@@ -102,6 +102,9 @@ def estimate(
     settings: opt.DecodingSettings = None,
     window: opt.Window = None,
     every: opt.Every = None,
+    align: opt.Align = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
     per_key: opt.PerKey = False,
     deduplicate: opt.Deduplicate = False,
     max_rejected: opt.MaxRejected = "1%",
@@ -121,8 +124,10 @@ def estimate(
     loaded = load_with_settings(spec_path, with_quantiles(settings, quantiles))
     listed = read_candidates(listing(candidates, column, encoding))
     question = Question.counting(loaded, listed, postprocess)
-    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
-    job = BatchJob(loaded, inputs, question, grouping, parse_max_rejected(max_rejected))
+    grouping = Grouping(parse_windows(loaded, window, every, align), per_key, deduplicate)
+    job = BatchJob(
+        loaded, inputs, question, grouping, parse_max_rejected(max_rejected), since, until
+    )
     _run(job, output, runner, context.obj)
 
 
@@ -135,6 +140,9 @@ def discover(
     settings: opt.DecodingSettings = None,
     window: opt.Window = None,
     every: opt.Every = None,
+    align: opt.Align = None,
+    since: opt.Since = None,
+    until: opt.Until = None,
     per_key: opt.PerKey = False,
     deduplicate: opt.Deduplicate = False,
     max_rejected: opt.MaxRejected = "1%",
@@ -150,8 +158,10 @@ def discover(
 
     loaded = load_with_settings(spec_path, settings or ())
     question = Question.discovering(loaded, top)
-    grouping = Grouping(parse_windows(loaded, window, every), per_key, deduplicate)
-    job = BatchJob(loaded, inputs, question, grouping, parse_max_rejected(max_rejected))
+    grouping = Grouping(parse_windows(loaded, window, every, align), per_key, deduplicate)
+    job = BatchJob(
+        loaded, inputs, question, grouping, parse_max_rejected(max_rejected), since, until
+    )
     _run(job, output, runner, context.obj)
 
 

@@ -207,6 +207,34 @@ Every = Annotated[
         rich_help_panel=_GROUPS,
     ),
 ]
+Align = Annotated[
+    str | None,
+    Option(
+        "--align",
+        metavar="TIME",
+        help="When any one window starts, such as 2024-01-01T00:00+09:00. By default, weeks start "
+        "on Thursday and days at midnight UTC.",
+        rich_help_panel=_GROUPS,
+    ),
+]
+Since = Annotated[
+    str | None,
+    Option(
+        "--from",
+        metavar="TIME",
+        help="Leave out, and count, the reports dated before this.",
+        rich_help_panel=_GROUPS,
+    ),
+]
+Until = Annotated[
+    str | None,
+    Option(
+        "--to",
+        metavar="TIME",
+        help="Leave out, and count, the reports dated at this time or later.",
+        rich_help_panel=_GROUPS,
+    ),
+]
 Lateness = Annotated[
     str,
     Option(

@@ -13,6 +13,7 @@ def stream(
     output: opt.OutputFolder,
     window: opt.RequiredWindow,
     every: opt.Every = None,
+    align: opt.Align = None,
     lateness: opt.Lateness = "0s",
     per_key: opt.PerKey = False,
     deduplicate: opt.Deduplicate = False,
@@ -43,7 +44,7 @@ def stream(
     job = StreamJob(
         loaded,
         parse_source(source, kafka_config),
-        Windows(window, every=every, lateness=lateness),
+        Windows(window, every=every, lateness=lateness, align=align or 0),
         Question.suiting(loaded, listed, postprocess, top),
         output,
         per_key,

@@ -24,6 +24,7 @@ from beam_ldp.beam.io.input_files import InputFile
 from beam_ldp.beam.io.read_reports import SPLIT_BYTES, split_file
 from beam_ldp.core.errors import InputError
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.period import Period
 
 from ..console import note, progress
 from .grouping import Grouping
@@ -38,9 +39,10 @@ def run_batch(
     spec: Mechanism,
     files: Sequence[InputFile],
     grouping: Grouping,
+    period: Period,
     scratch: str,
 ) -> None:
-    """Leaves tallies and rejections in `scratch`."""
+    """Leaves tallies, rejections and coverage in `scratch`."""
     ranges = [
         tuple(part)
         for key, path, size, _ in files
@@ -48,7 +50,7 @@ def run_batch(
     ]
     if ranges:
         with progress("Combining on Flink"):
-            _submit(arguments, ("batch", spec, ranges, grouping, scratch))
+            _submit(arguments, ("batch", spec, ranges, grouping, period, scratch))
 
 
 def run_stream(arguments: Sequence[str], job: StreamJob, partitions: list[int]) -> None:

@@ -32,11 +32,12 @@ from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.counting.duplicates import DistinctTally, shards
 from beam_ldp.counting.epochs import Addend, KeyEpoch, split_stored
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.period import Coverage, Period
 from beam_ldp.counting.report_files import read_reports
 from beam_ldp.counting.window_sums import tally_by_epoch
 
 from .grouping import Grouping
-from .scratch import store_rejections, store_tally
+from .scratch import store_coverage, store_rejections, store_tally
 from .streaming.job import StreamJob
 from .streaming.open_windows import OpenWindows
 from .streaming.partition import Cursor, PartitionReader
@@ -51,7 +52,9 @@ _OVERDUE_MILLISECONDS = 3000
 vars(sys.modules[print.__module__]).setdefault("print", print)
 
 
-def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) -> Any:
+def batch(
+    spec: Mechanism, ranges: list[Any], grouping: Grouping, period: Period, scratch: str
+) -> Any:
     flink = _environment(
         {
             _BUNDLE_MILLISECONDS: "10000",  # State is encoded after each bundle.
@@ -66,7 +69,7 @@ def batch(spec: Mechanism, ranges: list[Any], grouping: Grouping, scratch: str) 
     (
         flink.from_collection(ranges)
         .rebalance()
-        .flat_map(lambda part: _read(spec, grouping, scratch, *part))
+        .flat_map(lambda part: _read(spec, grouping, period, scratch, *part))
         .name("Read")
         .assign_timestamps_and_watermarks(at_zero)
         .key_by(lambda element: element[0], Types.INT())
@@ -107,18 +110,31 @@ def _environment(values: dict[str, str]) -> Any:
 
 
 def _read(
-    spec: Mechanism, grouping: Grouping, scratch: str, key: Any, path: str, start: int, stop: int
+    spec: Mechanism,
+    grouping: Grouping,
+    period: Period,
+    scratch: str,
+    key: Any,
+    path: str,
+    start: int,
+    stop: int,
 ) -> Iterable[tuple[int, list[tuple[KeyEpoch, Addend]]]]:
     """Gives a range's parts in a few buckets, since each Flink key costs a round trip to Java."""
 
     def parts() -> Iterator[tuple[KeyEpoch, Addend]]:
+        windows, covered = grouping.windows, []
+        need_time = bool(windows) or period.is_limited
         with storage.open_avro(path) as reader:
-            windows = grouping.windows
-            for reports, rejections in read_reports(spec, reader, start, stop, bool(windows)):
+            for reports, rejections in read_reports(spec, reader, start, stop, need_time):
                 if rejections:
                     store_rejections(rejections, scratch)
+                reports, coverage = period.cut(spec, windows, reports)
+                covered.append(coverage)
+                if coverage.outside and not (len(reports) or reports.rejected):
+                    continue
                 split = split_stored(spec, windows, reports) if windows else [(None, reports)]
                 yield from ((KeyEpoch(key, epoch), part) for epoch, part in split)
+        store_coverage(scratch, [path, start], Coverage.joined(covered))
 
     buckets = defaultdict(list)
     if grouping.deduplicate:

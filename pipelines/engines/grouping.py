@@ -14,11 +14,15 @@ class Grouping:
     deduplicate: bool = False
 
 
-def parse_windows(spec: Mechanism, window: str | None, every: str | None) -> Windows | None:
+def parse_windows(
+    spec: Mechanism, window: str | None, every: str | None, align: str | None
+) -> Windows | None:
     if window is None:
         if every is not None:
             raise InputError("--every says how often a window starts. Give its length in --window.")
+        if align is not None:
+            raise InputError("--align says when a window starts. Give its length in --window.")
         return None
-    windows = Windows(window, every=every)
+    windows = Windows(window, every=every, align=align or 0)
     windows.require_fit(spec)
     return windows

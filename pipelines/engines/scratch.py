@@ -14,6 +14,7 @@ from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.core.errors import InputError
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.period import Coverage
 from beam_ldp.counting.report_files import Rejection
 from beam_ldp.counting.tally import Tally
 
@@ -40,6 +41,17 @@ def store_rejections(rejections: Sequence[Any], scratch: str) -> None:
 def load_rejections(scratch: str) -> Iterator[Rejection]:
     for path in storage.files_in(scratch, "rejected-"):
         yield from (Rejection(*fields) for fields in json.loads(_read(path)))
+
+
+def store_coverage(scratch: str, source: Any, coverage: Coverage) -> None:
+    content = json.dumps([coverage.outside, list(coverage.spans)])
+    _store(scratch, _name("coverage", source), content.encode())
+
+
+def load_coverage(scratch: str) -> Iterator[Coverage]:
+    for path in storage.files_in(scratch, "coverage-"):
+        outside, spans = json.loads(_read(path))
+        yield Coverage(outside, frozenset(map(tuple, spans)))
 
 
 def store_text(scratch: str, text: str) -> None:

@@ -39,7 +39,7 @@ _MOST_SHARES = 2**27
 
 def plan_replay(
     table: TableSource,
-    window: str,
+    windows: Windows,
     parameters: dict[str, Any],
     settings: dict[str, Any],
     above: float | None,
@@ -57,9 +57,9 @@ def plan_replay(
         if (bit := as_bit(str(settings["subpopulations"]))) < 0:
             raise InputError("--set subpopulations takes true or false.")
         settings = settings | {"subpopulations": bool(bit)}
-    period = Windows(window).size
+    period = windows.size
     unsized = EvolvingSpec(epochs=1, users=1, epoch_seconds=period, **parameters, **settings)
-    streams = read_streams(table, period, partial(_items, unsized, above), unsized.domain)
+    streams = read_streams(table, windows, partial(_items, unsized, above), unsized.domain)
     epochs = int(streams.periods[-1] - streams.periods[0]) + 1
     if epochs > MAX_EPOCHS:
         raise InputError(
@@ -73,7 +73,7 @@ def plan_replay(
     sizes: dict[str, Any] = {
         "epochs": epochs,
         "users": streams.user_count,
-        "start": int(streams.periods[0]) * period,
+        "start": int(streams.periods[0]) * period + windows.align,
     }
     settings = {"observations": min(streams.typical_observations(), 10**9)} | settings
     return EvolvingSpec(epoch_seconds=period, **sizes, **parameters, **settings), streams

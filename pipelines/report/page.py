@@ -73,7 +73,9 @@ def _highlights(
 ) -> Iterator[tuple[str, str]]:
     """The figures at the top of the page, each with its name."""
     for key, name in result.highlights.items():
-        if summary.get(key) or (summary.get(key) == 0 and key not in ("late", "duplicate")):
+        if summary.get(key) or (
+            summary.get(key) == 0 and key not in ("late", "duplicate", "outside")
+        ):
             yield name, f"{round(summary[key]):,}"
     for name in "window", "key":
         if groups := {getattr(section, name) for section in sections} - {None}:

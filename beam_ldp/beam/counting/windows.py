@@ -62,8 +62,8 @@ class TallyWindows(beam.PTransform):
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
         spec, windows, once = self._spec, self._windows, self._once or parts.is_bounded
         delay = windows.lateness if self._once else 0
-        epochs = FixedWindows(windows.epoch_seconds, delay)
-        whole = SlidingWindows(windows.size, windows.every, delay)
+        epochs = FixedWindows(windows.epoch_seconds, windows.align + delay)
+        whole = SlidingWindows(windows.size, windows.every, windows.align + delay)
         mode = trigger.AccumulationMode
         tallies = (
             parts

@@ -10,6 +10,7 @@ from ...core.errors import InputError, counted
 from ...core.roles import Summable
 from ...counting import tally_format
 from ...counting.epochs import KeyEpoch
+from ...counting.period import Coverage, Period
 from ...counting.report_files import KEY_ENTRY, require_reports_of
 from ...counting.tally import Tally
 from ...counting.windows import Windows, bounds
@@ -69,12 +70,21 @@ def input_files(
 
 
 def read_tallies(
-    spec: Summable, file: InputFile, per_key: bool, windows: Windows | None
+    spec: Summable,
+    file: InputFile,
+    per_key: bool,
+    windows: Windows | None,
+    period: Period,
+    covered: list[Coverage],
 ) -> Iterator[tuple[KeyEpoch, Tally]]:
-    """The tallies in a file. With `per_key`, one that was stored under a key keeps it."""
+    """A file's tallies in the period. It appends what each one covers to `covered`.
+
+    With `per_key`, a tally that was stored under a key keeps it.
+    """
     with open_avro(file.path) as reader:
         for stored in tally_format.read_disjoint(spec, reader):
-            if not any(stored.counts.values()):
+            covered.append(period.place(stored, file.path))
+            if covered[-1].outside or not any(stored.counts.values()):
                 continue
             key = stored.key if per_key and stored.key is not None else file.key
             epoch = None
@@ -83,7 +93,8 @@ def read_tallies(
                 if stored.window[1] > bounds(epoch, windows.epoch_seconds)[1]:
                     raise InputError(
                         f"{file.path} holds a tally that {windows} would cut in two. Use "
-                        "multiples of the stored windows, or pass the reports."
+                        "multiples of the stored windows with the same --align, or pass the "
+                        "reports."
                     )
             elif windows and stored.counts["accepted"]:
                 raise InputError(

@@ -8,11 +8,13 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.metrics import Metrics
 from apache_beam.pvalue import AsIter, TaggedOutput
 from apache_beam.transforms.window import TimestampedValue
 
 from ...core.errors import InputError, require_between, require_integer
 from ...counting.mechanism import Mechanism
+from ...counting.period import Coverage, Period
 from ...counting.rejections import require_few
 from ...counting.report_files import read_reports
 from ...counting.windows import Windows
@@ -29,7 +31,7 @@ from .input_files import InputFile, Patterns, input_files, read_tallies
 
 SPLIT_BYTES = 2**24
 
-_COUNTS = "counts"
+_COUNTS, _COVERAGE = "counts", "coverage"
 
 
 class _Range(NamedTuple):
@@ -63,6 +65,9 @@ class ReadReports(Transform):
         max_rejected: the share of the reports that may be rejected before the pipeline fails.
             Pass the rejections to `WriteEstimates`, so that it writes nothing in that case.
         warn: is told of files whose name and folder suggest different keys.
+        since: a time. Reports that are dated before it are left out, and any with no time are
+            rejected. The counter `reports_outside` says how many were left out.
+        until: the same for reports that are dated at this time or later.
     """
 
     def __init__(
@@ -78,18 +83,32 @@ class ReadReports(Transform):
         windows: Windows | None = None,
         max_rejected: float = 1,
         warn: Callable[[str], object] = logging.warning,
+        since: Any = None,
+        until: Any = None,
     ) -> None:
         super().__init__()
         if per_key and isinstance(files, Mapping):
             raise InputError("A mapping gives the files' keys already. Drop per_key=True.")
         self._files = partial(input_files, require_spec(spec), files, per_key, stored_tallies, warn)
         is_keyed = per_key or isinstance(files, Mapping)
-        self._read = _Read(spec, is_keyed, per_key, timestamps, require_windows(spec, windows))
+        self._read = _Read(
+            spec,
+            is_keyed,
+            per_key,
+            timestamps,
+            require_windows(spec, windows),
+            Period.of(spec, since, until),
+        )
         self._dead_letters = dead_letters
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
         self._max_rejected = require_between("max_rejected", max_rejected, 0, 1)
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
+        reports, rejections, _ = self.all_outputs(begin)
+        return (reports, rejections) if self._dead_letters else reports
+
+    def all_outputs(self, begin: beam.pvalue.PBegin) -> tuple[Any, Any, Any]:
+        """The reports, the rejections, and a `Coverage` for each range that was read."""
         # Paths travel as bytes, since Beam cannot encode a name that is not UTF-8. A file of
         # tallies is read whole, so it is given the size of a single range.
         files = [
@@ -101,7 +120,8 @@ class ReadReports(Transform):
             | "Files" >> beam.Create(files, reshuffle=False)
             | "Split" >> beam.FlatMap(split_file, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
-            | "Decode" >> beam.ParDo(self._read).with_outputs(REJECTED, _COUNTS, main="reports")
+            | "Decode"
+            >> beam.ParDo(self._read).with_outputs(REJECTED, _COUNTS, _COVERAGE, main="reports")
         )
         if self._max_rejected < 1:
             total = read[_COUNTS] | "Count" >> beam.CombineGlobally(sum)
@@ -109,7 +129,7 @@ class ReadReports(Transform):
             rejections = total | "Limit rejections" >> within_limit
         else:
             rejections = read[REJECTED] | "Dead letters" >> beam.FlatMap(iter)
-        return (read.reports, rejections) if self._dead_letters else read.reports
+        return read.reports, rejections, read[_COVERAGE]
 
 
 def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
@@ -133,27 +153,42 @@ class _Read(beam.DoFn):
         per_key: bool,
         timestamps: bool,
         windows: Windows | None,
+        period: Period,
     ) -> None:
+        self._period = period
         self._spec, self._is_keyed, self._per_key = spec, is_keyed, per_key
         self._timestamps, self._windows = timestamps and not windows, windows
 
     def process(self, part: Any) -> Iterator[Any]:
         (key, holds_tallies), path = part.key, os.fsdecode(part.path)
+        covered: list[Coverage] = []
         if holds_tallies:
-            yield from self._tallies(InputFile(key, path, 0, True))
-            return
+            yield from self._tallies(InputFile(key, path, 0, True), covered)
+        else:
+            yield from self._reports(key, path, part, covered)
+        coverage = Coverage.joined(covered)
+        Metrics.counter("beam_ldp", "reports_outside").inc(coverage.outside)
+        yield TaggedOutput(_COVERAGE, coverage)
+
+    def _reports(self, key: Any, path: str, part: _Range, covered: list[Coverage]) -> Iterator[Any]:
+        need_time = bool(self._windows) or self._period.is_limited
         with open_avro(path) as reader:
-            blocks = read_reports(self._spec, reader, part.start, part.stop, bool(self._windows))
+            blocks = read_reports(self._spec, reader, part.start, part.stop, need_time)
             for reports, rejections in blocks:
                 yield TaggedOutput(_COUNTS, len(reports) + len(rejections))
                 if rejections:
                     yield TaggedOutput(REJECTED, rejections)
+                reports, coverage = self._period.cut(self._spec, self._windows, reports)
+                covered.append(coverage)
+                if coverage.outside and not (len(reports) or reports.rejected):
+                    continue
                 if self._timestamps:
                     yield from stamp_with_report_times(key, reports, self._is_keyed)
                 else:
                     yield with_key(key, reports, self._is_keyed)
 
-    def _tallies(self, file: InputFile) -> Iterator[Any]:
-        for (key, epoch), tally in read_tallies(self._spec, file, self._per_key, self._windows):
+    def _tallies(self, file: InputFile, covered: list[Coverage]) -> Iterator[Any]:
+        stored = read_tallies(self._spec, file, self._per_key, self._windows, self._period, covered)
+        for (key, epoch), tally in stored:
             element = with_key(key, tally, self._is_keyed)
             yield element if epoch is None else TimestampedValue(element, epoch)

@@ -72,8 +72,15 @@ class WriteEstimates(Transform):
             | "Join" >> beam.Flatten()
             | "One group" >> beam.WithKeys(0)
             | "Gather" >> beam.GroupByKey()
-            | "Write" >> beam.Map(_write, self._folder, accumulating, self.writer(), rejections)
+            | "Write"
+            >> beam.Map(
+                _write, self._folder, accumulating, self.writer(), rejections, *self.side_inputs()
+            )
         )
+
+    def side_inputs(self) -> list[Any]:
+        """What the writer gets after the draft and the sections."""
+        return []
 
     def writer(self) -> Callable[[Draft, list[Section]], object]:
         """The function that fills the folder, on a worker."""
@@ -98,7 +105,9 @@ def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
     return Section(result, key_text(key) if keyed else None, window_bounds(window))
 
 
-def _write(gathered: Any, folder: str, accumulating: bool, write: Any, rejections: Any) -> str:
+def _write(
+    gathered: Any, folder: str, accumulating: bool, write: Any, rejections: Any, *sides: Any
+) -> str:
     panes: list[Section] = list(filter(None, gathered[1]))
     if len({type(pane.result) for pane in panes}) > 1:
         raise InputError("These results are of several kinds. Write each kind to its own folder.")
@@ -113,7 +122,7 @@ def _write(gathered: Any, folder: str, accumulating: bool, write: Any, rejection
     is_release = sections and RELEASE_FILE in sections[0].result.files()
     release = Result.joint_files(sections)[RELEASE_FILE] if is_release else None
     with Draft(folder, release) as draft:
-        write(draft, sections)
+        write(draft, sections, *sides)
         write_rejections(draft.create, rejections)
     return folder
 

@@ -67,4 +67,5 @@ def publish_window(job: StreamJob, start: int, sums: Iterable[tuple[str | None, 
     with Draft(FileSystems.join(job.folder, f"{window[0]:%Y%m%dT%H%M%SZ}")) as draft:
         summary = write_folder(draft.create, sections)
     simulation = ", simulation" if summary["simulated"] else ""
-    return f"{iso(window[0])} to {iso(window[1])}: {described(summary)}{simulation}"
+    line = f"{iso(window[0])} to {iso(window[1])}: {described(summary)}{simulation}"
+    return " Warning: ".join([f"{line}." if summary["warnings"] else line, *summary["warnings"]])

@@ -9,7 +9,7 @@ from typing import Any
 import fastavro
 
 from beam_ldp.core.errors import InputError
-from beam_ldp.core.times import EARLIEST, LATEST
+from beam_ldp.core.times import EARLIEST, LATEST, as_datetime, iso
 from beam_ldp.counting.duplicates import DistinctTally, ids_from_bytes
 from beam_ldp.counting.epochs import KeyEpoch, epochs_by_window
 from beam_ldp.counting.tally import Tally
@@ -41,6 +41,8 @@ _SCHEMA = _record(
 )
 _TOPIC_ID = "topic id"
 _PARSED = fastavro.parse_schema(_SCHEMA)
+# A setting is stored only if it differs from this, which older streams all had.
+_UNALIGNED = {"--align": "the default"}
 
 
 class OpenWindows:
@@ -112,8 +114,8 @@ class OpenWindows:
             raise InputError(
                 f"{name} is damaged or of a newer format. Stream into a new folder."
             ) from None
-        for setting, value in _settings(job).items():
-            if (stored := record["settings"].get(setting)) != value:
+        for setting, value in (_UNALIGNED | _settings(job)).items():
+            if (stored := (_UNALIGNED | record["settings"]).get(setting)) != value:
                 raise InputError(
                     f"{name} is of a stream whose {setting} was {stored}, not {value}. Use the "
                     "same settings, or stream into a new folder."
@@ -150,6 +152,7 @@ def _read(content: bytes, window: int) -> dict[str, Any]:
 def _settings(job: StreamJob) -> dict[str, str]:
     """What must stay the same for stored epochs to mean what they meant."""
     assert isinstance(job.source, Topic)
+    aligned = {"--align": iso(as_datetime(job.windows.align * 10**6))} if job.windows.align else {}
     return {
         "spec": job.spec.fingerprint,
         "topic": job.source.name,
@@ -158,7 +161,7 @@ def _settings(job: StreamJob) -> dict[str, str]:
         "--lateness": f"{job.windows.lateness}s",
         "--per-key": "on" if job.per_key else "off",
         "--deduplicate": "on" if job.deduplicate else "off",
-    }
+    } | aligned
 
 
 def _checksum(record: dict[str, Any]) -> int:

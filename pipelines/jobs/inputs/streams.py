@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from beam_ldp.core.arrays import Cells, Ints
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import ABSENT
+from beam_ldp.counting.windows import Windows
 from beam_ldp.tables.cells import Column
 
 from ...console import progress
@@ -50,7 +51,7 @@ class Streams:
 
 
 def read_streams(
-    table: TableSource, period: int, encode: Callable[[Column], Ints], domain: Any
+    table: TableSource, windows: Windows, encode: Callable[[Column], Ints], domain: Any
 ) -> Streams:
     """`encode` gives the item of each of a column's distinct texts."""
     parts, users, left_out, seen = [], [], [], Counter[str]()
@@ -68,7 +69,8 @@ def read_streams(
                 values = rows._replace(cells={"value": pc.if_else(kept, rows.cells["value"], "")})
                 column = values.column("value")
                 seen.update(dict(zip(column.texts, np.bincount(column.codes, counts), strict=True)))
-                columns = rows.cells["time"] // period, encode(column)[column.codes], counts
+                periods = (rows.cells["time"] - windows.align) // windows.size
+                columns = periods, encode(column)[column.codes], counts
                 parts.append(np.array(columns)[:, kept])
                 users.append(rows.cells["user"].filter(kept))
     if not any(map(len, users)):

@@ -7,6 +7,7 @@ from importlib import resources
 from beam_ldp.analysis.question import Question
 from beam_ldp.beam.io.file_systems import Draft, is_local
 from beam_ldp.core.errors import InputError
+from beam_ldp.counting.period import Coverage
 from beam_ldp.oracles.choose import choose
 from beam_ldp.results.result import Section
 
@@ -42,7 +43,7 @@ def run_demo(draft: Draft, engine: Engine, seed: int | None) -> str:
     return text
 
 
-def _publish(flights: Population, draft: Draft, sections: list[Section]) -> str:
+def _publish(flights: Population, draft: Draft, sections: list[Section], _: Coverage) -> str:
     result = sections[0].result
     result.tally.simulated = True  # Even with secure noise, the truth is published beside it.
     return publish_simulation(draft, result, flights, top=10)

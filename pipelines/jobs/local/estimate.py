@@ -15,6 +15,7 @@ from beam_ldp.beam.io.file_systems import Draft, open_file
 from beam_ldp.beam.io.input_files import input_files, read_tallies
 from beam_ldp.core.errors import counted
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.period import Coverage, Period
 from beam_ldp.counting.rejections import REJECTIONS_FILE, require_few, write_rejections
 from beam_ldp.counting.window_sums import all_sections, tally_by_epoch
 from beam_ldp.results.result import Section
@@ -25,8 +26,8 @@ from ...engines.grouping import Grouping
 from ...engines.runner import Engine, running
 from .output import publish_groups
 
-# It fills an output folder from the sections, and gives the text for the terminal.
-Publish = Callable[[Draft, list[Section]], str]
+# It fills an output folder from the sections and their coverage, and gives the terminal's text.
+Publish = Callable[[Draft, list[Section], Coverage], str]
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,15 @@ class BatchJob:
     question: Question
     grouping: Grouping = field(default_factory=Grouping)
     max_rejected: float = 0
+    since: str | None = None
+    until: str | None = None
 
 
 def run_batch(job: BatchJob, draft: Draft, engine: Engine, publish: Publish | None = None) -> str:
     """Fills the draft, and gives the text for the terminal."""
     publish = publish or partial(publish_groups, job.spec, job.question, job.grouping.windows)
     if engine.is_pyflink:
-        text = publish(draft, _sections_from_flink(job, draft, engine))
+        text = publish(draft, *_sections_from_flink(job, draft, engine))
     else:
         with running(engine) as pipeline:
             build(pipeline, job, draft, publish)
@@ -56,16 +59,17 @@ def run_batch(job: BatchJob, draft: Draft, engine: Engine, publish: Publish | No
 
 def build(pipeline: beam.Pipeline, job: BatchJob, draft: Draft, publish: Publish) -> None:
     spec, question, grouping = job.spec, job.question, job.grouping
-    reports, rejections = pipeline | ReadReports(
+    reports, rejections, coverage = pipeline | _ReadAll(
         job.inputs,
         spec,
-        dead_letters=True,
         timestamps=False,
         per_key=grouping.per_key,
         stored_tallies=True,
         windows=grouping.windows,
         max_rejected=job.max_rejected,
         warn=note,
+        since=job.since,
+        until=job.until,
     )
     estimate = (
         FindHeavyHitters(spec, question.top, **vars(grouping))
@@ -74,31 +78,60 @@ def build(pipeline: beam.Pipeline, job: BatchJob, draft: Draft, publish: Publish
             spec, postprocess=question.rule, candidates=question.candidates, **vars(grouping)
         )
     )
-    _ = reports | estimate | _WriteAndDescribe(draft, publish, rejections)
+    _ = reports | estimate | _WriteAndDescribe(draft, publish, rejections, coverage)
+
+
+class _ReadAll(ReadReports):
+    def default_label(self) -> str:
+        return "ReadReports"
+
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
+        return self.all_outputs(begin)
 
 
 class _WriteAndDescribe(WriteEstimates):
     """Also leaves the terminal's text in the draft's scratch folder."""
 
-    def __init__(self, draft: Draft, publish: Publish, rejections: beam.PCollection) -> None:
+    def __init__(
+        self,
+        draft: Draft,
+        publish: Publish,
+        rejections: beam.PCollection,
+        coverage: beam.PCollection,
+    ) -> None:
         super().__init__(draft.path, rejections=rejections)
-        self._scratch, self._publish = draft.scratch, publish
+        self._scratch, self._publish, self._coverage = draft.scratch, publish, coverage
+
+    def side_inputs(self) -> list[Any]:
+        return [beam.pvalue.AsIter(self._coverage)]
 
     def writer(self) -> Any:
         folder, publish = self._scratch, self._publish
-        return lambda draft, sections: scratch.store_text(folder, publish(draft, sections))
+        return lambda draft, sections, covered: scratch.store_text(
+            folder, publish(draft, sections, Coverage.joined(covered))
+        )
 
 
-def _sections_from_flink(job: BatchJob, draft: Draft, engine: Engine) -> list[Section]:
+def _sections_from_flink(
+    job: BatchJob, draft: Draft, engine: Engine
+) -> tuple[list[Section], Coverage]:
     """PyFlink's workers only tally the reports, so this process does the rest."""
     spec, per_key, windows = job.spec, job.grouping.per_key, job.grouping.windows
     files = input_files(spec, job.inputs, per_key, stored_tallies=True, warn=note)
-    stored = (read_tallies(spec, file, per_key, windows) for file in files if file.holds_tallies)
+    period, covered = Period.of(spec, job.since, job.until), list[Coverage]()
+    stored = (
+        read_tallies(spec, file, per_key, windows, period, covered)
+        for file in files
+        if file.holds_tallies
+    )
     earlier = list(chain.from_iterable(stored))
     reports = [file for file in files if not file.holds_tallies]
-    flink.run_batch(engine.arguments, spec, reports, job.grouping, draft.scratch)
+    flink.run_batch(engine.arguments, spec, reports, job.grouping, period, draft.scratch)
     fresh = list(scratch.load_tallies(draft.scratch, spec))
     rejections = list(scratch.load_rejections(draft.scratch))
-    require_few(rejections, sum(tally.counts.total() for _, tally in fresh), job.max_rejected)
+    read = Coverage.joined(scratch.load_coverage(draft.scratch))
+    total = read.outside + sum(tally.counts.total() for _, tally in fresh)
+    require_few(rejections, total, job.max_rejected)
     write_rejections(draft.create, rejections)
-    return all_sections(spec, tally_by_epoch(spec, fresh + earlier), windows, job.question)
+    sections = all_sections(spec, tally_by_epoch(spec, fresh + earlier), windows, job.question)
+    return sections, Coverage.joined([read, *covered])

@@ -1,5 +1,6 @@
 """Fills an output folder, and words what the terminal shows."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,10 @@ from beam_ldp.analysis.question import Question
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.errors import counted
 from beam_ldp.core.roles import require_role
+from beam_ldp.counting.cautions import partial_windows, warnings_of
 from beam_ldp.counting.estimates import Estimates, described, report_counts
 from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.counting.period import Coverage
 from beam_ldp.counting.tally import Tally
 from beam_ldp.counting.windows import Windows
 from beam_ldp.numbers.measures import Measures
@@ -26,20 +29,29 @@ from .simulate import scores, true_counts, true_figures
 
 
 def publish_groups(
-    spec: Mechanism, question: Question, windows: Windows | None, draft: Draft, found: list[Section]
+    spec: Mechanism,
+    question: Question,
+    windows: Windows | None,
+    draft: Draft,
+    found: list[Section],
+    coverage: Coverage,
 ) -> str:
     """A result for each key and window, or a plain one if there are none."""
     sections = [it for it in found if (it.window if windows else it.labels)]
+    outside = {"outside": coverage.outside}
     if not sections:
         if len(found) == 1 and not windows:
-            return publish_result(draft, found[0].result, question.top or 10)
-        return publish_result(draft, question(sum((it.result.tally for it in found), Tally(spec))))
+            return publish_result(draft, found[0].result, question.top or 10, **outside)
+        total = sum((it.result.tally for it in found), Tally(spec))
+        return publish_result(draft, question(total), **outside)
     # Reports that were rejected for having no time are in no group, but are counted and stored.
     totals = [*report_counts([]), "simulated"]
+    counts = {name: it for name, it in Estimates.joint_summary(found).items() if name in totals}
+    warnings = [*partial_windows(sections, coverage), *warnings_of(sections)]
     summary = write_folder(
         draft.create,
         sections,
-        summary={name: it for name, it in Estimates.joint_summary(found).items() if name in totals},
+        summary=counts | outside | {"warnings": warnings},
         files=type(found[0].result).joint_files(found),
         page=partial(render, windows=windows),
     )
@@ -49,12 +61,19 @@ def publish_groups(
     simulation = ", simulation" if summary["simulated"] else ""
     lines.append(f"({facts}, epsilon {spec.epsilon:g}, 95% intervals{simulation})")
     caveats = dict.fromkeys(caveat for it in sections[-10:] for caveat in it.result.caveats)
-    return "\n".join([*lines, *caveats])
+    return "\n".join([*lines, *caveats, *_warnings(summary)])
 
 
-def publish_result(draft: Draft, result: Estimates, printed: int = 10) -> str:
-    write_folder(draft.create, [Section(result)], page=render)
-    return result.format_table(printed if result.is_ranked else None)
+def publish_result(draft: Draft, result: Estimates, printed: int = 10, **facts: Any) -> str:
+    summary = write_folder(draft.create, [Section(result)], summary=facts, page=render)
+    table = result.format_table(printed if result.is_ranked else None)
+    return "\n".join([table, *_warnings(summary)])
+
+
+def _warnings(summary: dict[str, Any]) -> Iterator[str]:
+    if outside := summary.get("outside"):
+        yield f"Left out {counted(outside, 'report')} dated outside --from and --to."
+    yield from (f"Warning: {warning}" for warning in summary["warnings"])
 
 
 def publish_simulation(draft: Draft, result: Estimates, population: Population, top: int) -> str:
@@ -68,9 +87,11 @@ def publish_simulation(draft: Draft, result: Estimates, population: Population, 
     counts = true_counts(require_role(result.tally.spec, Mechanism), population)
     truth = np.array([counts[value] for value in result.value.tolist()], np.int64)
     scored = scores(result, truth, [value for value, _ in counts.most_common(top)], top)
-    write_folder(draft.create, [Section(result, truth=truth)], summary=scored, page=render)
+    summary = write_folder(
+        draft.create, [Section(result, truth=truth)], summary=scored, page=render
+    )
     verdict = _search_verdict(scored) if result.searched else _count_verdict(scored)
-    return f"{result.format_table(top, truth=truth)}\n{verdict}"
+    return "\n".join([result.format_table(top, truth=truth), verdict, *_warnings(summary)])
 
 
 def _publish_measures(draft: Draft, result: Measures, population: Population) -> str:
