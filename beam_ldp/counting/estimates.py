@@ -272,6 +272,7 @@ class Estimates(Result):
         return [*caveats, spec.advice] if self.searched and spec.advice else caveats
 
     def summary(self) -> dict[str, Any]:
+        spec = self.tally.spec
         return report_counts([self.tally]) | {
             "epsilon": self.tally.spec.epsilon,
             "delta": 0,
@@ -282,6 +283,7 @@ class Estimates(Result):
             "postprocess": self.postprocessed,
             "bias": self.bias,
             "privacy": self.privacy_statement,
+            **{it: getattr(spec, it) for it in ("metric", "max_items") if getattr(spec, it, None)},
         }
 
     @classmethod

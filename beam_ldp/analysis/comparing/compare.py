@@ -75,12 +75,12 @@ def compare(
 def _tested(
     a: dict[Any, Side], b: dict[Any, Side], rate: float, confidence: float, noise_only: bool
 ) -> Comparison:
-    from scipy import stats
+    from scipy import special, stats
 
     pairs, caveats = _paired_metrics(a, b, noise_only)
     first, first_error, second, second_error = np.hstack([it.figures for it in pairs.values()])
     difference, std_error = second - first, np.hypot(first_error, second_error)
-    p_value = 2 * stats.norm.sf(abs(difference) / np.maximum(std_error, 1e-100))
+    p_value = 2 * special.ndtr(-abs(difference) / np.maximum(std_error, 1e-100))
     low, high = normal_interval(difference, std_error, confidence)
     return Comparison(
         labels=[label for it in pairs.values() for label in it.labels],

@@ -74,11 +74,11 @@ class WriteEstimates(Transform):
             | "Gather" >> beam.GroupByKey()
             | "Write"
             >> beam.Map(
-                _write, self._folder, accumulating, self.writer(), rejections, *self.side_inputs()
+                _write, self._folder, accumulating, self.writer(), rejections, *self.writer_inputs()
             )
         )
 
-    def side_inputs(self) -> list[Any]:
+    def writer_inputs(self) -> list[Any]:
         """What the writer gets after the draft and the sections."""
         return []
 

@@ -102,7 +102,7 @@ class _WriteAndDescribe(WriteEstimates):
         super().__init__(draft.path, rejections=rejections)
         self._scratch, self._publish, self._coverage = draft.scratch, publish, coverage
 
-    def side_inputs(self) -> list[Any]:
+    def writer_inputs(self) -> list[Any]:
         return [beam.pvalue.AsIter(self._coverage)]
 
     def writer(self) -> Any:
