@@ -1,5 +1,6 @@
 """A table of two or more private attributes, such as browser by country."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +37,7 @@ _FIT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _TAKEN_NAMES = {
     *Estimates.leading_columns,
     *("share", "share_low", "share_high", "significant"),
-    *("reports", "epsilon", "fingerprint", "simulated", "count", "time"),
+    *("reports", "epsilon", "fingerprint", "simulated", "count", "time", "partial", "metric"),
 }
 _BY = " / "
 
@@ -174,7 +175,9 @@ class CrossTab(Mechanism):
     @cached_property
     def values(self) -> NDArray[Any]:
         """Each row's label, such as "JFK / UA"."""
-        texts = (map(str, domain.values) for domain in self.attributes.values())
+        texts = (
+            map(_part_of_label, map(str, domain.values)) for domain in self.attributes.values()
+        )
         labels = list(map(_BY.join, product(*texts)))
         return np.array([*labels, NO_VALUE] if self.optional else labels, object)
 
@@ -215,6 +218,12 @@ class TableEstimates(Estimates):
     @property
     def value_names(self) -> tuple[str, ...]:
         return tuple(self._value_columns)
+
+
+def _part_of_label(text: str) -> str:
+    """Quotes keep two rows from having one label, by which results are matched."""
+    is_confusing = " /" in text or "/ " in text or text.startswith('"')
+    return json.dumps(text, ensure_ascii=False) if is_confusing else text
 
 
 def _checked_pairs(domains: Any) -> tuple[tuple[str, int | tuple[str, ...]], ...]:
