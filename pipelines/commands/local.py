@@ -9,6 +9,8 @@ from ..console import progress, say, show_results
 from . import options as opt
 
 if TYPE_CHECKING:
+    from beam_ldp.counting.mechanism import LocalSpec
+
     from ..jobs.local.estimate import BatchJob
 
 
@@ -30,8 +32,8 @@ def demo(
 
 
 def spec(
-    epsilon: opt.Epsilon,
     output: opt.OutputFile,
+    epsilon: opt.SpecEpsilon = None,
     mechanism: opt.MechanismName = "auto",
     domain: opt.DomainTable = None,
     domain_size: opt.DomainSize = None,
@@ -40,17 +42,37 @@ def spec(
     count_column: opt.CountColumn = None,
     encoding: opt.Encoding = "utf-8",
     seed: opt.HashSeed = None,
+    metrics: opt.MetricsFile = None,
+    previous: opt.Previous = None,
 ) -> None:
-    """Write the public spec that devices and analysts share."""
+    """Write the public spec or collection that devices and analysts share."""
+    from beam_ldp import InputError, load_metrics
+
     from ..jobs.inputs import listing
     from ..jobs.inputs.compound import with_columns
-    from ..jobs.local.spec import Recipe, describe, read_domain
+    from ..jobs.local.spec import Recipe, read_domain
     from ..jobs.overwriting import refuse_overwriting
 
+    refuse_overwriting(output, domain, metrics)
+    if metrics is not None:
+        given = epsilon, domain, domain_size, settings or None, seed
+        if mechanism != "auto" or any(option is not None for option in given):
+            raise InputError(f"With --from, {metrics} gives every parameter. Remove the others.")
+        _save(load_metrics(metrics, previous=previous), output)
+        return
+    if epsilon is None or previous is not None:
+        raise InputError(
+            "Pass --epsilon for one spec, or --from and any --previous for a collection."
+        )
     recipe = Recipe(mechanism, epsilon, settings or (), seed)
-    refuse_overwriting(output, domain)
     listed = with_columns(listing(domain, None, encoding, count_column), recipe.name, columns)
     made = recipe.build(read_domain(listed, domain_size))
+    _save(made, output)
+
+
+def _save(made: "LocalSpec", output: str) -> None:
+    from ..jobs.local.spec import describe
+
     made.save(output)
     say(f"Wrote {output}: {describe(made)}.")
     say(f"Devices should pin its SHA-256: {made.sha256}")
@@ -68,26 +90,37 @@ def randomise(
     encoding: opt.Encoding = "utf-8",
     seed: opt.Seed = None,
 ) -> None:
-    """Play a table's users as devices, and write their reports as Avro."""
+    """Play a table's users as devices, and write their reports as Avro.
+
+    Under a collection, the table has a column for each metric, and the output is a folder.
+    """
     from beam_ldp import HeadList, InputError
-    from beam_ldp.catalogue import load_spec_as
     from beam_ldp.core.errors import counted
-    from beam_ldp.counting.mechanism import Mechanism
 
     from ..jobs.inputs import TableSource
     from ..jobs.inputs.compound import columns_for, read_users, with_columns, with_users
+    from ..jobs.local.collection import write_metrics
     from ..jobs.local.randomise import write_reports
+    from ..jobs.local.spec import load_with_settings
     from ..jobs.overwriting import refuse_overwriting
 
-    loaded = load_spec_as(Mechanism, spec_path)
+    loaded = load_with_settings(spec_path, ())
     if isinstance(loaded, HeadList):
         raise InputError(f"{spec_path} is a head list. To play its clients, use `beam-ldp blend`.")
     refuse_overwriting(output, spec_path, table)
     source = TableSource(table, None, count_column, time_column, encoding, time_format)
+    kind = "report" if seed is None else "simulated report"
+    if loaded.members:
+        if columns or user_column:
+            raise InputError(
+                "A collection reads one row for each device, from the columns named after its "
+                "metrics. Remove --column and --user-column."
+            )
+        say(f"Wrote {output}: {counted(write_metrics(loaded, source, output, seed), kind)}.")
+        return
     source = with_columns(source, loaded.name, columns_for(loaded, columns))
     population = read_users(with_users(source, loaded.name, user_column), loaded.time_resolution)
     write_reports(loaded, population, output, seed)
-    kind = "report" if seed is None else "simulated report"
     say(f"Wrote {output}: {counted(population.users, kind)}.")
 
 

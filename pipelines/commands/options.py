@@ -43,6 +43,19 @@ MechanismName = Annotated[
 Epsilon = Annotated[
     float, Option("--epsilon", help="The privacy loss of one report, from 0.01 to 20.")
 ]
+SpecEpsilon = Annotated[
+    float | None, Option("--epsilon", help="The privacy loss of one report, from 0.01 to 20.")
+]
+MetricsFile = Annotated[
+    str | None,
+    Option("--from", metavar="TOML", help="Make a collection from this file of named metrics."),
+]
+Previous = Annotated[
+    str | None,
+    Option(
+        "--previous", metavar="SPEC", help="With --from: the collection that devices have used."
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A parameter of the mechanism. May be repeated."),

@@ -48,7 +48,7 @@ def stream(
         Question.suiting(loaded, listed, postprocess, top),
         output,
         per_key,
-        deduplicate,
+        deduplicate or bool(loaded.members),
         until_end,
         skip_deleted,
     )

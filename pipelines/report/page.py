@@ -29,11 +29,21 @@ SEARCH_SCORES = {
 
 
 def render(
-    sections: Sequence[Section], summary: dict[str, Any], windows: Windows | None = None
+    sections: Sequence[Section],
+    summary: dict[str, Any],
+    windows: Windows | None = None,
+    part: str = "",
 ) -> str:
-    """The page for sections of one kind. With their `windows`, it shows them over time."""
+    """The page for sections of one kind. With their `windows`, it shows them over time.
+
+    With the name of a `part`, it gives only what goes into a collection's page for that metric.
+    """
     result, _, _, truth = max(sections, key=lambda section: section.result.simulated)
     is_grouped = any(section.labels for section in sections)
+    parts = {
+        name: render(own, type(own[0].result).joint_summary(own), windows, name)
+        for name, own in result.subfolders(sections).items()
+    }
     if is_grouped:
         pictures, notes = group_pictures(sections, windows)
         table = overview(sections[-LISTED_ROWS:])
@@ -51,6 +61,8 @@ def render(
     )
     return environment.get_template("report.html.j2").render(
         result=result,
+        part=part,
+        parts=parts,
         summary=summary,
         highlights=_highlights(result, sections, summary),
         windows=windows,
@@ -73,6 +85,8 @@ def _highlights(
 ) -> Iterator[tuple[str, str]]:
     """The figures at the top of the page, each with its name."""
     for key, name in result.highlights.items():
+        if getattr(result, "devices", None) is not None and key != "reports":
+            continue  # What was left out is counted for a whole collection, not for each metric.
         if summary.get(key) or (
             summary.get(key) == 0 and key not in ("late", "duplicate", "outside")
         ):

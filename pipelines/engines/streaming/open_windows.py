@@ -115,7 +115,9 @@ class OpenWindows:
                 f"{name} is damaged or of a newer format. Stream into a new folder."
             ) from None
         for setting, value in (_UNALIGNED | _settings(job)).items():
-            if (stored := (_UNALIGNED | record["settings"]).get(setting)) != value:
+            stored = (_UNALIGNED | record["settings"]).get(setting)
+            # A stream may go on under a later version of its collection.
+            if stored != value and stored not in job.spec.earlier_cell_counts:
                 raise InputError(
                     f"{name} is of a stream whose {setting} was {stored}, not {value}. Use the "
                     "same settings, or stream into a new folder."

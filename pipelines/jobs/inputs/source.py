@@ -29,12 +29,13 @@ class TableSource:
     mode: str = PUBLIC
     others: tuple[tuple[str, str, str], ...] = ()  # More columns: a role, a name and its flag.
     distinct_columns: bool = False  # True if no column may have two roles.
+    column_flag: str = "--column"  # What errors say has named `column`.
 
     @property
     def columns(self) -> dict[str, Wanted]:
         """The values' column and those that the user named, by role."""
         wanted = [
-            Wanted("value", self.column, "--column", borrowed=self.borrows_column),
+            Wanted("value", self.column, self.column_flag, borrowed=self.borrows_column),
             Wanted(COUNT, self.count_column, "--count-column", COUNT),
             Wanted(TIME, self.time_column, "--time-column", TIME),
             *(Wanted(*other) for other in self.others),

@@ -1,7 +1,7 @@
 """The `estimate` and `discover` jobs: report files and stored tallies become an output folder."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -126,7 +126,8 @@ def _sections_from_flink(
     )
     earlier = list(chain.from_iterable(stored))
     reports = [file for file in files if not file.holds_tallies]
-    flink.run_batch(engine.arguments, spec, reports, job.grouping, period, draft.scratch)
+    grouping = replace(job.grouping, deduplicate=job.grouping.deduplicate or bool(spec.members))
+    flink.run_batch(engine.arguments, spec, reports, grouping, period, draft.scratch)
     fresh = list(scratch.load_tallies(draft.scratch, spec))
     rejections = list(scratch.load_rejections(draft.scratch))
     read = Coverage.joined(scratch.load_coverage(draft.scratch))

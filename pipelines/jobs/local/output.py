@@ -55,7 +55,10 @@ def publish_groups(
         files=type(found[0].result).joint_files(found),
         page=partial(render, windows=windows),
     )
-    lines = aligned({}, overview(sections[-10:]))
+    lines = []
+    for name, own in sections[0].result.subfolders(sections[-10:]).items():
+        lines += [name, *aligned({}, overview(own)), ""]
+    lines = lines or aligned({}, overview(sections[-10:]))
     some = "the last 10 of " if len(sections) > 10 else ""
     facts = f"{some}{counted(len(sections), 'group')}, {described(summary)}"
     simulation = ", simulation" if summary["simulated"] else ""

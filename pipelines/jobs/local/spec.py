@@ -6,11 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 from beam_ldp.catalogue import BUILDERS, NUMBERS, load_spec_as
+from beam_ldp.collection.spec import Collection
 from beam_ldp.core.domain import DomainLike
 from beam_ldp.core.errors import InputError, require_between
 from beam_ldp.core.hashing import fresh_hash_seed
 from beam_ldp.core.limits import MAX_EPSILON, MIN_EPSILON
-from beam_ldp.counting.mechanism import Mechanism
+from beam_ldp.core.roles import Decoder
+from beam_ldp.counting.mechanism import LocalSpec, Mechanism
+from beam_ldp.counting.windows import spelled
 
 from ..inputs import TableSource, read_population
 from ..inputs.compound import read_users
@@ -64,8 +67,9 @@ def with_quantiles(settings: Sequence[str] | None, quantiles: str | None) -> Seq
     return [*(settings or ()), *([] if quantiles is None else [f"quantiles={quantiles}"])]
 
 
-def load_with_settings(path: str, settings: Sequence[str]) -> Mechanism:
-    return load_spec_as(Mechanism, path).decoded_with(parse_settings(settings))
+def load_with_settings(path: str, settings: Sequence[str]) -> Any:
+    """A mechanism or a collection, with these decoding parameters."""
+    return load_spec_as(Decoder, path).decoded_with(parse_settings(settings))
 
 
 def read_domain(table: TableSource | None, size: int | None) -> "DomainLike | None":
@@ -97,7 +101,10 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     return parameters
 
 
-def describe(spec: Mechanism) -> str:
+def describe(spec: LocalSpec) -> str:
+    if isinstance(spec, Collection):
+        budget = f"epsilon {spec.epsilon:g} every {spelled(spec.period)}"
+        return f"collection {spec.fingerprint} of {', '.join(spec.metrics)}, at {budget}"
     return f"{spec.title} ({spec.name}) at epsilon {spec.epsilon:g}, spec {spec.fingerprint}"
 
 
