@@ -6,9 +6,11 @@ from pathlib import Path
 import apache_beam as beam
 import pandas as pd
 import pytest
+from confluent_kafka import Producer
 
 import beam_ldp as ldp
 from tests.support.in_process import only, pipeline
+from tests.support.streams import assert_stream_equals_batch
 
 BOUNDS = "--set low=0 --set high=2000"
 both_names = pytest.mark.parametrize("name", ["mean", "distribution"])
@@ -75,3 +77,19 @@ def test_the_transforms_take_numbers(collect):
     result = only(collected)
     assert (result.n, result.value.tolist()) == (3001, ["p25"])
     assert result.low[0] <= 20.5 <= result.high[0] < 25
+
+
+@both_names
+def test_a_stream_gives_each_window_the_batchs_result(cli, name):
+    owner = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = owner.list_topics("reports", timeout=30).brokers.values()
+    topic = f"kafka://{broker.host}:{broker.port}/reports"
+    Path("table.csv").write_text("time,value,n\n2024-01-01,30,400\n2024-01-02,90,400\n")
+    cli(f"spec --mechanism {name} --epsilon 3 {BOUNDS} -o spec.json")
+    cli("randomise spec.json table.csv --time-column time --count-column n --seed 1 -o r")
+    cli(f"replay spec.json r --to {topic}")
+    asked = "--window 1d --quantiles 0.25" if name == "distribution" else "--window 1d"
+    cli(f"stream spec.json {topic} --until-end {asked} -o stream")
+    cli(f"estimate spec.json r {asked} -o batch")
+    assert_stream_equals_batch("stream", "batch")
+    assert len(list(Path("stream").glob("*/cdf.csv"))) == (2 if name == "distribution" else 0)

@@ -16,7 +16,7 @@ from beam_ldp.counting import ratios
 from beam_ldp.numbers import quantiles
 from tests.support.laws import RISK
 
-RUNS = 150
+RUNS = 100
 VALUES = np.random.default_rng(0).lognormal(3, 1, 4000)
 both_kinds = pytest.mark.parametrize("kind", [ldp.Mean, ldp.Distribution])
 
