@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .result import Blended
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class HeadList(HeadListParameters):
     """Frequent queries and their frequent items, which `HeadListQuery` finds. It may be published.
 
