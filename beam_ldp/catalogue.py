@@ -81,7 +81,7 @@ class _UnknownKindError(Exception):
     pass
 
 
-def _built(document: dict[str, Any], kinds: dict[str, Any] = MECHANISMS) -> Any:
+def _built(document: dict[str, Any], kinds: dict[str, Any] = _STORED) -> Any:
     name = document.get("mechanism")
     kind = kinds.get(name) if isinstance(name, str) else None
     if kind is None or document.get("version") != kind.version:

@@ -31,6 +31,7 @@ from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.storage.avro import BlockReader
 from beam_ldp.tables.reading import MODES
 from tests.fuzzing import fuzz_forms as forms
+from tests.support.collection import BROWSER, BUDGET, LATENCY
 from tests.support.federation import copy_golden
 from tests.support.files import ROOT
 from tests.support.report_files import as_another_tool_writes
@@ -229,6 +230,31 @@ def _evolving_states():
     return [Seed(_collection(spec)[0], partial(use, spec)) for spec in evolving_specs()]
 
 
+def _collections():
+    def use(path):
+        collection = ldp.load_spec(path)
+        if collection.cell_count < _SMALL:
+            message = ldp.Client(collection, path.with_name("state")).report({}, at=_DAY)
+            repr(collection.aggregate([message]).estimate())
+
+    return [Seed(golden("collection.json"), use)]
+
+
+def _collection_state():
+    def use(path):
+        device = ldp.Client(golden_spec("collection.json"), path)
+        device.report({}, at=_DAY)
+        for message in device.unacknowledged():
+            device.acknowledge(message)
+
+    return [Seed(golden("collection-state.sqlite"), use)]
+
+
+def _metrics_file():
+    text = BUDGET + BROWSER + LATENCY
+    return [Seed(text.encode(), lambda path: ldp.load_metrics(path).to_json())]
+
+
 def _bulletins():
     def use(spec, path):
         bulletin, (state, _, sent) = ldp.Bulletin.from_bytes(path.read_bytes()), _collection(spec)
@@ -412,6 +438,9 @@ TARGETS = {
         ("rappor-state", forms.RAPPOR_STATE, _rappor_state),
         ("evolving-state", forms.EVOLVING_STATE, _evolving_states),
         ("evolving-message", forms.PLAIN, _evolving_messages),
+        ("collection", forms.SPEC, _collections),
+        ("collection-state", forms.EVOLVING_STATE, _collection_state),
+        ("metrics-file", forms.PLAIN, _metrics_file),
         ("bulletin", forms.JSON, _bulletins),
         ("stream-state", forms.STREAM_STATE, _stream_state),
         ("ledger", forms.SQLITE, _ledger),
