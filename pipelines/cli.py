@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache
 from typing import Annotated, Any
 
@@ -84,11 +85,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 1 on a failed audit, and 2 with one message on bad input."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     for_beam: list[str] = []
-    if "--" in arguments and {arguments[0], " ".join(arguments[:2])} & _BEAM_COMMANDS:
+    if "--" in arguments:
         split = arguments.index("--")
-        arguments, for_beam = arguments[:split], arguments[split + 1 :]
+        is_for_storage = "".join(arguments[split + 1 :]).startswith(("--s3_", "--aws_"))
+        if is_for_storage or {arguments[0], " ".join(arguments[:2])} & _BEAM_COMMANDS:
+            arguments, for_beam = arguments[:split], arguments[split + 1 :]
     try:
-        app(arguments, prog_name="beam-ldp", obj=for_beam)
+        with ExitStack() as stack:
+            if for_beam:
+                from .engines.runner import storage_from
+
+                stack.enter_context(storage_from(for_beam))
+            app(arguments, prog_name="beam-ldp", obj=for_beam)
     except ValueError as error:
         from beam_ldp import InputError
 

@@ -7,7 +7,7 @@ import apache_beam as beam
 import pytest
 from beam_ldp_pipelines.cli import main
 
-from tests.support import overheads
+from tests.support import bucket_server, overheads
 from tests.support.files import ROOT
 
 
@@ -36,6 +36,13 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An empty store on loopback, which serves every `s3://` and `gs://` address."""
+    with bucket_server.serving(monkeypatch) as server:
+        yield server
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from ..core.errors import InputError
-from ..storage.files import PathLike, open_to_read
-from ..storage.store import create_once
+from ..storage.files import Location, PathLike, open_to_read
+from ..storage.store import Store, create_once
 
 SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 SEALING_BYTES = 32 + 16  # The sender's one-time key, and the tag.
@@ -18,17 +18,29 @@ SECRET_FILE, PUBLIC_FILE = "secret.pem", "public.key"
 _MAX_KEY_FILE_BYTES = 2**12
 
 
-def create_keys(folder: Path) -> str:
+def create_keys(folder: Location) -> str:
     """Makes a key pair in a folder that has none, and gives the public key in hex."""
-    secret = X25519PrivateKey.generate()
-    pem = secret.private_bytes(
+    if not create_once(folder / SECRET_FILE, _new_secret()):
+        raise InputError(f"{folder} already has a key, which is never replaced. Name a new folder.")
+    return keep_keys(folder)
+
+
+def keep_keys(folder: Location) -> str:
+    """Makes whichever of a folder's two keys it lacks, and gives the public one in hex."""
+    store = Store(str(folder))
+
+    def public() -> bytes:
+        secret: Any = serialization.load_pem_private_key(store.keep(SECRET_FILE, _new_secret), None)
+        return f"{secret.public_key().public_bytes_raw().hex()}\n".encode()
+
+    store.keep(PUBLIC_FILE, public)
+    return read_public_key(folder / PUBLIC_FILE)
+
+
+def _new_secret() -> bytes:
+    return X25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    if not create_once(folder / SECRET_FILE, pem):
-        raise InputError(f"{folder} already has a key, which is never replaced. Name a new folder.")
-    public = secret.public_key().public_bytes_raw().hex()
-    create_once(folder / PUBLIC_FILE, f"{public}\n".encode())
-    return public
 
 
 def read_public_key(path: PathLike) -> str:
@@ -37,7 +49,7 @@ def read_public_key(path: PathLike) -> str:
     return _checked(_read(path).decode("utf-8-sig", errors="replace"), str(path))
 
 
-def read_secret_key(folder: Path) -> X25519PrivateKey:
+def read_secret_key(folder: Location) -> X25519PrivateKey:
     """Call this on the worker, and keep the key in a local: an attribute would enter the graph."""
     path, pem = folder / SECRET_FILE, _read(folder / SECRET_FILE)
     try:

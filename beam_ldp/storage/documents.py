@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..core.errors import InputError, visible
 from ..core.limits import MAX_SPEC_BYTES
 from ..core.spec import digest_of
+from .buckets import BucketPath, in_bucket
 from .files import PathLike, open_to_read
 
 Made = TypeVar("Made")
@@ -141,7 +142,8 @@ def require_path(name: str, path: Any) -> PathLike:
 
 def read_bytes(path: PathLike) -> bytes:
     with open_to_read(require_path("path", path)) as file:
-        if os.fstat(file.fileno()).st_size > MAX_SPEC_BYTES:
+        size = BucketPath.of(path).size() if in_bucket(path) else os.fstat(file.fileno()).st_size
+        if (size or 0) > MAX_SPEC_BYTES:
             raise InputError(
                 f"{path} is over {MAX_SPEC_BYTES // 2**30} GiB, too large for any JSON file "
                 "of ours. Check the path."

@@ -1,4 +1,4 @@
-"""Local files that appear whole or not at all."""
+"""Files that appear whole or not at all, on a disk or in a bucket."""
 
 import glob
 import os
@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import IO
 
 from ..core.errors import InputError
+from .buckets import BucketPath, in_bucket
 from .globs import without_output
 
 PathLike = str | os.PathLike[str]
+Location = Path | BucketPath
 
 # It marks a folder that holds central noise, and so is never replaced.
 RELEASE_FILE = "release.json"
@@ -23,6 +25,10 @@ DRAFTS = f".{'[0-9a-f]' * 32}.partial"
 @contextmanager
 def write_atomically(path: PathLike) -> Iterator[IO[bytes]]:
     """Writes beside `path`, and moves the result there only if the block succeeds."""
+    if in_bucket(path):
+        with BucketPath.of(path).writer() as upload:
+            yield upload
+        return
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
@@ -79,7 +85,35 @@ def anchored(path: PathLike) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
+def located(path: PathLike) -> Location:
+    """Like `anchored`, for what may also be in a bucket."""
+    return BucketPath.of(path) if in_bucket(path) else anchored(path)
+
+
+def resolved(path: PathLike) -> Location:
+    """Like `located`, with links followed, so that two names of one place are equal."""
+    return BucketPath.of(path) if in_bucket(path) else Path(os.path.realpath(path))
+
+
+def exists(path: PathLike) -> bool:
+    return BucketPath.of(path).exists() if in_bucket(path) else os.path.exists(path)
+
+
+def is_inside(path: PathLike, folder: PathLike) -> bool:
+    inner, outer = (os.path.join(resolved(it), "") for it in (path, folder))
+    return inner.startswith(outer)
+
+
+def relative(path: PathLike, folder: PathLike = os.curdir) -> str:
+    """A path as seen from a folder, unless either is in a bucket."""
+    return (
+        os.fspath(path) if in_bucket(path) or in_bucket(folder) else os.path.relpath(path, folder)
+    )
+
+
 def open_to_read(path: PathLike) -> IO[bytes]:
+    if in_bucket(path):
+        return BucketPath.of(path).reader()
     try:
         return open(path, "rb")
     except OSError as error:

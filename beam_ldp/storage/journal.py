@@ -95,6 +95,10 @@ class Journal:
         return None not in (self.store.read(_mark(name)), self.store.read(name))
 
     @property
+    def is_open(self) -> bool:
+        return Journal.found(self.store) == self
+
+    @property
     def has_drawn(self) -> bool:
         return self.store.read(self._fate) == _DRAWN
 
@@ -106,13 +110,17 @@ class Journal:
         """Refunds the charge and frees the folder, unless there may be a draw."""
         if not self.token or self.store.keep(self._fate, lambda: _REFUNDED) != _REFUNDED:
             return False
+        # A rival may have published and closed, which removes the claim and then the true fate.
+        if not self.is_open:
+            self.store.forget(self._fate)
+            return False
         refund(ledger, self.token)
         self.close()
         return True
 
     def close(self) -> None:
         """Ends the token. Only then may the draws be removed."""
-        if Journal.found(self.store) == self:
+        if self.is_open:
             self.store.forget(CLAIM)
         self.store.forget(f"{self.token}.paid")
         self.store.forget(self._fate)
@@ -127,7 +135,7 @@ class Journal:
         return _parsed(self.store.read(CLAIM) or b"", self.store)
 
     def _require_claim(self) -> None:
-        if Journal.found(self.store) != self:
+        if not self.is_open:
             raise InputError(
                 f"A worker cannot see the journal {self.store.folder}. Put it where every worker "
                 "can."

@@ -1,9 +1,7 @@
-"""Ledger format 1: a privacy budget and its charges, in an SQLite file."""
+"""A privacy budget and its charges, on a local disk or in a bucket."""
 
 import os
-import re
 import secrets
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,35 +10,24 @@ from fractions import Fraction
 from ..core.central.budget import Loss, as_written
 from ..core.errors import InputError, require_between
 from ..core.times import iso
-from .databases import new_database, require_tables, transaction
-from .documents import too_new
+from .buckets import BucketPath, in_bucket
+from .charges import MAX_EPSILON, Charge, total
 from .files import PathLike, anchored
-from .store import create_once
+from .ledger_file import LedgerFile
+from .ledger_log import LedgerLog
 
 DEFAULT_DELTA = 1e-4
-
-_APPLICATION_ID = int.from_bytes(b"bLDP")
-_FORMAT_VERSION = 1
-_TABLES = {
-    "budget": "epsilon TEXT NOT NULL, delta TEXT NOT NULL",
-    "charges": "time TEXT, purpose TEXT, epsilon TEXT NOT NULL, delta TEXT NOT NULL",
-}
-_MAX_EPSILON = 10**6
-# Every loss is a float as written, or a multiple of one, so it has fewer decimal places than this.
-_PLACES = 400
-_FRACTION = re.compile(rf"[0-9]{{1,{_PLACES}}}(/[1-9][0-9]{{0,{_PLACES}}})?")
-_SQLITE_MODE = 0o644
 
 
 class Ledger:
     """The total privacy loss that releases of one body of data may have, and what they have spent.
 
-    Losses add exactly. A charge is on disk before any noise is drawn, and of two runs that race
-    for the last of the budget, one is refused. That needs a file system whose locks work: a local
-    disk, not a network share or a bucket.
+    Losses add exactly. A charge is stored before any noise is drawn, and of two runs that race
+    for the last of the budget, one is refused. That needs a local disk or a bucket: the locks of
+    a network share are unreliable.
 
     Args:
-        path: the ledger's file.
+        path: the ledger's file, or its folder at `s3://` or `gs://`.
         epsilon, delta: the budget, to open a new ledger; delta is 1e-4 by default. A ledger's
             budget never changes.
     """
@@ -48,23 +35,18 @@ class Ledger:
     def __init__(
         self, path: PathLike, epsilon: float | None = None, delta: float | None = None
     ) -> None:
-        self._name, self._path = os.fspath(path), anchored(path)
-        if "://" in self._name:
-            raise InputError(f"{path} is not on a local disk, where a ledger must be. Move it.")
+        self._name, self._path = os.fspath(path), stored_ledger(path).path
         wanted = None
         if epsilon is not None:
-            total_epsilon = require_between("The budget's epsilon", epsilon, 1e-3, _MAX_EPSILON)
+            total_epsilon = require_between("The budget's epsilon", epsilon, 1e-3, MAX_EPSILON)
             total_delta = DEFAULT_DELTA if delta is None else delta
             total_delta = require_between("The budget's delta", total_delta, 0, 1)
             wanted = Loss(as_written(total_epsilon), as_written(total_delta))
-        elif delta is not None or not self._path.exists():
+        elif delta is not None or not self._stored.exists():
             raise InputError(f"To open a new ledger at {path}, give its budget's epsilon.")
-        if wanted and not self._path.exists():
-            marks = {"application_id": _APPLICATION_ID, "user_version": _FORMAT_VERSION}
-            content = new_database(_TABLES, (str(wanted.epsilon), str(wanted.delta)), **marks)
-            create_once(self._path.resolve(), content, _SQLITE_MODE)
-        with self._transaction() as database:
-            self._budget = self._read_budget(database)
+        if wanted and not self._stored.exists():
+            self._stored.create(wanted)
+        self._budget = self._stored.budget()
         if wanted and delta is None:
             wanted = Loss(wanted.epsilon, self._budget.delta)
         if wanted and wanted != self._budget:
@@ -78,78 +60,50 @@ class Ledger:
         return self._path
 
     @property
+    def _stored(self) -> LedgerFile | LedgerLog:
+        return stored_ledger(self._path, self._name)
+
+    @property
     def budget(self) -> tuple[Fraction, Fraction]:
         """(epsilon, delta)."""
         return self._budget
 
     @property
     def spent(self) -> tuple[Fraction, Fraction]:
-        """(epsilon, delta), as the file has it now."""
-        with self._transaction() as database:
-            return _spent(database)
+        """(epsilon, delta), as the ledger has it now."""
+        return total(self._stored.add(lambda charges: None))
 
     def __repr__(self) -> str:
         return f"<Ledger {self._name}: spent {self.spent} of {self._budget}>"
 
     def charge(self, loss: Loss, purpose: str, once: bool = False) -> str:
         """With `once`, a purpose that has been paid for costs nothing more."""
-        with self._transaction() as database:
-            spent, paid = _spent(database), "SELECT 1 FROM charges WHERE purpose = ?"
-            if once and database.execute(paid, (purpose,)).fetchone():
-                return self._account(spent)
-            total = Loss(spent.epsilon + loss.epsilon, spent.delta + loss.delta)
-            if total.epsilon > self._budget.epsilon or total.delta > self._budget.delta:
-                left = Loss(self._budget.epsilon - spent.epsilon, self._budget.delta - spent.delta)
+
+        def decide(charges: list[Charge]) -> Charge | None:
+            if once and any(charge.purpose == purpose for charge in charges):
+                return None
+            spent = total(charges)
+            left = Loss(self._budget.epsilon - spent.epsilon, self._budget.delta - spent.delta)
+            if loss.epsilon > left.epsilon or loss.delta > left.delta:
                 raise InputError(
                     f"The budget in {self._name} cannot pay for {loss}: {left} are left. Ask for "
                     "no more than that."
                 )
-            row = iso(datetime.now(UTC).replace(microsecond=0)), purpose, *map(str, loss)
-            database.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row)
-        return self._account(total)
+            return Charge(iso(datetime.now(UTC).replace(microsecond=0)), purpose, loss)
 
-    def refund(self, token: str) -> None:
-        with self._transaction() as database:
-            require_tables(database, _TABLES)
-            database.execute("DELETE FROM charges WHERE instr(purpose, ?)", (_suffix(token),))
-
-    def _account(self, spent: Loss) -> str:
+        spent = total(self._stored.add(decide))
         return f"With this release, its ledger has spent {spent}, of a budget of {self._budget}."
 
-    def _read_budget(self, database: sqlite3.Connection) -> Loss:
-        if not self._path.stat().st_size:
-            raise InputError(
-                f"The ledger {self._name} is empty, so what it had spent is unknown. Restore it. "
-                "Only if it has never been charged, remove the file and open a new one."
-            )
-        marks = [
-            database.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version")
-        ]
-        if marks[0] != _APPLICATION_ID:
-            raise sqlite3.DatabaseError
-        if marks[1] != _FORMAT_VERSION:
-            raise too_new(self._name)
-        require_tables(database, _TABLES)
-        (budget,) = database.execute("SELECT epsilon, delta FROM budget")
-        return Loss(*map(_fraction, budget))
+    def refund(self, token: str) -> None:
+        self._stored.refund(_suffix(token))
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with transaction(self._path) as database:
-                yield database
-        except InputError:
-            raise
-        except (OSError, sqlite3.OperationalError) as error:
-            raise InputError(
-                f"Cannot use the ledger {self._name}: {error}. Check the path."
-            ) from None
-        except (sqlite3.DatabaseError, ValueError, TypeError):
-            raise InputError(
-                f"{self._name} is damaged or is not a ledger. Restore it: a new one would forget "
-                "what was spent."
-            ) from None
+
+def stored_ledger(path: PathLike, name: str = "") -> LedgerFile | LedgerLog:
+    if in_bucket(path):
+        return LedgerLog(BucketPath.of(path))
+    if "://" in os.fspath(path):
+        raise InputError(f"{path} is not on a local disk, S3 or GCS, where a ledger must be.")
+    return LedgerFile(anchored(path), name or os.fspath(path))
 
 
 def new_token() -> str:
@@ -190,19 +144,3 @@ def spending(ledger: Ledger | None, loss: Loss, purpose: str) -> Iterator[str]:
 
 def _suffix(token: str) -> str:
     return f" (run {token})" if token else ""
-
-
-def _spent(database: sqlite3.Connection) -> Loss:
-    require_tables(database, _TABLES)
-    rows = database.execute("SELECT epsilon, delta FROM charges").fetchall()
-    return Loss(*(sum((_fraction(row[part]) for row in rows), Fraction()) for part in (0, 1)))
-
-
-def _fraction(text: str) -> Fraction:
-    """Only what we write: a negative charge would be a refund, and 1e999999999 would take hours."""
-    if not _FRACTION.fullmatch(text):
-        raise ValueError
-    fraction = Fraction(text)
-    if fraction > _MAX_EPSILON or 10**_PLACES % fraction.denominator:
-        raise ValueError
-    return fraction

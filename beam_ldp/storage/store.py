@@ -5,14 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .files import PRIVATE, PathLike, draft_beside, open_to_read, sync
+from .buckets import BucketPath, in_bucket
+from .files import PRIVATE, Location, PathLike, draft_beside, open_to_read, sync
 
 
 def create_once(path: PathLike, content: bytes, mode: int = PRIVATE) -> bool:
-    """Creates a whole file, on disk. False if one was there.
+    """Creates a whole and durable file. False if one was there.
 
     A hard link, unlike a rename, never replaces a rival's file.
     """
+    if in_bucket(path):
+        return BucketPath.of(path).create(content)
     with draft_beside(Path(path), path) as draft:
         draft.touch(mode, exist_ok=False)
         draft.write_bytes(content)
@@ -26,7 +29,7 @@ def create_once(path: PathLike, content: bytes, mode: int = PRIVATE) -> bool:
 
 @dataclass(frozen=True)
 class Store:
-    """A folder on a local disk or NFS. Another kind of storage overrides `create` and `read`."""
+    """A folder on a local disk, NFS, S3 or GCS. A bucket has its own rules in place of `mode`."""
 
     folder: str
     mode: int = PRIVATE
@@ -36,9 +39,11 @@ class Store:
         return create_once(self.path(name), content, self.mode)
 
     def read(self, name: str) -> bytes | None:
-        if not os.path.lexists(self.path(name)):
+        if isinstance(path := self.path(name), BucketPath):
+            return path.content()
+        if not os.path.lexists(path):
             return None
-        with open_to_read(self.path(name)) as file:
+        with open_to_read(path) as file:
             return file.read()
 
     def keep(self, name: str, make: Callable[[], bytes]) -> bytes:
@@ -52,5 +57,5 @@ class Store:
         """For tidying up. No guarantee may depend on it."""
         self.path(name).unlink(missing_ok=True)
 
-    def path(self, name: str) -> Path:
-        return Path(self.folder, name)
+    def path(self, name: str) -> Location:
+        return (BucketPath.of(self.folder) if in_bucket(self.folder) else Path(self.folder)) / name

@@ -56,7 +56,7 @@ def blend(
     from ..engines.runner import Engine
     from ..jobs.central.blend import parse_opt_in, replay
     from ..jobs.central.private_table import private_reading
-    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.central.releasing import release_run
 
     query = HeadListQuery(
         head=head, epsilon=epsilon, delta=delta, method=method, discovery_share=discovery_share
@@ -68,6 +68,6 @@ def blend(
     options = {"encoding": encoding, "distinct_columns": True, "is_log": True}
     reading = private_reading(columns, user_column, count_column, unattended, **options)
     share, engine = parse_opt_in(opt_in), Engine(runner, context.obj)
-    with ReleaseRun(context.params).publishing() as run:
+    with release_run(context.params) as run:
         text = replay(run, query, table, reading, share, engine, seed)
     show_results(text, output)

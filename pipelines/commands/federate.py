@@ -145,7 +145,7 @@ def federate(
     from ..engines.runner import Engine
     from ..jobs.central.federate import Replay, sampled, sketch_spec, without_overflow
     from ..jobs.central.federated_output import publish_replay, read_public_list, share_a_file
-    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.central.releasing import release_run
     from ..jobs.inputs import TableSource
     from ..jobs.inputs.rounds import read_rounds, with_round_columns
 
@@ -158,7 +158,7 @@ def federate(
     spec = sketch_spec(context.params)
     source = TableSource(table, column, count_column, encoding=encoding, time_format=time_format)
     source = with_round_columns(source, round_column, user_column, unattended)
-    with ReleaseRun(context.params).publishing() as run:
+    with release_run(context.params) as run:
         listed, warnings = read_public_list(candidates, column, encoding, table)
         choose = partial(run.journal.entropy, seed)
         clients = read_rounds(source, last, round_list)

@@ -85,7 +85,7 @@ def hhh(
     from ..engines.runner import Engine
     from ..jobs.central import hhh as job
     from ..jobs.central.private_table import private_reading
-    from ..jobs.central.releasing import ReleaseRun
+    from ..jobs.central.releasing import release_run
 
     query = HierarchyQuery(
         hierarchy=hierarchy,
@@ -102,7 +102,7 @@ def hhh(
     options = {"encoding": encoding, "time_format": time_format}
     reading = private_reading(columns, user_column, count_column, unattended, **options)
     engine = Engine(runner, context.obj)
-    with ReleaseRun(context.params).publishing() as run:
+    with release_run(context.params) as run:
         if windows:
             text = job.release_windows(run, query, table, reading, engine, seed, shards, windows)
         else:

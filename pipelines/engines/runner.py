@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from apache_beam.runners import create_runner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from beam_ldp.beam.io.storage_options import using
 from beam_ldp.core.errors import InputError
 
 from ..console import progress
@@ -79,6 +80,15 @@ def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
     yield pipeline
     with progress("Streaming" if streaming else "Combining"):
         _finish(pipeline, quiet=in_process)
+
+
+def storage_from(arguments: Sequence[str]) -> AbstractContextManager[None]:
+    """Inside the block, every read and write follows the storage options among the arguments."""
+    options, known, given = _parse(arguments)
+    # With a misspelt endpoint, the first request would go to another store.
+    if unknown := sorted(name for name in given - known if name.startswith(("s3", "aws"))):
+        raise InputError(f"Beam has no option --{unknown[0]}. Check its spelling.")
+    return using(options)
 
 
 def _finish(pipeline: beam.Pipeline, quiet: bool) -> None:

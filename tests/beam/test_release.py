@@ -186,7 +186,7 @@ def test_a_spent_budget_and_a_used_journal_are_refused_when_building(run, tmp_pa
                 query(epsilon=1.5), tmp_path / "j", ledger=ledger
             )
     with pytest.raises(ldp.InputError, match="only a first draw"):
-        _ = rows | ldp.HierarchicalHeavyHitters(query(), "s3://bucket/journal")
+        _ = rows | ldp.HierarchicalHeavyHitters(query(), "hdfs://cluster/journal")
     assert ledger.spent[0] == 1
 
 

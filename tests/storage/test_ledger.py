@@ -52,7 +52,7 @@ def test_a_crash_keeps_finished_charges_and_no_half_of_one(tmp_path):
         from beam_ldp.core.central.budget import Loss
         ledger = ldp.Ledger("ledger", 1)
         ledger.charge(Loss.checked(0.25, 1e-6), "finished")
-        with ledger._transaction() as database:
+        with ledger._stored._transaction() as database:
             database.execute("PRAGMA cache_size = 1")  # So that the change reaches the file.
             database.executemany("INSERT INTO charges VALUES ('', '', '1', '0')", [()] * 50_000)
             os._exit(9)"""

@@ -18,7 +18,7 @@ from ...federated.keys import create_keys
 from ...federated.round_sum import RoundSum, load_sum
 from ...federated.share_files import write_messages
 from ...federated.spec import FederatedSpec
-from ...storage.files import PathLike, anchored, write_atomically
+from ...storage.files import PathLike, located, write_atomically
 from ...storage.ledger import Ledger
 from ..io.file_systems import absolute, match_files
 from ..io.read_reports import SPLIT_BYTES, split_file
@@ -39,18 +39,18 @@ class Aggregator:
 
     Args:
         spec: the published spec, which must name this aggregator's public key.
-        home: its private folder, which `Aggregator.create` made, on a local disk or NFS that every
-            worker sees. It holds the secret key and every answer. Never restore an old copy of
-            it, which would answer a round again.
+        home: its private folder, which `Aggregator.create` made, on a disk or in a bucket that
+            every worker sees. It holds the secret key and every answer. Never restore an old copy
+            of it, which would answer a round again.
     """
 
     def __init__(self, spec: FederatedSpec, home: PathLike) -> None:
-        self.home = Home.of(require_spec(spec), anchored(home))
+        self.home = Home.of(require_spec(spec), located(home))
 
     @staticmethod
     def create(home: PathLike) -> str:
         """Makes a new home with a key pair, and gives the public key for the spec."""
-        return create_keys(anchored(home))
+        return create_keys(located(home))
 
     @property
     def role(self) -> str:
@@ -71,7 +71,7 @@ class Aggregator:
         """
         patterns = [files] if isinstance(files, str | os.PathLike) else files
         paths = list(map(absolute, match_files(patterns)))
-        return _Receive(self.home, paths, require_round(round), str(anchored(id_list)))
+        return _Receive(self.home, paths, require_round(round), str(located(id_list)))
 
     def answer(
         self, id_lists: Iterable[PathLike], *, ledger: Ledger | None = None, seed: int | None = None

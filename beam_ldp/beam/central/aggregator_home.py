@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,9 @@ from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
 from ...federated.spec import FederatedSpec
 from ...results.table_files import write_csv
-from ...storage.files import write_atomically
-from ..io.file_systems import open_avro
-from .release import journal_entry
+from ...storage.files import Location, write_atomically
+from ..io.file_systems import files_in, open_avro, remove
+from .release import entry_name
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,12 @@ class Home:
     """It holds paths and no secret, so it may be part of a job graph."""
 
     spec: FederatedSpec
-    folder: Path
+    folder: Location
     role: str
     public_key: str
 
     @classmethod
-    def of(cls, spec: FederatedSpec, folder: Path) -> "Home":
+    def of(cls, spec: FederatedSpec, folder: Location) -> "Home":
         spec.require_secure()
         public_key = keys.read_public_key(folder / keys.PUBLIC_FILE)
         role = {spec.leader_key: LEADER, spec.helper_key: HELPER}.get(public_key)
@@ -47,11 +46,11 @@ class Home:
         return cls(spec, folder, role, public_key)
 
     @property
-    def journal(self) -> Path:
+    def journal(self) -> Location:
         return self.folder / self.spec.storage_name
 
-    def answer_path(self, round: int) -> Path:
-        return journal_entry(self.journal, IntervalWindow(round, round + 1))
+    def answer_path(self, round: int) -> Location:
+        return self.journal / entry_name(IntervalWindow(round, round + 1))
 
     def checked_sizes(self, paths: Sequence[str]) -> list[int]:
         sizes, shares = [], 0
@@ -92,7 +91,7 @@ class Home:
 
     def receipt_for(self, listed: IdList) -> Receipt:
         newest = self._receipt_path(listed)
-        for path in (newest, newest.with_suffix(".json")):
+        for path in (newest, self.journal / newest.name.replace(".bin", ".json")):
             if path.exists():
                 return Receipt.load(path)
         raise InputError(
@@ -135,7 +134,7 @@ class Home:
         table = self.add_up(entries, round, files)
         return replace(table, cells=-table.cells, clients=-table.clients)
 
-    def rejected_path(self, round: int) -> Path:
+    def rejected_path(self, round: int) -> Location:
         return self.journal / f"rejected-{round}.csv"
 
     def list_rejected(self, round: int, files: Sequence[str], rejected: Rows) -> None:
@@ -153,10 +152,10 @@ class Home:
                 write_csv(file, Rejection._fields, rows)
 
     def forget_receipts(self, round: int) -> None:
-        for path in self.journal.glob(f"receipt-{round}-*"):
-            path.unlink(missing_ok=True)
+        for path in files_in(str(self.journal), f"receipt-{round}-"):
+            remove(path)
 
-    def _receipt_path(self, listed: IdList) -> Path:
+    def _receipt_path(self, listed: IdList) -> Location:
         return self.journal / f"receipt-{listed.round}-{receipts.digest(listed.ids)}.bin"
 
     def _context(self, round: int, version: int) -> bytes:

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, Protocol, Self
 
 import apache_beam as beam
@@ -21,13 +20,14 @@ from apache_beam.transforms.window import (
 from ...core.central.budget import Loss
 from ...core.entropy import optional_seed
 from ...core.errors import InputError
-from ...storage.files import PathLike
+from ...storage.buckets import in_bucket
+from ...storage.files import Location, PathLike, relative
 from ...storage.journal import CLAIM, Journal
 from ...storage.ledger import Ledger, charge, new_token, require_ledger
 from ...storage.store import Store
 from ..elements import Transform, upstream
 from ..io.endless import require_streaming_runner
-from ..io.file_systems import is_local
+from ..io.file_systems import absolute, is_local
 
 
 class Storable(Protocol):
@@ -93,7 +93,7 @@ class PaidRelease:
         self,
         summaries: beam.PCollection,
         draw: Callable[[Any, str, str], Storable],
-        load: Callable[[Path], Storable],
+        load: Callable[[Location], Storable],
     ) -> beam.PCollection:
         """`draw` takes a window's summary, the window's name and `accounting`."""
         return summaries | "Release" >> beam.FlatMap(_publish_once, self, draw, load)
@@ -101,8 +101,8 @@ class PaidRelease:
     def holds(self, window: Any = None) -> bool:
         return self.journal.holds(self.entry(window).name)
 
-    def entry(self, window: Any = None) -> Path:
-        return self.journal.store.path(self.prefix + journal_entry(Path(), window).name)
+    def entry(self, window: Any = None) -> Location:
+        return self.journal.store.path(self.prefix + entry_name(window))
 
 
 class Release(PaidRelease):
@@ -124,12 +124,12 @@ class Release(PaidRelease):
         facts: Mapping[str, Any] | None = None,
     ) -> None:
         overlap = releases_per_record(records)
-        if not is_local(os.fspath(journal)):
+        if not (is_local(os.fspath(journal)) or in_bucket(journal)):
             raise InputError(
                 f"{journal} cannot promise to keep only a first draw. Put the journal on a local "
-                "disk, or on an NFS share that every worker mounts."
+                "disk, S3, GCS, or an NFS share that every worker mounts."
             )
-        store, loss = Store(os.path.abspath(journal)), loss.times(overlap)
+        store, loss = Store(absolute(os.fspath(journal))), loss.times(overlap)
         if resume:
             store.keep(CLAIM, bytes)
             claimed, accounting = Journal(store, ""), charge(ledger, loss, purpose)
@@ -196,7 +196,7 @@ def rerun_facts(input_id: str | None, query: Any, seed: int | None) -> dict[str,
 
 def _claim(store: Store, facts: Mapping[str, Any], ledger: Ledger | None) -> Journal:
     if ledger is not None:
-        facts = {**facts, "ledger": os.path.relpath(require_ledger(ledger).path, store.folder)}
+        facts = {**facts, "ledger": relative(require_ledger(ledger).path, store.folder)}
     journal = Journal.claim(store, facts)
     if changed := journal.differences(facts):
         raise InputError(
@@ -209,15 +209,15 @@ def _claim(store: Store, facts: Mapping[str, Any], ledger: Ledger | None) -> Jou
     return journal
 
 
-def journal_entry(journal: Path, window: Any) -> Path:
+def entry_name(window: Any) -> str:
     windowed = isinstance(window, IntervalWindow)
-    return journal / (f"{window.start.micros}_{window.end.micros}.json" if windowed else "all.json")
+    return f"{window.start.micros}_{window.end.micros}.json" if windowed else "all.json"
 
 
 def _publish_once(
     summary: Any, release: PaidRelease, draw: Any, load: Any, window: Any = beam.DoFn.WindowParam
 ) -> Iterator[Any]:
-    path, name = release.entry(window), journal_entry(Path(), window).stem
+    path, name = release.entry(window), entry_name(window).removesuffix(".json")
     release.journal.draw(path.name, lambda: draw(summary, name, release.accounting).to_json())
     result = load(path)
     # A window without records gives nothing, so one with nothing to show must give nothing too.

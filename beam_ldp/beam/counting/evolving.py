@@ -10,7 +10,6 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 from apache_beam.coders import BytesCoder, TupleCoder, VarIntCoder
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
 from apache_beam.transforms.userstate import (
@@ -228,4 +227,4 @@ def _published(folder: str, bulletin: Bulletin) -> Bulletin:
     """Devices may have acted on a stored bulletin, so a retry takes it and never replaces it."""
     name = f"{_PREFIX}{bulletin.epoch:05}.json"
     storage.public_store(folder).keep(name, bulletin.to_bytes)
-    return _read_bulletin(FileSystems.join(folder, name))
+    return _read_bulletin(storage.join(folder, name))

@@ -1,21 +1,33 @@
-"""Finding, opening and publishing files on any of Beam's file systems."""
+"""Finding, opening and publishing files on a disk, in a bucket or on another file system.
+
+S3 and GCS go through our own client, which has a conditional create. The rest go through Beam's.
+"""
 
 import glob
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystem import CompressionTypes, FileSystem
 from apache_beam.io.filesystems import FileSystems
 
 from ...core.errors import InputError
 from ...storage.avro import BlockReader
+from ...storage.bucket_clients import take_options_from
+from ...storage.buckets import BucketPath, in_bucket
 from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local
 from ...storage.globs import RESULT_FILES, without_output
 from ...storage.store import Store
+from .storage_options import storage_options
+
+take_options_from(storage_options)
+
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def is_local(path: str) -> bool:
@@ -26,6 +38,23 @@ def absolute(path: str) -> str:
     return os.path.abspath(path) if is_local(path) else path
 
 
+def join(folder: str, name: str) -> str:
+    return (
+        str(BucketPath.of(folder) / name) if in_bucket(folder) else FileSystems.join(folder, name)
+    )
+
+
+def exists(path: str) -> bool:
+    return BucketPath.of(path).exists() if in_bucket(path) else FileSystems.exists(path)
+
+
+def rename(path: str, target: str) -> None:
+    if in_bucket(path):
+        BucketPath.of(path).rename(BucketPath.of(target))
+    else:
+        FileSystems.rename([path], [target])
+
+
 def match_files(patterns: Iterable[PathLike]) -> list[str]:
     """The files that paths or globs name, each once however often or however it is named."""
     found: dict[object, str] = {}
@@ -33,14 +62,46 @@ def match_files(patterns: Iterable[PathLike]) -> list[str]:
         if is_local(pattern):
             found = match_local(pattern) | found
             continue
-        with explained("read", pattern):
-            paths = [file.path for file in FileSystems.match([pattern])[0].metadata_list]
-        if not paths:
+        if not (paths := list(match_remote(pattern))):
             raise InputError(f"No file matches {pattern}. Check the path.")
         found |= {path: path for path in without_output(pattern, paths)}
     if not found:
         raise InputError("No input was named. Pass a path or a glob.")
     return sorted(found.values())
+
+
+def match_remote(pattern: str) -> dict[str, int]:
+    """The sizes of the files that a name, or else a glob, matches. A wildcard skips hidden ones."""
+    with explained("read", pattern):
+        if in_bucket(pattern):
+            pattern = str(path := BucketPath.of(pattern))
+            if (size := path.size()) is not None:
+                return {pattern: size}
+        elif not _WILDCARD.search(pattern):
+            return {f.path: f.size_in_bytes for f in FileSystems.match([pattern])[0].metadata_list}
+    if not _WILDCARD.search(pattern):
+        return {}
+    folder = _WILDCARD.split(pattern)[0].rpartition("/")[0]
+    return remote_files_in(folder, pattern[len(folder) + 1 :])
+
+
+def remote_files_in(folder: str, pattern: str, hidden: bool = False) -> dict[str, int]:
+    """The sizes of the files that a glob matches in a folder, whose own name is not one."""
+    with explained("read", folder):
+        start = join(folder, "_")[:-1]
+        if in_bucket(folder):
+            sizes = BucketPath.of(folder).sizes(deep="/" in pattern or "**" in pattern)
+        else:
+            found = FileSystems.match([_WILDCARD.sub("?", start) + pattern])[0].metadata_list
+            inside = (file for file in found if file.path.startswith(start))
+            sizes = {file.path.removeprefix(start): file.size_in_bytes for file in inside}
+    matches = re.compile(FileSystem.translate_pattern(pattern)).match
+    hidden = hidden or "/." in f"/{pattern}"
+    return {
+        start + name: size
+        for name, size in sizes.items()
+        if matches(name) and (hidden or "/." not in f"/{name}")
+    }
 
 
 def files_in(folder: str, prefix: str) -> list[str]:
@@ -49,18 +110,23 @@ def files_in(folder: str, prefix: str) -> list[str]:
         return sorted(
             os.path.join(folder, name) for name in glob.glob(f"{prefix}*", root_dir=folder)
         )
-    with explained("read", folder):
-        matched = FileSystems.match([FileSystems.join(folder, f"{prefix}*")])
-    return sorted(file.path for file in matched[0].metadata_list)
+    return sorted(remote_files_in(folder, f"{prefix}*"))
 
 
 @contextmanager
 def open_file(path: str) -> Iterator[IO[bytes]]:
-    with (
-        explained("read", path),
-        FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED) as file,
-    ):
-        yield file
+    with explained("read", path):
+        if in_bucket(path):
+            file = BucketPath.of(path).reader()
+        else:
+            file = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+        with file:
+            yield file
+
+
+def read_file(path: str) -> bytes:
+    with open_file(path) as file:
+        return file.read()
 
 
 @contextmanager
@@ -70,15 +136,19 @@ def open_avro(path: str) -> Iterator[BlockReader]:
 
 
 def create(folder: str, name: str) -> IO[bytes]:
+    if in_bucket(folder):
+        return (BucketPath.of(folder) / name).writer()
     with explained("write in", folder):
         return FileSystems.create(
-            FileSystems.join(folder, name), compression_type=CompressionTypes.UNCOMPRESSED
+            join(folder, name), compression_type=CompressionTypes.UNCOMPRESSED
         )
 
 
 def public_store(folder: str) -> Store:
     """For what anyone may read, and one writer at a time creates."""
-    return Store(folder, ORDINARY) if is_local(folder) else _RemoteStore(folder)
+    return (
+        Store(folder, ORDINARY) if is_local(folder) or in_bucket(folder) else _RemoteStore(folder)
+    )
 
 
 class _RemoteStore(Store):
@@ -90,15 +160,11 @@ class _RemoteStore(Store):
         draft = draft_name()
         with create(self.folder, draft) as file:
             file.write(content)
-        FileSystems.rename(*([FileSystems.join(self.folder, one)] for one in (draft, name)))
+        rename(join(self.folder, draft), join(self.folder, name))
         return True
 
     def read(self, name: str) -> bytes | None:
-        path = FileSystems.join(self.folder, name)
-        if not FileSystems.exists(path):
-            return None
-        with open_file(path) as file:
-            return file.read()
+        return read_file(path) if exists(path := join(self.folder, name)) else None
 
 
 class Draft:
@@ -113,18 +179,15 @@ class Draft:
         self.folder, self._same_release = os.fspath(folder), release
         parent = self._parent()
         with explained("write in", self.folder):
-            self.path: str = FileSystems.join(parent, draft_name())
-            self.scratch: str = FileSystems.join(self.path, "scratch")
+            self.path: str = join(parent, draft_name())
+            self.scratch: str = join(self.path, "scratch")
 
     def _parent(self) -> str:
-        if not is_local(self.folder):
-            return self.folder
-        held = Path(self.folder, RELEASE_FILE)
-        if os.path.exists(held) and not (
-            self._same_release and held.read_bytes() == self._same_release
-        ):
-            raise self._taken()
-        return nearest_folder(self.folder)
+        with explained("write in", self.folder):
+            held = join(self.folder, RELEASE_FILE)
+            if exists(held) and read_file(held) != self._same_release:
+                raise self._taken()
+        return nearest_folder(self.folder) if is_local(self.folder) else self.folder
 
     def create(self, name: str) -> IO[bytes]:
         return create(self.path, name)
@@ -135,8 +198,7 @@ class Draft:
                 file.write(content)
 
     def __enter__(self) -> "Draft":
-        with explained("write in", self.folder):
-            FileSystems.mkdirs(self.scratch)
+        make_folder(self.scratch, self.folder)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -162,25 +224,32 @@ class Draft:
             target.parent.mkdir(parents=True, exist_ok=True)
             os.rename(self.path, target)
             return
-        for name, path in self._cleared_targets().items():
-            FileSystems.rename([FileSystems.join(self.path, name)], [path])
-
-    def _cleared_targets(self) -> dict[str, str]:
-        """Removes an old run's results, and gives each new file's path, in the order to write."""
-        created = {FileSystems.split(path)[1] for path in files_in(self.path, "")}
+        created = set(map(os.path.basename, files_in(self.path, "")))
         for path in files_in(self.path, "*/"):  # A collection has a folder for each metric.
             folder, name = path.replace(os.sep, "/").rsplit("/", 2)[1:]
             created = created - {folder} | {f"{folder}/{name}"}
             if is_local(self.folder):
                 os.makedirs(os.path.join(self.folder, folder), exist_ok=True)
-        names = [*sorted(created.difference(RESULT_FILES)), *RESULT_FILES]
-        targets = {name: FileSystems.join(self.folder, name) for name in names}
+        for name, path in self._cleared_targets(created).items():
+            rename(join(self.path, name), path)
+
+    def _cleared_targets(self, created: Collection[str]) -> dict[str, str]:
+        """Removes an old run's results, and gives each new file's path, in the order to write."""
+        names = [*sorted(set(created).difference(RESULT_FILES)), *RESULT_FILES]
+        targets = {name: join(self.folder, name) for name in names}
         for path in targets.values():
             if os.path.isdir(path):
                 raise InputError(f"{path} is a folder. Move it, or choose another output folder.")
         for path in reversed(targets.values()):
             remove(path)
         return {name: path for name, path in targets.items() if name in created}
+
+
+def make_folder(folder: str, name: str) -> None:
+    """A bucket has no folders to make. An error speaks of `name`."""
+    if not in_bucket(folder):
+        with explained("write in", name):
+            FileSystems.mkdirs(folder)
 
 
 def nearest_folder(folder: str) -> str:
@@ -195,7 +264,12 @@ def nearest_folder(folder: str) -> str:
 def remove(path: str) -> None:
     """Removes a file or a folder if it is there. Beam would read a local path as a glob."""
     if not is_local(path):
-        FileSystems.delete([path] if FileSystems.exists(path) else files_in(path, "*"))
+        paths = [path] if exists(path) else list(remote_files_in(path, "**", hidden=True))
+        if not in_bucket(path):
+            FileSystems.delete(paths)
+            return
+        with ThreadPoolExecutor(16) as pool:  # Each takes a round trip.
+            list(pool.map(BucketPath.unlink, map(BucketPath.of, paths)))
     elif os.path.isdir(path):
         shutil.rmtree(path)
     else:
@@ -205,10 +279,11 @@ def remove(path: str) -> None:
 @contextmanager
 def explained(action: str, path: str) -> Iterator[None]:
     try:
-        FileSystems.get_filesystem(path)
+        if not in_bucket(path):
+            FileSystems.get_filesystem(path)
     except ValueError:
         raise InputError(
-            f"Beam has no file system for {path}. Install its extra, such as apache-beam[gcp]."
+            f"Beam has no file system for {path}. Check it, or install the extra for it."
         ) from None
     try:
         yield

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.io.filesystems import FileSystems
 
 from ...core.errors import InputError, require_integer, require_one_of
 from ...core.times import ABSENT
 from ...storage.files import PathLike
+from ...storage.globs import without_output
 from ...tables.files import TableFile, data_files, local_files
 from ...tables.reader import quietly, read_file, split_file
 from ...tables.reading import COUNT, DEFAULT_COLUMN, MODES, PRIVATE, TIME, Reading, Wanted
 from ..elements import Transform
-from .file_systems import absolute, explained, is_local, open_file
+from .file_systems import absolute, is_local, match_remote, open_file, remote_files_in
 
 
 class Origin(NamedTuple):
@@ -112,10 +112,9 @@ def table_files(pattern: str) -> list[TableFile]:
     if is_local(pattern):
         paths = local_files(pattern)
     else:
-        with explained("read", pattern):
-            matches = FileSystems.match([pattern, FileSystems.join(pattern, "**")])
-        found = (file for match in matches for file in match.metadata_list)
-        paths = data_files(pattern, {f.path: f.size_in_bytes for f in found if f.path[-1] != "/"})
+        sizes = remote_files_in(pattern, "**") or match_remote(pattern)
+        sizes = {path: sizes[path] for path in without_output(pattern, list(sizes))}
+        paths = data_files(pattern, {path: n for path, n in sizes.items() if path[-1] != "/"})
     folder = absolute(os.path.expanduser(pattern))
     return [TableFile(absolute(path), folder, open_file) for path in paths]
 

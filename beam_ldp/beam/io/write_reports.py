@@ -10,7 +10,6 @@ from urllib.parse import quote, unquote
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.window import GlobalWindows
 
 from ...core.entropy import Entropy
@@ -24,6 +23,7 @@ from ..elements import Transform, key_text, require_spec, split_key, window_boun
 from . import file_systems as storage
 
 _MAX_OPEN_FILES = 64
+_DRAFT = ".reports-"
 _KEYED_NAME = re.compile(r"reports-([^-]*)((-[0-9]{8}T[0-9]{6}Z){2})?-[0-9]{5,}\.avro")
 
 
@@ -49,13 +49,15 @@ class WriteReports(Transform):
             raise InputError(
                 f"{self._folder} already holds report files. Move them, or use another folder."
             )
+        _remove_drafts(self._folder, _DRAFT)  # A run that was killed may have left some.
+        prefix = f"{_DRAFT}{uuid.uuid4().hex}-"
         return (
             reports
             | "Name" >> beam.Map(_name, self._spec.time_resolution)
             | "Leave windows" >> beam.WindowInto(GlobalWindows())
-            | "Write" >> beam.ParDo(_WriteDrafts(self._folder, self._spec))
+            | "Write" >> beam.ParDo(_WriteDrafts(self._folder, prefix, self._spec))
             | "Await all" >> beam.CombineGlobally(beam.combiners.ToListCombineFn())
-            | "Publish" >> beam.FlatMap(_publish, self._folder)
+            | "Publish" >> beam.FlatMap(_publish, self._folder, prefix)
         )
 
 
@@ -91,8 +93,8 @@ def _name(
 class _WriteDrafts(beam.DoFn):
     """Writes hidden files, and gives (name, hidden name) for each once it is whole."""
 
-    def __init__(self, folder: str, spec: Mechanism) -> None:
-        self._folder, self._spec = folder, spec
+    def __init__(self, folder: str, prefix: str, spec: Mechanism) -> None:
+        self._folder, self._prefix, self._spec = folder, prefix, spec
         self._open: dict[str, tuple[str, IO[bytes], ReportWriter]] = {}
 
     def process(self, element: tuple[str, Any, Any]) -> Iterator[tuple[str, str]]:
@@ -100,7 +102,7 @@ class _WriteDrafts(beam.DoFn):
         if name not in self._open:
             if len(self._open) == _MAX_OPEN_FILES:
                 yield self._close(next(iter(self._open)))
-            draft = f".{uuid.uuid4().hex}.partial"
+            draft = f"{self._prefix}{uuid.uuid4().hex}.partial"
             file = storage.create(self._folder, draft)
             self._open[name] = draft, file, ReportWriter(file, self._spec, Entropy(), key)
         self._open[name][2].write(reports)
@@ -112,7 +114,7 @@ class _WriteDrafts(beam.DoFn):
     def teardown(self) -> None:
         """Only a failed bundle leaves files open."""
         for name in list(self._open):
-            storage.remove(FileSystems.join(self._folder, self._close(name)[1]))
+            storage.remove(storage.join(self._folder, self._close(name)[1]))
 
     def _close(self, name: str) -> tuple[str, str]:
         draft, file, _ = self._open.pop(name)
@@ -120,9 +122,17 @@ class _WriteDrafts(beam.DoFn):
         return name, draft
 
 
-def _publish(drafts: Iterable[tuple[str, str]], folder: str) -> Iterator[str]:
+def _publish(drafts: Iterable[tuple[str, str]], folder: str, prefix: str) -> list[str]:
+    targets = []
     for shard, (name, draft) in enumerate(sorted(drafts)):
-        target = FileSystems.join(folder, f"{name}-{shard:05}.avro")
-        if not FileSystems.exists(target):  # A retry finds some already moved.
-            FileSystems.rename([FileSystems.join(folder, draft)], [target])
-        yield target
+        targets.append(target := storage.join(folder, f"{name}-{shard:05}.avro"))
+        if not storage.exists(target):  # A retry finds some already moved.
+            storage.rename(storage.join(folder, draft), target)
+    _remove_drafts(folder, prefix)
+    return targets
+
+
+def _remove_drafts(folder: str, prefix: str) -> None:
+    """The draft of a bundle that was run again holds a second randomisation of the same users."""
+    for path in storage.files_in(folder, prefix):
+        storage.remove(path)

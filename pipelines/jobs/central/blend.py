@@ -2,17 +2,18 @@
 
 import json
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 
 from beam_ldp.beam import Blend, PublishHeadList, Randomise, ReadTable, SplitUsers
+from beam_ldp.beam.io.file_systems import join, read_file
 from beam_ldp.blender.query import HeadListQuery
 from beam_ldp.blender.result import Blended
 from beam_ldp.catalogue import load_spec
 from beam_ldp.core.errors import InputError
 from beam_ldp.counting.tally import Tally
+from beam_ldp.storage.files import write_atomically
 from beam_ldp.storage.journal import Journal
 from beam_ldp.tables.reader import quietly
 from beam_ldp.tables.reading import Reading
@@ -58,15 +59,17 @@ def replay(
             clients = pipeline | read_again() | SplitUsers(opt_in, secret, clients_of=head_list)
             reports = clients | Randomise(head_list, seed=seed)
             _ = reports | Blend(head_list) | beam.Map(_keep_first, journal)
-    result = head_list.blend(Tally.from_bytes(head_list, journal.store.path(_CLIENTS).read_bytes()))
+    result = head_list.blend(
+        Tally.from_bytes(head_list, read_file(str(journal.store.path(_CLIENTS))))
+    )
 
     truth, scores = None, {}
     if result.simulated:
-        path = Path(run.scratch, "scores.json")
+        path = join(run.scratch, "scores.json")
         with running(engine) as pipeline:
             everyone = pipeline | read_again() | SplitUsers(1, secret) | beam.combiners.ToList()
             _ = everyone | beam.Map(_store_scores, result, path)
-        truth, scores = json.loads(path.read_bytes())
+        truth, scores = json.loads(read_file(path))
     has_users = any(column.role == "user" for column in reading.columns)
     return write_blended(run, result, has_users, truth, scores)
 
@@ -76,5 +79,6 @@ def _keep_first(result: Blended, journal: Journal) -> None:
     journal.draw(_CLIENTS, result.tally.to_bytes)
 
 
-def _store_scores(blocks: list[Any], result: Blended, path: Path) -> None:
-    path.write_text(json.dumps(scored(result, blocks)))
+def _store_scores(blocks: list[Any], result: Blended, path: str) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(scored(result, blocks)).encode())

@@ -16,7 +16,7 @@ from beam_ldp.storage.files import RELEASE_FILE
 from beam_ldp.tables.files import local_files
 
 from ...report.page import render
-from ..inputs import listing
+from ..inputs import listing, table_files
 from ..inputs.rounds import Rounds
 from ..local.spec import read_candidates
 
@@ -35,6 +35,10 @@ def read_public_list(
 
 
 def share_a_file(one: str, other: str) -> bool:
+    if "://" in one + other:
+        return not {it.path for it in table_files(one)}.isdisjoint(
+            it.path for it in table_files(other)
+        )
     return any(starmap(os.path.samefile, product(local_files(one), local_files(other))))
 
 

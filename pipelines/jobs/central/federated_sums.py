@@ -1,11 +1,10 @@
 """Two ways to turn a table's rounds into noisy sums: directly, or through the whole protocol."""
 
 import hashlib
-import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
+from itertools import product
 from typing import IO, Any
 
 import apache_beam as beam
@@ -17,20 +16,22 @@ from pyarrow import parquet
 from beam_ldp.beam.central.aggregator import Aggregator
 from beam_ldp.beam.central.federated import SumRounds
 from beam_ldp.beam.central.release import PaidRelease
-from beam_ldp.beam.io.file_systems import remove
+from beam_ldp.beam.io.file_systems import read_file, remove
 from beam_ldp.beam.io.read_table import ReadTable
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import Words
 from beam_ldp.core.limits import MAX_PLAYED_SHARES
 from beam_ldp.federated.count_sketch import keys_of
-from beam_ldp.federated.keys import PUBLIC_FILE, read_public_key
+from beam_ldp.federated.keys import PUBLIC_FILE, SECRET_FILE, keep_keys
 from beam_ldp.federated.receipts import require_batch
 from beam_ldp.federated.round_sum import RoundSum, dump_sums, load_sum, load_sums
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import ROLES, Clients
 from beam_ldp.federated.spec import FederatedSpec
 from beam_ldp.results.text import label
+from beam_ldp.storage.files import located, write_atomically
+from beam_ldp.storage.store import create_once
 
 from ...console import progress
 from ...engines.runner import Engine, running
@@ -46,7 +47,7 @@ class DirectSums:
 
     def __init__(self, run: ReleaseRun, engine: Engine, seed: int | None) -> None:
         self.keys: dict[str, Any] = {}
-        self._scratch, self._engine, self._seed = Path(run.scratch), engine, seed
+        self._scratch, self._engine, self._seed = located(run.scratch), engine, seed
         self._journal = run.journal
 
     def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
@@ -71,7 +72,8 @@ class DirectSums:
             "clients": np.r_[clients.sizes, 0 * pairs],
             "count": np.r_[0 * rounds, counts],
         }
-        parquet.write_table(pa.table(totals), path)
+        with write_atomically(path) as file:
+            parquet.write_table(pa.table(totals), file)
         rows = ReadTable(path, ["round", "value", "clients"], count_column="count")
         sums = SumRounds(spec, self._journal.store.folder, seed=self._seed, round_column="round")
         with running(self._engine) as pipeline:
@@ -89,12 +91,7 @@ class SecureSums(DirectSums):
     def __init__(self, run: ReleaseRun, engine: Engine, seed: int | None) -> None:
         super().__init__(run, engine, seed)
         # The spec names the keys, so they stay with the draws.
-        self._homes = [self._journal.store.path(role) for role in ROLES]
-        for role, home in zip(ROLES, self._homes, strict=True):
-            if not (home / PUBLIC_FILE).exists():
-                remove(str(home))
-                Aggregator.create(home)
-            self.keys[f"{role}_key"] = read_public_key(home / PUBLIC_FILE)
+        self.keys = {f"{role}_key": keep_keys(self._journal.store.path(role)) for role in ROLES}
 
     def require_playable(self, spec: FederatedSpec, clients: Rounds) -> None:
         super().require_playable(spec, clients)
@@ -112,17 +109,16 @@ class SecureSums(DirectSums):
         return answers
 
     def _both_answers(self, spec: FederatedSpec, one: Rounds, keys: Words, round: int) -> bytes:
-        """An answer to a dead run's shares fits no others, so it is destroyed unseen."""
-        for path in [path for home in self._homes for path in home.iterdir() if path.is_dir()]:
-            shutil.rmtree(path)
-        parties = [Aggregator(spec, home) for home in self._homes]
+        """Another run's answer fits only that run's shares, so this run has homes of its own."""
         folder = self._scratch / "round"
+        for role, name in product(ROLES, (SECRET_FILE, PUBLIC_FILE)):
+            create_once(folder / role / name, read_file(str(self._journal.store.path(role) / name)))
+        parties = [Aggregator(spec, folder / role) for role in ROLES]
         shares, lists, sums = (
             [folder / f"{role}{end}" for role in ROLES] for end in (".avro", ".ids", ".sum")
         )
-        folder.mkdir()
         with ExitStack() as stack:
-            files = [stack.enter_context(path.open("wb")) for path in shares]
+            files = [stack.enter_context(write_atomically(path)) for path in shares]
             play(files, spec, one, keys, round, self._seed)
         with running(self._engine) as pipeline:
             for party, path, id_list in zip(parties, shares, lists, strict=True):
@@ -132,7 +128,7 @@ class SecureSums(DirectSums):
                 answer = pipeline | party.answer(lists, seed=self._seed)
                 _ = answer | f"Save as {party.role}" >> beam.Map(RoundSum.save, str(path))
         both = dump_sums(map(load_sum, sums))
-        shutil.rmtree(folder)
+        remove(str(folder))
         return both
 
 

@@ -12,20 +12,29 @@ from filelock import FileLock, Timeout
 
 from beam_ldp.beam.io.file_systems import is_local
 from beam_ldp.core.errors import InputError
-from beam_ldp.storage.files import anchored, make_folders
+from beam_ldp.storage.buckets import BucketPath, in_bucket
+from beam_ldp.storage.files import Location, is_inside, located, make_folders
 
 _OWNER_ALONE = 0o700
 
 
-def scratch_for(output: Path, given: str | None) -> Path:
+def scratch_for(output: Location, given: str | None) -> Location:
     """It has a name of our own inside `given`, since all that it holds may be cleared."""
     name = f".{output.name[:50]}.beam-ldp-scratch"
     if given is not None:
-        if not is_local(given) or anchored(given).resolve().is_relative_to(output):
+        if not (is_local(given) or in_bucket(given)) or is_inside(located(given), output):
             raise InputError(
-                f"--scratch {given} will hold private data. Name a local folder outside the output."
+                f"--scratch {given} will hold private data. Name a folder outside the output, "
+                "on a local disk, S3 or GCS."
             )
-        return anchored(given) / name
+        return located(given) / name
+    if isinstance(output, BucketPath):
+        if not output.key:
+            raise InputError(
+                f"Nothing private may lie under {output}. Name a folder in it as the output, or "
+                "another place with --scratch."
+            )
+        return output.parent / name
     if output.exists() and not os.access(output.parent, os.W_OK):  # Such as a mounted volume.
         place = hashlib.sha256(os.fsencode(output)).hexdigest()[:16]
         return Path(tempfile.gettempdir(), f".{place}{name}")

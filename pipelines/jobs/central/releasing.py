@@ -3,32 +3,47 @@
 import hashlib
 import os
 import re
+import secrets
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from beam_ldp.beam.central.release import PaidRelease
-from beam_ldp.beam.io.file_systems import Draft, is_local, nearest_folder, public_store, remove
+from beam_ldp.beam.io.file_systems import (
+    Draft,
+    files_in,
+    is_local,
+    make_folder,
+    nearest_folder,
+    public_store,
+    read_file,
+    remove,
+)
 from beam_ldp.beam.io.read_table import table_files
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.core.errors import InputError
+from beam_ldp.storage.buckets import BucketPath, in_bucket
 from beam_ldp.storage.files import (
     DRAFTS,
     RELEASE_FILE,
-    anchored,
+    exists,
+    is_inside,
+    located,
     make_folders,
+    relative,
+    resolved,
     sync,
     write_atomically,
 )
 from beam_ldp.storage.journal import CLAIM, Journal
-from beam_ldp.storage.ledger import Ledger
+from beam_ldp.storage.ledger import Ledger, stored_ledger
 from beam_ldp.storage.store import Store
 from beam_ldp.tables.files import TableFile
 
-from ...console import say
+from ...console import note, say
 from .private_folder import held, scratch_for
 
 # A rerun may change these. The tables count by their content, and not by their names.
@@ -36,6 +51,8 @@ _FREE_ARGUMENTS = {"output", "scratch", "runner", "shards", "ledger", "budget"}
 _TABLES = {"table", "candidates"}
 # In the journal: the ledger that may have been charged, which a later run may have to refund.
 _PAYER = "ledger"
+# In a bucket's scratch: the name of the folder of the release that is under way.
+_CURRENT = "current"
 
 
 def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | None:
@@ -43,10 +60,10 @@ def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | N
         if budget is not None:
             raise InputError("--budget opens a ledger. Name its file with --ledger.")
         return None
-    if Path(path).resolve().is_relative_to(Path(output).resolve()):
+    if is_inside(path, output):
         raise InputError(f"The ledger must outlive {output}. Keep it outside that folder.")
     if budget is None:
-        if not os.path.exists(path):
+        if not stored_ledger(path).exists():
             raise InputError(
                 f"There is no ledger {path}. Check the path, or open one with --budget."
             )
@@ -64,35 +81,42 @@ def open_ledger(path: str | None, budget: str | None, output: str) -> Ledger | N
     return Ledger(path, *numbers)
 
 
+def release_run(arguments: Mapping[str, Any]) -> AbstractContextManager["ReleaseRun"]:
+    """Begins or resumes a release, and publishes it if the `with` block succeeds."""
+    output = arguments["output"]
+    if in_bucket(output):
+        BucketPath.of(output).require_conditional_create()
+    elif is_local(output):
+        nearest_folder(output)
+    else:
+        raise InputError(f"{output} cannot be written only once. Use a local disk, S3 or GCS.")
+    private = scratch_for(resolved(output), arguments["scratch"])
+    kind = _BucketRun if in_bucket(private) else ReleaseRun
+    return kind(arguments, private).publishing()
+
+
 class ReleaseRun(Draft):
     """One run's results, journal and working files, all in a private folder until it publishes."""
 
     journal: Journal
 
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
-        self._arguments, output = arguments, arguments["output"]
-        if not is_local(output):
-            raise InputError(
-                f"{output} cannot be written only once. Name a folder on a local disk."
-            )
-        nearest_folder(output)
-        self._target = Path(os.path.realpath(output))
-        self._private = scratch_for(self._target, arguments["scratch"])
-        self._store = Store(str(self._private / "journal"))
+    def __init__(self, arguments: Mapping[str, Any], private: Any) -> None:
+        self._arguments, self._private = arguments, private
+        self._target = resolved(arguments["output"])
+        self._store = Store(str(private / "journal"))
         self._loss: Loss | None = None
         self._is_published = False
-        super().__init__(output)
+        super().__init__(arguments["output"])
 
     @contextmanager
     def publishing(self) -> Iterator["ReleaseRun"]:
-        """Begins or resumes the release, and publishes it if the block succeeds."""
-        with held(self._private):
+        with self._lock():
             try:
                 self._begin()
                 yield self
                 self._publish()
                 self.journal.close()
-                remove(self._store.folder)
+                self._clear()
                 remove(self._parent())
             except InputError as error:
                 raise InputError(f"{error} {self._fail()}") from None
@@ -116,16 +140,28 @@ class ReleaseRun(Draft):
     def _parent(self) -> str:
         return str(self._private / "work")
 
+    def _lock(self) -> AbstractContextManager[None]:
+        return held(self._private)
+
+    def _clear(self) -> None:
+        remove(self._store.folder)
+
     def _begin(self) -> None:
         remove(self._parent())
-        for draft in self._target.glob(DRAFTS):  # Earlier versions kept their scratch there.
-            remove(str(draft))
+        if isinstance(self._target, Path):
+            for draft in self._target.glob(DRAFTS):  # Earlier versions kept their scratch there.
+                remove(str(draft))
         earlier = Journal.found(self._store)
         if not (earlier and earlier.has_drawn):
             self._give_up()
-            if (self._target / RELEASE_FILE).exists():
-                raise self._taken()
-        facts = self._facts()
+            self._require_free()
+        self._claim(self._facts())
+
+    def _require_free(self) -> None:
+        if exists(self._target / RELEASE_FILE):
+            raise self._taken()
+
+    def _claim(self, facts: Mapping[str, Any]) -> None:
         self.journal = Journal.claim(self._store, facts)
         if changed := self.journal.differences(facts):
             raise InputError(
@@ -134,7 +170,7 @@ class ReleaseRun(Draft):
                 f"{self._store.path(CLAIM)} describes. To give it up, with no refund, remove "
                 f"{self._private}."
             )
-        os.makedirs(self.scratch)
+        make_folder(self.scratch, str(self._private))
 
     def _facts(self) -> dict[str, Any]:
         facts = {}
@@ -148,25 +184,32 @@ class ReleaseRun(Draft):
     def _ledger_place(self) -> str:
         """It is relative, so that a project's folder can be moved between two runs."""
         path = self._arguments["ledger"]
-        return os.path.relpath(anchored(path).resolve(), self._private.resolve()) if path else ""
+        return relative(resolved(located(path)), resolved(self._private)) if path else ""
 
     def _give_up(self) -> None:
         """Refunds and clears the journal, whichever run began it, unless it may hold a draw."""
         if journal := Journal.found(self._store):
-            path = (self._private / os.fsdecode(self._store.read(_PAYER) or b"")).resolve()
-            if not journal.cancel(Ledger(path) if path.is_file() else None):
+            payer = os.fsdecode(self._store.read(_PAYER) or b"")
+            path = resolved(payer if in_bucket(payer) else os.path.join(self._private, payer))
+            if not journal.cancel(Ledger(path) if payer and stored_ledger(path).exists() else None):
                 return
-        remove(self._store.folder)
+        self._clear()
 
     def _fail(self) -> str:
         """Keeps only what a rerun needs, and says what has been spent."""
-        with suppress(OSError):
+        with suppress(InputError, OSError):
             remove(self._parent())
         with suppress(InputError, OSError):
             self._give_up()
+        try:
+            return self._spending()
+        except InputError:
+            return "The scratch folder is out of reach. Run the same command again to settle it."
+
+    def _spending(self) -> str:
         if self._is_published:
             return f"The release in {self.folder} is whole, and has spent {self._loss}."
-        if self._loss is None or not os.path.exists(self._store.path(CLAIM)):
+        if self._loss is None or not exists(self._store.path(CLAIM)):
             return "This run spent nothing."
         if not self.journal.has_drawn:
             return f"No noise was kept. Any charge of {self._loss} is refunded by the next run."
@@ -178,19 +221,21 @@ class ReleaseRun(Draft):
     def _publish(self) -> None:
         remove(self.scratch)
         if not self._renamed():
-            release = Path(self.path, RELEASE_FILE).read_bytes()
+            contents = {os.path.basename(it): read_file(it) for it in files_in(self.path, "")}
+            if not self.journal.is_open:  # A rival that ends the release also removes these files.
+                raise self._taken()
+            release = contents.pop(RELEASE_FILE)
             # If the folder has these very bytes, an earlier run stopped halfway through this.
             if public_store(self.folder).keep(RELEASE_FILE, lambda: release) != release:
                 raise self._taken()
-            Path(self.path, RELEASE_FILE).unlink()  # The published one must not be replaced.
-            for name, path in self._cleared_targets().items():
+            for name, path in self._cleared_targets(contents).items():
                 with write_atomically(path) as file:
-                    file.write(Path(self.path, name).read_bytes())
+                    file.write(contents[name])
         self._is_published = True
 
     def _renamed(self) -> bool:
         """A new folder appears whole, unless it is on another disk or a rival's comes first."""
-        if self._target.exists():
+        if in_bucket(self.path) or not isinstance(self._target, Path) or self._target.exists():
             return False
         for path in (*Path(self.path).iterdir(), Path(self.path)):
             sync(path)
@@ -201,6 +246,47 @@ class ReleaseRun(Draft):
             return False
         sync(self._target.parent)
         return True
+
+
+class _BucketRun(ReleaseRun):
+    """A run whose scratch is in a bucket, where no lock tells a dead run from a live one.
+
+    So a run joins the journal of any run like it, and the journal's rules give the two of them one
+    charge and one draw. Each journal has a folder that no later one uses, so that tidying up after
+    one release never touches the next. Each run has a working folder of its own inside that.
+    """
+
+    def __init__(self, arguments: Mapping[str, Any], private: BucketPath) -> None:
+        self._shared, self._name = Store(str(private)), secrets.token_hex(16)
+        note(f"Whoever may read {private} can see private data there until this release is whole.")
+        self._enter(arguments)
+
+    def _enter(self, arguments: Mapping[str, Any]) -> None:
+        self._current = self._shared.keep(_CURRENT, partial(secrets.token_bytes, 16))
+        super().__init__(arguments, self._shared.path(self._current.hex()))
+
+    def _parent(self) -> str:
+        return str(self._private / f"work-{self._name}")
+
+    def _lock(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _begin(self) -> None:
+        facts = self._facts()
+        # A claim comes first and goes first, so files without one are those of an ended release.
+        is_used, earlier = bool(self._private.sizes()), Journal.found(self._store)
+        if not (earlier and earlier.has_drawn):
+            if (earlier.is_cancelled or earlier.differences(facts)) if earlier else is_used:
+                self._give_up()
+                self._enter(self._arguments)
+            self._require_free()
+        self._claim(facts)
+
+    def _clear(self) -> None:
+        self._store.forget(CLAIM)
+        remove(str(self._private))
+        if self._shared.read(_CURRENT) == self._current:
+            self._shared.forget(_CURRENT)
 
 
 def _digest(file: TableFile) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 
 from beam_ldp.beam.central.aggregator import Aggregator
-from beam_ldp.beam.io.file_systems import Draft, is_local
+from beam_ldp.beam.io.file_systems import Draft, absolute, is_local, match_files
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.federated.count_sketch import keys_of, require_round
@@ -19,7 +19,7 @@ from beam_ldp.federated.round_sum import RoundSum, load_sum
 from beam_ldp.federated.shares import ROLES
 from beam_ldp.federated.sizing import PILOT_ROWS, PILOT_WIDTH
 from beam_ldp.federated.spec import FederatedSpec
-from beam_ldp.storage.files import match_local
+from beam_ldp.storage.files import exists, is_inside, relative
 from beam_ldp.storage.ledger import Ledger
 
 from ...console import note
@@ -47,7 +47,7 @@ def write_spec(arguments: Mapping[str, Any], max_clients: int | None) -> str:
 
 
 def save_spec(spec: FederatedSpec, output: str) -> str:
-    if os.path.exists(output):
+    if exists(output):
         raise InputError(
             f"{output} exists, and a new spec has new hashes that no earlier share would fit. "
             "Name another file."
@@ -67,8 +67,6 @@ def play_devices(
 ) -> str:
     spec, round = FederatedSpec.load(spec_path), require_round(round)
     spec.require_secure()
-    if not is_local(output):
-        raise InputError(f"{output} is not on a local disk. Write the shares there, and copy them.")
     with Draft(output) as draft, ExitStack() as stack:
         clients = read_rounds(table).bounded(spec.items_per_client, 1, Entropy(seed, "bounding"))
         require_few(clients.sizes[0], "Split the table.")
@@ -108,14 +106,14 @@ def answer_round(
     if party.home.answer_path(IdList.load(id_lists[0]).round).exists():
         note("This round was answered before, so this is the stored answer.")
     with running(engine) as pipeline:
-        _ = pipeline | request | beam.Map(RoundSum.save, os.path.abspath(output))
+        _ = pipeline | request | beam.Map(RoundSum.save, absolute(output))
     answer = load_sum(output)
     lines = [
         f"Wrote {output}: the {party.role}'s {'simulated' if answer.simulated else 'noisy'} share "
         f"of round {answer.round}, over {counted(answer.clients, 'client')}."
     ]
     if answer.left_out:
-        places = os.path.relpath(party.home.rejected_path(answer.round))
+        places = relative(party.home.rejected_path(answer.round))
         lines.append(f"{described(answer.left_out)} Their places are in {places}.")
     return "\n".join(lines)
 
@@ -124,7 +122,7 @@ def collected(
     spec_path: str, answers: Sequence[str], candidates: str, column: str | None, encoding: str
 ) -> FederatedEstimates:
     spec = FederatedSpec.load(spec_path)
-    paths = [path for pattern in answers for path in match_local(pattern).values()]
+    paths = match_files(answers)
     return spec.estimate(paths, read_public_list(candidates, column, encoding)[0])
 
 
@@ -132,8 +130,6 @@ def _party(spec_path: str, home: str, output: str, engine: Engine, inputs: Any) 
     engine.require_beam("An aggregator")
     party = Aggregator(FederatedSpec.load(spec_path), home)
     refuse_overwriting(output, spec_path, *inputs)
-    if os.path.exists(output) and os.path.realpath(output).startswith(
-        os.path.join(os.path.realpath(home), "")
-    ):
+    if exists(output) and is_inside(output, home):
         raise InputError(f"{output} is part of the aggregator's home. Write outside {home}.")
     return party

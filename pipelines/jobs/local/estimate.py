@@ -7,11 +7,10 @@ from itertools import chain
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.filesystems import FileSystems
 
 from beam_ldp.analysis.question import Question
 from beam_ldp.beam import EstimateFrequencies, FindHeavyHitters, ReadReports, WriteEstimates
-from beam_ldp.beam.io.file_systems import Draft, open_file
+from beam_ldp.beam.io.file_systems import Draft, exists, join, open_file
 from beam_ldp.beam.io.input_files import input_files, read_tallies
 from beam_ldp.core.errors import counted
 from beam_ldp.counting.mechanism import Mechanism
@@ -50,7 +49,7 @@ def run_batch(job: BatchJob, draft: Draft, engine: Engine, publish: Publish | No
         with running(engine) as pipeline:
             build(pipeline, job, draft, publish)
         text = scratch.load_text(draft.scratch)
-    if FileSystems.exists(listing := FileSystems.join(draft.path, REJECTIONS_FILE)):
+    if exists(listing := join(draft.path, REJECTIONS_FILE)):
         with open_file(listing) as file:
             rejected = counted(file.read().count(b"\n") - 1, "report")
         note(f"rejected {rejected}; {REJECTIONS_FILE} says where and why.")
