@@ -91,7 +91,8 @@ def _s3(bucket: str, endpoint: str | None, verify: str | None, **given: str | No
     if region:
         settings["region"] = region
     if endpoint:
-        settings["endpoint"], options["allow_http"] = _checked(endpoint), True
+        # Under this name it also overrides AWS_ENDPOINT_URL_S3, which the library reads itself.
+        settings["aws_endpoint_url_s3"], options["allow_http"] = _checked(endpoint), True
     if verify:
         with open(verify, "rb") as certificates:
             options["root_certificate"] = certificates.read()

@@ -16,8 +16,9 @@ from beam_ldp.storage.files import RELEASE_FILE
 from beam_ldp.tables.files import local_files
 
 from ...report.page import render
-from ..inputs import listing, table_files
+from ..inputs import listing
 from ..inputs.rounds import Rounds
+from ..inputs.source import table_files
 from ..local.spec import read_candidates
 
 _OWN_CANDIDATES = (
