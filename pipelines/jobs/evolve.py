@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from apache_beam.io.filesystems import FileSystems
 
 from beam_ldp.beam.counting.evolving import TrackReplay, latest_bulletin
-from beam_ldp.beam.io.file_systems import Draft, create, remove
+from beam_ldp.beam.io.file_systems import Draft, create, join, remove
 from beam_ldp.beam.io.read_reports import ReadReports
 from beam_ldp.core.arrays import Floats, Ints
 from beam_ldp.core.entropy import Entropy
@@ -107,7 +106,7 @@ def _close_on_beam(
     name = f"round-{bulletin.epoch}.avro"
     with create(folder, name) as file:
         ReportWriter(file, spec, Entropy(None)).write(reports)
-    path = FileSystems.join(folder, name)
+    path = join(folder, name)
     with running(engine) as pipeline:
         blocks = pipeline | ReadReports(path, spec, timestamps=False)
         _ = blocks | TrackReplay(spec, folder, through=bulletin.epoch)

@@ -29,6 +29,7 @@ from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.federated import keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.storage.avro import BlockReader
+from beam_ldp.storage.ledger_log import parse_entry
 from beam_ldp.tables.reading import MODES
 from tests.fuzzing import fuzz_forms as forms
 from tests.support.collection import BROWSER, BUDGET, LATENCY
@@ -299,6 +300,13 @@ def _ledger():
     return [Seed(golden("ledger.sqlite"), use)]
 
 
+def _ledger_entries():
+    def use(number, path):
+        parse_entry(path.read_bytes(), number, path.name)
+
+    return [Seed(golden(f"../v2/ledger/{n:08}.json"), partial(use, n)) for n in range(3)]
+
+
 def _heavy_nodes():
     def use(path):
         nodes = ldp.HeavyNodes.load(path)
@@ -444,6 +452,7 @@ TARGETS = {
         ("bulletin", forms.JSON, _bulletins),
         ("stream-state", forms.STREAM_STATE, _stream_state),
         ("ledger", forms.SQLITE, _ledger),
+        ("ledger-entry", forms.JSON, _ledger_entries),
         ("heavy-nodes", forms.JSON, _heavy_nodes),
         ("federated-spec", forms.FEDERATED, _federated_spec),
         ("federated-state", forms.FEDERATED, _federated_state),

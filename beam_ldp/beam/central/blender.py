@@ -35,7 +35,7 @@ class PublishHeadList(ReleaseTransform):
 
     Args:
         query: what to release.
-        journal: a new folder, on a local disk or NFS, that every worker sees. It keeps the one
+        journal: a new folder, on a disk or in a bucket, that every worker sees. It keeps the one
             draw across retries, as `all.json`, which `load_spec` reads.
         ledger: the budget to charge.
         seed: makes the run repeatable and marks it a simulation.

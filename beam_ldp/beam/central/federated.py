@@ -42,7 +42,7 @@ class SumRounds(ReleaseTransform):
 
     Args:
         spec: the sketch and its guarantee.
-        journal: a new folder, on a local disk or NFS, that every worker sees. It keeps each
+        journal: a new folder, on a disk or in a bucket, that every worker sees. It keeps each
             round's one draw across retries.
         ledger: the budget to charge.
         seed: makes the noise repeatable, and marks the sums as a simulation.

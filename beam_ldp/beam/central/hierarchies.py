@@ -40,7 +40,7 @@ class HierarchicalHeavyHitters(ReleaseTransform):
 
     Args:
         query: what to release.
-        journal: a new folder, on a local disk or NFS, that every worker sees. It keeps each
+        journal: a new folder, on a disk or in a bucket, that every worker sees. It keeps each
             window's one draw across retries. It shows which windows had records: keep it private.
         ledger: the budget to charge.
         seed: makes the run repeatable and marks it a simulation.

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from apache_beam.io.filesystems import FileSystems
-
-from beam_ldp.beam.io.file_systems import Draft
+from beam_ldp.beam.io.file_systems import Draft, join
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.times import iso
 from beam_ldp.counting.estimates import described
@@ -64,7 +62,7 @@ def publish_window(job: StreamJob, start: int, sums: Iterable[tuple[str | None, 
     window = bounds(start, job.windows.size)
     results = {key: without_cells(total.read_out(job.readout)) for key, total in sums}
     sections = [Section(results[key], key, window) for key in sorted(results, key=str)]
-    with Draft(FileSystems.join(job.folder, f"{window[0]:%Y%m%dT%H%M%SZ}")) as draft:
+    with Draft(join(job.folder, f"{window[0]:%Y%m%dT%H%M%SZ}")) as draft:
         summary = write_folder(draft.create, sections)
     simulation = ", simulation" if summary["simulated"] else ""
     line = f"{iso(window[0])} to {iso(window[1])}: {described(summary)}{simulation}"
