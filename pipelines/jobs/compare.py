@@ -23,4 +23,4 @@ def compare_folders(sides: Iterable[Any], output: str, rate: float, noise_only: 
     result = compare(*folders, false_discovery_rate=rate, noise_only=noise_only)
     with storage.Draft(output) as draft:
         write_folder(draft.create, [Section(result)], page=render)
-    return f"{result.byline} Each estimate is {result.unit}.\n{result.format_table()}"
+    return f"{result.byline}\nEach estimate is {result.unit}.\n{result.format_table()}"

@@ -72,7 +72,7 @@ class Comparison(Result):
 
     @property
     def unit(self) -> str:
-        kinds = {"share" if it["of_shares"] else "the values' unit" for it in self._all_sides}
+        kinds = {"shares" if it["of_shares"] else "the values' unit" for it in self._all_sides}
         return f"B less A, in {' or '.join(sorted(kinds))}"
 
     @property
