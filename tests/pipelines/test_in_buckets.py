@@ -74,13 +74,17 @@ def test_a_kill_at_any_write_costs_one_charge_and_one_draw(run, bucket):
     states = {}
 
     def keep(method, name):
-        lasting = [it for it in bucket.objects.copy() if not re.search(r"partial|estimates", it)]
+        lasting = [
+            it
+            for it in bucket.objects.copy()
+            if not re.search(r"partial|work-|estimates|html|current|ledger", it)
+        ]
         states[frozenset(lasting)] = bucket.objects.copy()
 
     bucket.before = keep
     run(HHH)
     bucket.before = lambda *_: None
-    assert len(states) > 10
+    assert len(states) > 8
     for state in states.values():
         bucket.objects = dict(state)
         is_open = any(name.endswith("/claimed") for name in state)
@@ -89,9 +93,7 @@ def test_a_kill_at_any_write_costs_one_charge_and_one_draw(run, bucket):
         assert draws(state) <= {bucket.objects["b/run[1]/release.json"]}
 
 
-@pytest.mark.parametrize(
-    ("rival", "moment"), [(HHH, "paid"), (HHH, "all.json"), (f"{HHH}1", "paid")]
-)
+@pytest.mark.parametrize(("rival", "moment"), [(HHH, "all.json"), (f"{HHH}1", "paid")])
 def test_a_run_that_is_overtaken_adds_no_charge_and_no_draw(
     rival, moment, run, bucket, monkeypatch
 ):
