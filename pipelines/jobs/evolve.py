@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def _close_on_beam(
         ReportWriter(file, spec, Entropy(None)).write(reports)
     path = join(folder, name)
     with running(engine) as pipeline:
-        blocks = pipeline | ReadReports(path, spec, timestamps=False)
+        blocks = pipeline | ReadReports(path, cast(Any, spec), timestamps=False)
         _ = blocks | TrackReplay(spec, folder, through=bulletin.epoch)
     remove(path)
     following = latest_bulletin(spec, folder)

@@ -28,6 +28,7 @@ from beam_ldp.counting.report_files import read_reports, require_reports_of
 from beam_ldp.evolving.parameters import METHODS
 from beam_ldp.federated import keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
+from beam_ldp.results.grouped_release import load_windows
 from beam_ldp.storage.avro import BlockReader
 from beam_ldp.storage.ledger_log import parse_entry
 from beam_ldp.tables.reading import MODES
@@ -307,6 +308,14 @@ def _ledger_entries():
     return [Seed(golden(f"../v2/ledger/{n:08}.json"), partial(use, n)) for n in range(3)]
 
 
+def _grouped_release():
+    def use(path):
+        for nodes in load_windows(path.read_bytes(), "It", ldp.HeavyNodes.from_json).values():
+            repr(nodes)
+
+    return [Seed(golden("grouped-release.json"), use)]
+
+
 def _heavy_nodes():
     def use(path):
         nodes = ldp.HeavyNodes.load(path)
@@ -454,6 +463,7 @@ TARGETS = {
         ("ledger", forms.SQLITE, _ledger),
         ("ledger-entry", forms.JSON, _ledger_entries),
         ("heavy-nodes", forms.JSON, _heavy_nodes),
+        ("grouped-release", forms.JSON, _grouped_release),
         ("federated-spec", forms.FEDERATED, _federated_spec),
         ("federated-state", forms.FEDERATED, _federated_state),
         ("id-list", forms.FEDERATED, _id_list),

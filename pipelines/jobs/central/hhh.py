@@ -95,7 +95,8 @@ def release_windows(
     windows: Windows,
 ) -> str:
     engine.require_beam("hhh")
-    paid = run.pay(query.privacy_loss.times(overlap(windows)), f"{query.purpose}, in {windows}")
+    loss = query.privacy_loss.times(overlap(windows))
+    paid = run.pay(loss, f"{query.purpose}, in {windows}")
     accounting = f"{window_accounting(windows, query.privacy_loss)} {paid.accounting}"
     if not run.journal.holds(ENTRY):
         table = checked_table(pattern, reading)
@@ -109,10 +110,11 @@ def release_windows(
     sections = [Section(result, window=window) for window, result in results.items()] or [
         Section(query.result_of(no_findings(), seed, accounting))
     ]
+    spent = {"epsilon": float(loss.epsilon), "delta": float(loss.delta)}
     write_folder(
         run.create,
         sections,
-        summary={} if results else {"groups": []},
+        summary=spent if results else spent | {"groups": []},
         files={RELEASE_FILE: release},
         page=render,
         label_names=("window_start", "window_end"),

@@ -44,7 +44,7 @@ def test_sliding_windows_are_charged_for_each_and_a_rerun_publishes_the_same_dra
     assert "differs from it in --every" in cli(command, "--every 2d", status=2).err
     assert "at most 2 of them" in " ".join(cli(command).out.split())
     assert Path("out/release.json").read_bytes() == drawn
-    assert ldp.Ledger("books").spent[0] == 2
+    assert ldp.Ledger("books").spent[0] == read_summary("out")["epsilon"] == 2
     assert [day for day, *_ in found("out")] == ["12-31", "01-01", "01-01", "01-02"]
 
 
