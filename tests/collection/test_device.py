@@ -8,6 +8,7 @@ import signal
 import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 import pytest
@@ -143,9 +144,12 @@ def die_at_step(step):
         database.set_trace_callback(tick)
         return database
 
+    def after_tick(call, *arguments):
+        tick()
+        return call(*arguments)
+
     sqlite3.connect = traced
-    for name in "fsync", "link":
-        setattr(os, name, lambda *given, real=getattr(os, name): (tick(), real(*given))[1])
+    os.fsync, os.link = partial(after_tick, os.fsync), partial(after_tick, os.link)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -5,10 +5,15 @@ import json
 
 import numpy as np
 import pytest
+from beam_ldp_pipelines.engines.streaming.job import StreamJob, Topic
+from beam_ldp_pipelines.engines.streaming.open_windows import OpenWindows
+from beam_ldp_pipelines.engines.streaming.partition import Cursor, Reading
 from scipy.stats import binom
 
 import beam_ldp as ldp
-from tests.support.collection import BROWSER, BUDGET, LATENCY, make, messages
+from beam_ldp.counting import wire
+from beam_ldp.counting.epochs import KeyEpoch
+from tests.support.collection import BROWSER, BUDGET, DAY, LATENCY, make, messages
 
 GROWN = BROWSER.replace('"Firefox"', '"Firefox", "Safari"')
 EVERY_KIND = """
@@ -27,7 +32,7 @@ domains = {browser = ["Chrome"], land = ["FR"]}
 [metrics.page]
 mechanism = "count-min"
 rows = 4
-columns = 16
+columns = 256
 candidates = ["/"]
 [metrics.crash]
 mechanism = "pem"
@@ -113,8 +118,9 @@ def test_the_commands_take_every_kind_of_metric_and_an_earlier_version(cli, tmp_
         "Chrome,200,5,mail;maps,FR,/,ab,2024-01-01,30000\n"
         "Safari,slow,,,,,,2024-01-02,10000\n"
     )
-    make(tmp_path, BUDGET + BROWSER + LATENCY + EVERY_KIND).save(tmp_path / "1.json")
-    (tmp_path / "metrics.toml").write_text(BUDGET + GROWN + LATENCY + EVERY_KIND)
+    others = LATENCY + EVERY_KIND.replace("rows =", "hash_seed = 1\nrows =")
+    make(tmp_path, BUDGET + BROWSER + others).save(tmp_path / "1.json")
+    (tmp_path / "metrics.toml").write_text(BUDGET + GROWN + others)
     cli("spec --from metrics.toml --previous 1.json -o 2.json")
     table = "t.csv --count-column count --time-column time"
     assert "invalid for 10,000 devices" in cli(f"randomise 1.json {table} --seed 1 -o old").err
@@ -146,3 +152,19 @@ def test_the_commands_take_every_kind_of_metric_and_an_earlier_version(cli, tmp_
     assert len(list((tmp_path / "out/browser").glob("tally*.avro"))) == 2
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert (page.count("<html"), page.count('class="part"')) == (1, 7)
+
+
+def test_a_stream_goes_on_under_a_later_version(tmp_path):
+    old = make(tmp_path)
+    new = make(tmp_path, BUDGET + GROWN + LATENCY, old)
+    columns, stored, sent = {"browser": ["Safari"] * 100, "latency": [5] * 100}, None, []
+    for number, spec in enumerate([old, new]):
+        parts = Topic("", "reports"), ldp.Windows("1d"), ldp.Tally.estimate, str(tmp_path / "out")
+        job = StreamJob(spec, *parts, deduplicate=True)
+        state = OpenWindows.from_bytes(job, stored, "state") if stored else OpenWindows(job)
+        sent += messages(spec, columns, number)
+        reports = wire.decode_messages(spec, [*sent, b"", bytes(50)]).reports
+        state.add(Reading(Cursor(0, 3, number * DAY), [(KeyEpoch(None, 0), reports)], True))
+        lines, stored = list(state.publish_closed()), state.to_bytes()
+    assert "200 reports, 4 rejected, 100 duplicate, simulation" in lines[0]
+    assert rows(tmp_path / "out/19700101T000000Z/browser/estimates.csv")[0]["window_start"]
