@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +79,7 @@ def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
         raise InputError(" ".join(str(error).split())) from None
     yield pipeline
     with progress("Streaming" if streaming else "Combining"):
-        _finish(pipeline, quiet=in_process)
+        _finish(pipeline, in_process, streaming)
 
 
 def storage_from(arguments: Sequence[str]) -> AbstractContextManager[None]:
@@ -91,11 +91,19 @@ def storage_from(arguments: Sequence[str]) -> AbstractContextManager[None]:
     return using(options)
 
 
-def _finish(pipeline: beam.Pipeline, quiet: bool) -> None:
-    """Runs a pipeline. In process, Beam's log would only repeat its error as a traceback."""
-    logging.disable(logging.CRITICAL if quiet else logging.NOTSET)
+def _finish(pipeline: beam.Pipeline, in_process: bool, streaming: bool) -> None:
+    """Runs a pipeline. For a batch, Beam's log would only repeat its error as a traceback."""
+    logging.disable(logging.NOTSET if streaming else logging.CRITICAL)
+    job = None
     try:
-        pipeline.run().wait_until_finish()
+        job = pipeline.run()
+        job.wait_until_finish()
+    except (KeyboardInterrupt, SystemExit):
+        # A stream is meant to outlive the command, but nobody would publish a batch's results.
+        if job and not in_process and not streaming:
+            with suppress(Exception):
+                job.cancel()
+        raise
     except Exception as error:
         cause = error.__context__
         while isinstance(cause, Exception):
@@ -109,7 +117,18 @@ def _finish(pipeline: beam.Pipeline, quiet: bool) -> None:
         for number in _DISK_ERRORS:
             if f"OSError: [Errno {number}]" in f"{type(error).__name__}: {error}":
                 raise OSError(number, os.strerror(number)) from None
-        raise
+        if in_process:
+            raise
+        reason = str(error).strip().rpartition("\n")[2] or type(error).__name__
+        if job is None:
+            raise InputError(
+                f"The runner did not take the job: {reason}. Check its address and the other "
+                "options after `--`."
+            ) from None
+        raise InputError(
+            f"The job failed on the runner: {reason}. Its logs say more. If a worker was lost, "
+            "run the command again."
+        ) from None
     finally:
         logging.disable(logging.NOTSET)
 
