@@ -2,7 +2,7 @@
 #   docker build -f runners/dataflow/Dockerfile -t IMAGE .
 # The versions of Python and Beam must be those of the machine that submits the job.
 ARG PYTHON=3.11
-ARG BEAM=2.78.0
+ARG BEAM=2.79.0
 
 FROM python:${PYTHON}-slim AS wheel
 COPY pyproject.toml setup.py README.md LICENSE /source/

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,10 +66,56 @@ def graphs(cli, monkeypatch):
 
     monkeypatch.setattr(stream_job, "running", keeping)
     monkeypatch.setattr(stream_job.kafka, "partitions", lambda topic: [0, 1])
+    monkeypatch.setattr(stream_job.kafka, "admin", lambda topic: None)
+    monkeypatch.setattr(stream_job.kafka, "topic_id", lambda topic, client: 1)
     return kept
 
 
-def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path):
+def run_commands_that_build_their_own_pipelines(cli, graphs, monkeypatch):
+    """Each of their pipelines needs the result of the one before, so they are run as well."""
+    run = beam.Pipeline.run
+
+    def keep_and_run(graph, test_runner_api="AUTO"):
+        graphs.append(graph)
+        return run(graph, False)
+
+    monkeypatch.setattr(beam.Pipeline, "run", keep_and_run)
+    Path("log.csv").write_text("day,value,count\n2024-01-01,/a,200\n")
+    log = "log.csv --count-column count --epsilon 4 --delta 1e-6 --seed 1"
+    rounds = f"federate {log} --round-column day --candidates t.csv --width 8"
+    commands = [
+        f"hhh {log} --hierarchy path:1 --threshold 100 --shards 1 --window 1d --time-column day",
+        f"blend {log} --query-column value --item-column day --head 1 --opt-in 0.5",
+        rounds,
+        f"{rounds} --secure",
+        "evolve log.csv --user-column value --time-column day --column count --above 1 --window 1d "
+        "--epsilon 4 --runner DirectRunner",
+    ]
+    for number, command in enumerate(commands):
+        before = len(graphs)
+        cli(f"{command} -o out-{number}")
+        assert len(graphs) > before
+
+
+def public_transforms():
+    classes = [it for name in ldp.__all__ if isinstance(it := getattr(ldp, name), type)]
+    return {kind for kind in classes if issubclass(kind, beam.PTransform)}
+
+
+def applied_in(graphs):
+    steps, kinds = [graph.transforms_stack[0] for graph in graphs], set()
+    for step in steps:
+        steps += step.parts
+        kinds.update(type(step.transform).__mro__)
+    return kinds
+
+
+def test_the_image_has_the_locked_version_of_beam():
+    (locked,) = re.findall(r"^apache-beam==(\S+)", (ROOT / "constraints.txt").read_text(), re.M)
+    assert f"\nARG BEAM={locked}\n" in (ROOT / "runners/dataflow/Dockerfile").read_text()
+
+
+def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path, monkeypatch):
     cli("spec --epsilon 3 --mechanism pem -o pem.json")
     for spec, source, options in (
         ("spec.json", SUBSCRIPTION, "--per-key --deduplicate --postprocess norm-sub"),
@@ -95,6 +142,8 @@ def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path
             hierarchy="ipv4", threshold=999, epsilon=1, delta=1e-6, method=method
         )
         _ = graphs[-1] | method >> beam.Create([1]) | ldp.HierarchicalHeavyHitters(query, method)
+    run_commands_that_build_their_own_pipelines(cli, graphs, monkeypatch)
+    assert public_transforms() - applied_in(graphs) == set()
     for number, graph in enumerate(graphs):
         Path(f"{number}.pb").write_bytes(graph.to_runner_api().SerializeToString())
 
