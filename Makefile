@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := pip install --quiet --disable-pip-version-check
 LOCKED := --constraint constraints.txt
 
-.PHONY: demo test test-unlocked test-versions test-flink fuzz lint lock bench reproduce clean
+.PHONY: demo test test-unlocked test-versions test-flink test-portable fuzz lint lock bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
@@ -37,6 +37,13 @@ endef
 test-flink: .venv/installed-dev
 	$(MAKE) -C runners install
 	$(BIN)/pytest tests/pipelines/engines/test_engines.py -m 'engines$(if $(SHORT), and not long)'
+
+# Prism listens on every interface, so the suite gets a network of its own, with only loopback.
+# SHORT=1 leaves out the long tests, and JOB_ENDPOINT names a job server to use in Prism's place.
+test-portable: .venv/installed-dev
+	$(MAKE) -C runners namespaces install-portable
+	$(if $(JOB_ENDPOINT),,unshare --map-root-user --net) \
+		$(BIN)/pytest tests/portable -m 'portable$(if $(SHORT), and not long)'
 
 fuzz: .venv/installed-dev
 	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[fuzz]'

@@ -1,1 +1,1 @@
-"""Local Flink and Kafka for trying, testing and measuring. Not part of the installed package."""
+"""Local servers for trying, testing and measuring. Not part of the installed package."""

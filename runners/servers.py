@@ -70,7 +70,7 @@ def flink(folder: Path, port: int = 0, task_managers: int = 2) -> Iterator[Flink
     with ExitStack() as running:
         processes = [
             running.enter_context(
-                _started(
+                started(
                     [home / f"bin/{role}.sh", "start-foreground"],
                     folder / f"{role}-{number}.txt",
                     environment,
@@ -79,7 +79,9 @@ def flink(folder: Path, port: int = 0, task_managers: int = 2) -> Iterator[Flink
             for number, role in enumerate(["jobmanager", *["taskmanager"] * task_managers])
         ]
         cluster = Flink(port, environment, processes[1:])
-        _await(lambda: cluster.get("overview")["taskmanagers"] == task_managers, processes, folder)
+        await_ready(
+            lambda: cluster.get("overview")["taskmanagers"] == task_managers, processes, folder
+        )
         yield cluster
 
 
@@ -106,8 +108,8 @@ def kafka(folder: Path, port: int = 0) -> Iterator[str]:
     ]
     subprocess.run([*java, "kafka.tools.StorageTool", *formatting], check=True, capture_output=True)
     log = folder / "kafka.txt"
-    with _started([*java, "kafka.Kafka", settings], log, {}) as broker:
-        _await(lambda: "Kafka Server started" in log.read_text(), [broker], folder)
+    with started([*java, "kafka.Kafka", settings], log, {}) as broker:
+        await_ready(lambda: "Kafka Server started" in log.read_text(), [broker], folder)
         yield f"{HOST}:{port}"
 
 
@@ -133,7 +135,7 @@ def _installed(pattern: str, name: str) -> Path:
 
 
 @contextmanager
-def _started(command: list[Any], log: Path, environment: dict[str, str]) -> Iterator[Process]:
+def started(command: list[Any], log: Path, environment: dict[str, str]) -> Iterator[Process]:
     with log.open("wb") as file:
         process = subprocess.Popen(
             command,
@@ -149,7 +151,7 @@ def _started(command: list[Any], log: Path, environment: dict[str, str]) -> Iter
         kill(process)
 
 
-def _await(is_ready: Callable[[], bool], processes: list[Process], folder: Path) -> None:
+def await_ready(is_ready: Callable[[], bool], processes: list[Process], folder: Path) -> None:
     deadline = time.monotonic() + 180
     while time.monotonic() < deadline and all(it.poll() is None for it in processes):
         with suppress(OSError):

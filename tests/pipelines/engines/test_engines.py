@@ -1,6 +1,5 @@
 """A real Flink cluster and a real Kafka broker. `make test-flink` installs them and runs this."""
 
-import os
 import shutil
 import uuid
 from pathlib import Path
@@ -152,13 +151,3 @@ def test_failures_on_flink_get_one_line(cli, monthly, flink):
     assert "No Flink cluster" in cli.refuses(command, f"-- -m 127.0.0.1:{servers.free_port()}")
     Path("flights.avro").write_bytes(Path("flights.avro").read_bytes()[:-100])
     assert "flights.avro is truncated" in cli.refuses(command)
-
-
-@pytest.mark.long
-@pytest.mark.skipif("PRISM" not in os.environ, reason="needs PRISM, the path of Beam's Prism")
-@pytest.mark.parametrize("options", ["--lateness 90m", "--deduplicate"])
-def test_flights_through_beams_streaming_pipeline_equal_the_batch(options, cli, flights):
-    runner = f"--runner PrismRunner -- --prism_location={os.environ['PRISM']}"
-    cli(f"stream spec.json {flights} {WEEKS} --until-end -o stream", options, runner)
-    cli(f"estimate spec.json flights.avro {WEEKS} -o batch")
-    assert_stream_equals_batch("stream", "batch")
