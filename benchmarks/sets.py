@@ -41,31 +41,31 @@ def _sets(flights: pd.DataFrame, epsilon: float) -> tuple[Any, Any, Floats, Any,
 
 
 def _table(flights: pd.DataFrame, epsilon: float) -> tuple[Any, Any, Floats, Any, Baseline]:
-    """The baseline sends each attribute by direct encoding at half of epsilon, and inverts both."""
+    """The baseline sends each attribute by subset selection at half of epsilon."""
     names = "origin", "carrier"
     spec = ldp.CrossTab(epsilon=epsilon, domains={name: set(flights[name]) for name in names})
     items = spec.to_items(flights)
     codes = [pd.factorize(flights[name], sort=True)[0] for name in names]
-    oracles = [ldp.DirectEncoding(epsilon=epsilon / 2, domain=own.max() + 1) for own in codes]
+    oracles = [ldp.SubsetSelection(epsilon=epsilon / 2, domain=own.max() + 1) for own in codes]
     rows, columns = (oracle.item_count for oracle in oracles)
 
     def inverse(oracle: Any) -> Floats:
         p, q = map(float, oracle.support)
-        return (np.eye(oracle.item_count) - q) / (p - q)
+        return (np.eye(oracle.item_count) - q / oracle.k) / (p - q)
 
     def split(entropy: Entropy) -> Floats:
         row, column = (
-            oracle.report_items(oracle.to_items(own), entropy).rows["item"].astype(int)
+            oracle.report_items(oracle.to_items(own), entropy).rows["items"].astype(int)
             for oracle, own in zip(oracles, codes, strict=True)
         )
-        sent = np.bincount(row * columns + column).reshape(rows, columns)
+        sent = np.bincount((row[:, :, None] * columns + column[:, None]).ravel()).reshape(rows, -1)
         return np.pad(inverse(oracles[0]) @ sent @ inverse(oracles[1]), (0, 1)).ravel()
 
     truth = np.bincount(items, minlength=len(spec.values)).astype(float)
     return spec, items, truth, np.array(["(other)" not in it for it in spec.values]), split
 
 
-def _scores(task: Any, flights: pd.DataFrame, epsilon: float, runs: int) -> list[str]:
+def _scores(task: Any, flights: pd.DataFrame, epsilon: int, runs: int) -> list[str]:
     """Over the listed values. A set's truth is the average count after the cut."""
     spec, items, truth, listed, baseline = task(flights, epsilon)
     entropy = Entropy(epsilon)

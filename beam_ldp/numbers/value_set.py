@@ -189,7 +189,7 @@ class ValueSet(Mechanism):
         after, uncut = (
             np.bincount(cells, it.repeat(sizes), len(self.values)) for it in (kept, users)
         )
-        return after, uncut.astype(np.int64)
+        return after.astype(float), uncut.astype(np.int64)
 
     def draw_payloads(self, items: Ints, entropy: Entropy) -> Rows:
         """A truthful device plants a uniform own cell among k - 1 uniform others.
