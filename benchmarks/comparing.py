@@ -1,6 +1,7 @@
 """How often `compare` flags chance, and how often it finds a change of five standard errors."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ import beam_ldp as ldp
 RUNS, USERS, EPSILON = 1000, 5000, 3
 
 
-def values(size, rng, change):
+def values(size: int, rng: np.random.Generator, change: float) -> Any:
     """Zipf shares, with the change made to the third value."""
     shares = 1 / np.arange(1, size + 1)
     shares /= shares.sum()
@@ -18,14 +19,14 @@ def values(size, rng, change):
     return rng.choice(size, USERS, p=changed)
 
 
-def numbers(rng, change):
+def numbers(rng: np.random.Generator, change: float) -> Any:
     return rng.normal(40 + change, 10, USERS)
 
 
-def rates(spec, draw, row):
+def rates(spec: ldp.Mechanism, draw: Any, row: int) -> tuple[Any, ...]:
     rng = np.random.default_rng(1)
 
-    def side(change):
+    def side(change: Any) -> ldp.Estimates:
         reports = spec.randomise(draw(rng, change), seed=int(rng.integers(2**62)))
         return spec.aggregate(reports).estimate()
 
@@ -39,9 +40,9 @@ def rates(spec, draw, row):
     )
 
 
-def main():
-    bounds = {"epsilon": EPSILON, "low": 0, "high": 100}
-    cases = {
+def main() -> None:
+    bounds: dict[str, Any] = {"epsilon": EPSILON, "low": 0, "high": 100}
+    cases: dict[str, Any] = {
         "`de`, 12 values": (ldp.DirectEncoding(epsilon=EPSILON, domain=12), partial(values, 12), 2),
         "`wlh`, 100 values": (
             ldp.WalshLocalHashing(epsilon=EPSILON, domain=100),

@@ -103,7 +103,7 @@ def chosen(
     is_pair = isinstance(window, tuple | list) and len(window) == 2
     period = Period.of(spec, *window) if is_pair else Period()
     start = None if is_pair or window is None else as_moment("The window", window)
-    is_found, others = False, {}
+    is_found, others = False, dict[str, None]()
     for stored in tallies:
         has_start = start is None or (stored.window and stored.window[0].timestamp() == start)
         is_named = key in (None, stored.key) and has_start

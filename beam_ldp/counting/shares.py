@@ -22,7 +22,8 @@ class Crowd(NamedTuple):
 
     def shares(self, shown: Floats, confidence: float) -> Floats:
         """Three rows: the `shown` counts as shares, and the ends of the unbiased intervals."""
-        present, present_variance, covariances = float(self.users), 0.0, np.zeros(len(shown))
+        present, present_variance = float(self.users), 0.0
+        covariances: Floats = np.zeros(len(shown))
         if self.may_lack and self.reports:
             present, present_variance = self.users - self.counts[-1], self.variances[-1]
             covariances = -self._covariances_with_last()

@@ -56,7 +56,7 @@ class Folder(NamedTuple):
         }
 
     def _summary(self) -> Any:
-        return self._read("summary.json", lambda file: dict(json.load(file)))
+        return self._read("summary.json", _summary)
 
     def _read(self, name: str, parse: Callable[[IO[bytes]], Any]) -> Any:
         path = os.path.join(self.path, name)
@@ -68,7 +68,7 @@ class Folder(NamedTuple):
 
     def side(self) -> Side:
         summary, columns = self._summary(), self._read("estimates.avro", _columns)
-        group = self._chosen(summary.get("groups") or [{}])
+        group = self._chosen(summary["groups"])
         labels = {name: group[name] for name in _GROUP_COLUMNS if name in group}
         for name in labels.keys() & columns.keys():
             wanted = columns[name] == labels[name]
@@ -91,6 +91,11 @@ class Folder(NamedTuple):
                 raise InputError(f"{self.path} has no {noun} {wanted}. {mend}.")
             groups = [group for group in groups if wanted in (None, group.get(column))]
         return groups[0]
+
+
+def _summary(file: IO[bytes]) -> dict[str, Any]:
+    summary = dict(json.load(file))
+    return summary | {"groups": list(map(dict, summary.get("groups") or [{}]))}
 
 
 def _columns(file: IO[bytes]) -> Columns:
