@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ period = "1d"
 domain = ["a", "b", "c", "d", "e"]
 [metrics.sketch]
 mechanism = "count-min"
+rows = 16
+columns = 512
+oracle = "hr"
 candidates = ["a", "b", "c", "d", "e"]
 [metrics.set]
 mechanism = "set"
@@ -66,7 +70,13 @@ def coverage(epsilon: float, runs: int) -> dict[str, float]:
         Path(folder, "metrics.toml").write_text(f"epsilon = {epsilon}{METRICS}")
         collection = ldp.load_metrics(Path(folder, "metrics.toml"))
     items = [it.to_items(own) for it, own in zip(collection.members, columns, strict=True)]
-    for _ in range(runs):
+    oracle, sketch, *rest = collection.members
+    distinct, codes = np.unique(letters, return_inverse=True)
+    for run in range(runs):
+        # One hash seed repeats its collisions, and a sketch's intervals are over the seeds too.
+        sketch = replace(sketch, hash_seed=run)
+        collection = replace(collection, members=(oracle, sketch, *rest))
+        items[1] = sketch.to_items(distinct)[codes]
         for name, result in one_run(collection, items, entropy).items():
             truth = np.array([figures.get(value, counts[value]) for value in result.value])
             hits[name] += list((result.low <= truth) & (truth <= result.high))
@@ -78,6 +88,6 @@ def coverage(epsilon: float, runs: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    for epsilon in 4, 1:
-        for name, share in coverage(epsilon, int(sys.argv[1]) if sys.argv[1:] else 500).items():
+    for epsilon in 1, 4:
+        for name, share in coverage(epsilon, int(sys.argv[1]) if sys.argv[1:] else 2000).items():
             print(f"epsilon {epsilon}, {name}: {share:.1%} of intervals hold the truth")
