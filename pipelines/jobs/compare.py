@@ -15,7 +15,7 @@ from ..report.page import render
 
 def compare_folders(sides: Iterable[Any], output: str, rate: float, noise_only: bool) -> str:
     """Each side is a folder's path, its letter, its key and its window's start."""
-    folders = [Folder(*side)._replace(open_file=storage.open_file) for side in sides]
+    folders = [Folder(*side) for side in sides]
     if storage.absolute(output).rstrip("/") in (
         storage.absolute(folder.path).rstrip("/") for folder in folders
     ):

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import IO, Any, NamedTuple
 
 import fastavro
@@ -42,7 +41,6 @@ class Folder(NamedTuple):
     letter: str
     key: str | None = None
     window: Any = None
-    open_file: Callable[[str], AbstractContextManager[IO[bytes]]] = open_to_read
 
     def sides(self) -> dict[str | None, Side]:
         """As `Side.all_of`."""
@@ -60,7 +58,7 @@ class Folder(NamedTuple):
 
     def _read(self, name: str, parse: Callable[[IO[bytes]], Any]) -> Any:
         path = os.path.join(self.path, name)
-        with self.open_file(path) as file:
+        with open_to_read(path) as file:
             try:
                 return parse(file)
             except Exception:  # fastavro has no common error type.
