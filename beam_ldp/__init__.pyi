@@ -41,6 +41,7 @@ from .core.errors import InputError as InputError
 from .core.reports import Reports as Reports
 from .counting.estimates import Estimates as Estimates
 from .counting.mechanism import Mechanism as Mechanism
+from .counting.report_files import Rejection as Rejection
 from .counting.tally import Tally as Tally
 from .counting.windows import Windows as Windows
 from .evolving.bulletin import Bulletin as Bulletin

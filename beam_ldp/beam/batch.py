@@ -14,21 +14,26 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from ..core.values import is_many
 from .elements import split_key
+from .row_input import FromRow, split_row
 
 _BATCH_SIZE = 2**14
+_NEVER_ROWS = frozenset({bytes, str, int, tuple})
 
 
 class GatherInLists(beam.PTransform):
-    """Gives (key, list of elements). The key is None unless `per_key`."""
+    """Gives (key, list of elements). The key is None unless `per_key`.
 
-    def __init__(self, per_key: bool) -> None:
+    `from_row` makes an element from the fields of a `beam.Row`, less its "key".
+    """
+
+    def __init__(self, per_key: bool, from_row: FromRow) -> None:
         super().__init__()
-        self._per_key = per_key
+        self._per_key, self._from_row = per_key, from_row
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         return (
             elements
-            | "Gather" >> beam.ParDo(_Gather(self._per_key))
+            | "Gather" >> beam.ParDo(_Gather(self._per_key, self._from_row))
             | "Release" >> beam.FlatMap(_release)
         )
 
@@ -36,20 +41,26 @@ class GatherInLists(beam.PTransform):
 class _Gather(beam.DoFn):
     """Does not ask for the window, so an element in several sliding windows is seen only once."""
 
-    def __init__(self, per_key: bool) -> None:
-        self._per_key = per_key
+    def __init__(self, per_key: bool, from_row: FromRow) -> None:
+        self._per_key, self._from_row = per_key, from_row
 
     def start_bundle(self) -> None:
         self._groups: defaultdict[tuple[Any, int, tuple[Any, ...]], list[Any]] = defaultdict(list)
         self._size = 0
 
-    def process(self, element: Any, whole: Any = beam.DoFn.WindowedValueParam) -> Any:
-        key, value = split_key(element, self._per_key)
+    def process(self, element: Any, whole: Any = beam.DoFn.WindowedValueParam) -> Iterator[Any]:
         if not whole.windows:  # It fell in a gap between sliding windows.
-            return ()
+            return
+        if type(element) in _NEVER_ROWS:
+            key, value = split_key(element, self._per_key)
+        else:
+            key, value = split_row(element, self._per_key, self._from_row)
+        if type(value) not in _NEVER_ROWS and self._per_key:
+            _, value = split_row(value, False, self._from_row)
         self._groups[key, whole.timestamp_micros, tuple(whole.windows)].append(value)
         self._size += 1 if isinstance(value, str | bytes | int) else _size_of(value)
-        return [(whole.windows[0], self._take())] if self._size >= _BATCH_SIZE else ()
+        if self._size >= _BATCH_SIZE:
+            yield whole.windows[0], self._take()
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         if self._groups:

@@ -1,14 +1,16 @@
 """Keys, timestamps and windows, as every transform here treats them."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.transforms.window import IntervalWindow, TimestampedValue
 
+from ..catalogue import load_spec
 from ..core.arrays import group_positions
 from ..core.errors import InputError
 from ..core.reports import Reports
@@ -20,24 +22,21 @@ from ..counting.windows import Windows
 REJECTED = "rejected"
 
 
-class Transform(beam.PTransform):
-    """Numbers its default label, so that two of a kind fit in one pipeline without names."""
-
-    _made: ClassVar[Counter[str]] = Counter()
-
-    def __init__(self) -> None:
-        name = type(self).__name__
-        self._made[name] += 1
-        super().__init__(name if self._made[name] == 1 else f"{name} {self._made[name]}")
+def loaded(spec: Any) -> Any:
+    """A spec, or the one in the file that this names."""
+    return load_spec(spec) if isinstance(spec, str | os.PathLike) else spec
 
 
 def require_spec(spec: Any) -> Mechanism:
+    spec = loaded(spec)
     if not (isinstance(spec, Mechanism) or getattr(spec, "members", ())):
         raise InputError(f"Expected a spec, not a {type(spec).__name__}. Use load_spec or choose.")
     return spec
 
 
 def require_windows(spec: Mechanism, windows: Any) -> Windows | None:
+    if isinstance(windows, Mapping):  # As Beam YAML gives it.
+        windows = Windows(**windows)
     if not isinstance(windows, Windows | None):
         raise InputError('windows= takes beam_ldp.Windows, such as Windows("1h", every="10m").')
     if windows:
@@ -50,7 +49,14 @@ def split_key(element: Any, per_key: bool) -> tuple[Any, Any]:
         return None, element
     if not isinstance(element, tuple) or len(element) != 2:
         raise InputError("With per_key=True, every element must be a (key, value) pair.")
-    return element
+    return _plain_key(element[0]), element[1]
+
+
+def _plain_key(key: Any) -> Any:
+    """Beam cannot group by NumPy's scalars, so they become Python's."""
+    if type(key) is tuple:
+        return tuple(map(_plain_key, key))
+    return key.item() if isinstance(key, np.generic) else key
 
 
 def with_key(key: Any, value: Any, per_key: bool) -> Any:
@@ -73,6 +79,11 @@ def window_bounds(window: Any) -> Window | None:
         end = min(window.end.micros, LATEST * 10**6)
         return as_datetime(start), as_datetime(end)
     return None
+
+
+def is_stamped(timestamp: Any) -> bool:
+    """Beam marks "no time" with the start of time, and after a grouping with its end."""
+    return EARLIEST <= timestamp.micros // 10**6 <= LATEST
 
 
 def stamp_with_report_times(key: Any, reports: Reports, per_key: bool) -> Iterator[Any]:

@@ -133,7 +133,8 @@ def require_messages(messages: list[bytes]) -> None:
 
 
 def decode_messages(spec: Reporting, messages: Iterable[bytes]) -> Decoded:
-    messages = list(messages)
+    # A source gives None for a record without a body, which is then of the wrong length.
+    messages = [b"" if message is None else message for message in messages]
     require_messages(messages)
     if spec.members:
         starts = np.array(list(map(bytes, messages)), f"S{_START.itemsize}").view(_START)

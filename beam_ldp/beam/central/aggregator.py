@@ -20,6 +20,7 @@ from ...federated.share_files import write_messages
 from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike, located, write_atomically
 from ...storage.ledger import Ledger
+from ..elements import loaded
 from ..io.file_systems import absolute, match_files
 from ..io.read_reports import SPLIT_BYTES, split_file
 from .aggregator_home import Home
@@ -44,8 +45,8 @@ class Aggregator:
             of it, which would answer a round again.
     """
 
-    def __init__(self, spec: FederatedSpec, home: PathLike) -> None:
-        self.home = Home.of(require_spec(spec), located(home))
+    def __init__(self, spec: FederatedSpec | PathLike, home: PathLike) -> None:
+        self.home = Home.of(require_spec(loaded(spec)), located(home))
 
     @staticmethod
     def create(home: PathLike) -> str:

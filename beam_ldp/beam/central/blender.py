@@ -12,6 +12,7 @@ from ...blender.head_list import HeadList
 from ...blender.listing import is_table
 from ...blender.query import HeadListQuery
 from ...blender.records import as_block, summed
+from ...blender.result import Blended
 from ...catalogue import load_spec
 from ...core.errors import InputError
 from ...core.reports import Reports
@@ -20,8 +21,12 @@ from ...counting.estimates import require_confidence
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
+from ..coders import Under
 from ..counting.combine import TallyReports
-from ..elements import Transform
+from ..elements import loaded
+from ..hints import typed
+from ..row_input import as_record
+from ..transform import ADDENDS, Transform
 from .release import ReleaseTransform
 
 
@@ -63,9 +68,14 @@ class PublishHeadList(ReleaseTransform):
                 "without windows. Run one pipeline for each period."
             )
         release, load = self._release(elements), cast(Any, load_spec)
-        blocks = elements | GatherInLists(per_key=False) | "Read" >> beam.FlatMap(_as_blocks)
+        blocks = (
+            elements
+            | GatherInLists(False, partial(as_record, ["query", "item"]))
+            | "Read" >> beam.FlatMap(_as_blocks)
+        )
         gathered = blocks | "Gather" >> beam.combiners.ToList()
-        return release.publish(gathered, partial(_draw, self._query, self._seed), load)
+        published = release.publish(gathered, partial(_draw, self._query, self._seed), load)
+        return typed(published, HeadList)
 
 
 class Blend(Transform):
@@ -81,9 +91,10 @@ class Blend(Transform):
     """
 
     def __init__(
-        self, head_list: HeadList, *, confidence: float = 0.95, deduplicate: bool = False
+        self, head_list: HeadList | PathLike, *, confidence: float = 0.95, deduplicate: bool = False
     ) -> None:
-        super().__init__()
+        super().__init__(ADDENDS)
+        head_list = loaded(head_list)
         if not isinstance(head_list, HeadList):
             raise InputError(
                 f"Expected a HeadList, not a {type(head_list).__name__}. Read one with load_spec."
@@ -94,7 +105,8 @@ class Blend(Transform):
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         own = reports | "Reject strays" >> beam.Map(_own, self._head_list)
-        return own | self._tally | "Blend" >> beam.Map(_blend, self._head_list, self._confidence)
+        blend = beam.Map(_blend, self._head_list, self._confidence)
+        return typed(own | self._tally | "Blend" >> blend, Under((Blended,), self._head_list))
 
 
 def _draw(

@@ -23,6 +23,9 @@ from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
+from ..elements import loaded
+from ..hints import typed
+from ..row_input import as_record
 from .release import PaidRelease, ReleaseTransform
 
 
@@ -53,7 +56,7 @@ class SumRounds(ReleaseTransform):
 
     def __init__(
         self,
-        spec: FederatedSpec,
+        spec: FederatedSpec | PathLike,
         journal: PathLike,
         *,
         ledger: Ledger | None = None,
@@ -61,7 +64,7 @@ class SumRounds(ReleaseTransform):
         input_id: str | None = None,
         round_column: str | None = None,
     ) -> None:
-        super().__init__(require_spec(spec), journal, ledger, seed, input_id)
+        super().__init__(require_spec(loaded(spec)), journal, ledger, seed, input_id)
         self._round_column = round_column
 
     def expand(self, clients: beam.PCollection) -> beam.PCollection:
@@ -70,7 +73,9 @@ class SumRounds(ReleaseTransform):
             sketches = in_rounds(clients | beam.FlatMap(_sketch_rounds, spec, self._round_column))
         elif not self._round_column and type(clients.windowing.windowfn) is FixedWindows:
             sketches = (
-                clients | GatherInLists(per_key=False) | "Sketch" >> beam.Map(_sketch_window, spec)
+                clients
+                | GatherInLists(False, partial(as_record, ["value"]))
+                | "Sketch" >> beam.Map(_sketch_window, spec)
             )
         else:
             raise InputError(
@@ -118,7 +123,7 @@ def publish(
     **facts: Any,
 ) -> beam.PCollection:
     sums = tables | "Sum" >> beam.CombineGlobally(TableFn()).without_defaults()
-    return release.publish(sums, partial(_draw, spec, seed, facts), load_sum)
+    return typed(release.publish(sums, partial(_draw, spec, seed, facts), load_sum), RoundSum)
 
 
 def _draw(

@@ -18,7 +18,9 @@ from ...hierarchies.result import HeavyNodes
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
+from ..hints import typed
 from ..io.read_table import ReadTable
+from ..row_input import as_record
 from .hierarchy_summaries import DEFAULT_SHARDS, MOST_SHARDS, BoundContributions, Summarise
 from .release import PaidRelease, ReleaseTransform
 
@@ -77,7 +79,11 @@ class HierarchicalHeavyHitters(ReleaseTransform):
                 "Leave out input_id, or release without windows."
             )
         release = self._release(elements)
-        records = elements | GatherInLists(per_key=False) | "Locate" >> beam.FlatMap(_locate, query)
+        records = (
+            elements
+            | GatherInLists(False, partial(as_record, ["value"]))
+            | "Locate" >> beam.FlatMap(_locate, query)
+        )
         if query.max_contributions:
             records |= BoundContributions(query.max_contributions, self._seed, self._shards)
         return self._publish(release, records | Summarise(query, self._seed, self._shards))
@@ -91,7 +97,8 @@ class HierarchicalHeavyHitters(ReleaseTransform):
         return self._publish(self._release(start), summary)
 
     def _publish(self, release: PaidRelease, summaries: beam.PCollection) -> beam.PCollection:
-        return release.publish(summaries, partial(_draw, self._query, self._seed), HeavyNodes.load)
+        draw = partial(_draw, self._query, self._seed)
+        return typed(release.publish(summaries, draw, HeavyNodes.load), HeavyNodes)
 
 
 def value_column(place: int) -> str:

@@ -25,9 +25,10 @@ from ...storage.files import Location, PathLike, relative
 from ...storage.journal import CLAIM, Journal
 from ...storage.ledger import Ledger, charge, new_token, require_ledger
 from ...storage.store import Store
-from ..elements import Transform, upstream
+from ..elements import upstream
 from ..io.endless import require_streaming_runner
 from ..io.file_systems import absolute, is_local
+from ..transform import RAW_VALUES, Transform
 
 
 class Storable(Protocol):
@@ -165,7 +166,7 @@ class ReleaseTransform(Transform):
         seed: int | None,
         input_id: str | None,
     ) -> None:
-        super().__init__()
+        super().__init__(RAW_VALUES)
         self._query, self._journal, self._ledger = query, journal, ledger
         self._seed = optional_seed(seed)
         self._facts = rerun_facts(input_id, query, self._seed)

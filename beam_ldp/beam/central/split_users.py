@@ -16,10 +16,13 @@ from ...core.entropy import CERTAIN, Entropy
 from ...core.errors import InputError, require_between, require_integer
 from ...core.hashing import Words, splitmix64
 from ...core.limits import MAX_USERS_PER_RUN
-from ..elements import Transform
+from ...storage.files import PathLike
+from ..elements import loaded
 from ..io.read_table import Origin
+from ..transform import Takes, Transform
 
 _SHARDS, _USERS_AT_ONCE, _ROWS_AT_ONCE = 16, 2**18, 2**17
+_BATCHES = Takes((pa.RecordBatch,), "the batches of ReadTable. Apply it to those")
 
 
 class SplitUsers(Transform):
@@ -38,11 +41,13 @@ class SplitUsers(Transform):
         clients_of: a published head list. The records are then the clients', for `Randomise`.
     """
 
-    def __init__(self, opt_in: float, secret: int, *, clients_of: HeadList | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self, opt_in: float, secret: int, *, clients_of: HeadList | PathLike | None = None
+    ) -> None:
+        super().__init__(_BATCHES)
         self._threshold = int(require_between("opt_in", opt_in, 0, 1) * CERTAIN)
         self._secret = require_integer("secret", secret, 0, CERTAIN - 1)
-        self._head_list = clients_of
+        self._head_list = loaded(clients_of)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         records = (

@@ -1,23 +1,33 @@
 """Decoding devices' single messages."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
-from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
+from ...core.reports import Reports
 from ...counting import wire
 from ...counting.mechanism import Mechanism
 from ...counting.report_files import Rejection
+from ...storage.files import PathLike
 from ..batch import GatherInLists
 from ..elements import (
     REJECTED,
-    Transform,
+    is_stamped,
     key_text,
     require_spec,
     stamp_with_report_times,
     with_key,
+)
+from ..hints import typed
+from ..row_input import one_field
+from ..transform import Takes, Transform
+
+_MESSAGES = Takes(
+    (bytes, bytearray, memoryview, type(None), beam.Row),
+    "messages, each the bytes that Client.report returns",
 )
 
 
@@ -25,7 +35,8 @@ class DecodeReports(Transform):
     """Turns messages from `Client.report` into blocks of reports.
 
     A message keeps its timestamp and windows; one that has neither takes the time in its report.
-    A malformed message, or one of another spec, is left out and counted in the result.
+    A malformed message, or one of another spec, is left out and counted in the result. So is
+    None. A `beam.Row` holds its message in "message" or "payload", and any key in "key".
 
     Args:
         spec: the spec that the devices used.
@@ -35,17 +46,18 @@ class DecodeReports(Transform):
     """
 
     def __init__(
-        self, spec: Mechanism, *, per_key: bool = False, dead_letters: bool = False
+        self, spec: Mechanism | PathLike, *, per_key: bool = False, dead_letters: bool = False
     ) -> None:
-        super().__init__()
+        super().__init__(_MESSAGES, per_key)
         self._spec, self._per_key, self._dead_letters = require_spec(spec), per_key, dead_letters
 
     def expand(self, messages: beam.PCollection) -> Any:
         unwindowed = isinstance(messages.windowing.windowfn, GlobalWindows)
         decode = _Decode(self._spec, self._per_key, unwindowed)
-        lists = messages | GatherInLists(self._per_key)
+        lists = messages | GatherInLists(self._per_key, partial(one_field, ["message", "payload"]))
         decoded = lists | "Decode" >> beam.ParDo(decode).with_outputs(REJECTED, main="reports")
-        return (decoded.reports, decoded[REJECTED]) if self._dead_letters else decoded.reports
+        reports = typed(decoded.reports, Reports, self._per_key)
+        return (reports, typed(decoded[REJECTED], Rejection)) if self._dead_letters else reports
 
 
 class _Decode(beam.DoFn):
@@ -60,7 +72,7 @@ class _Decode(beam.DoFn):
             yield beam.pvalue.TaggedOutput(
                 REJECTED, Rejection(source, None, None, wire.REASONS[reason])
             )
-        if self._unwindowed and timestamp == MIN_TIMESTAMP:
+        if self._unwindowed and not is_stamped(timestamp):
             yield from stamp_with_report_times(key, reports, self._per_key)
         else:
             yield with_key(key, reports, self._per_key)

@@ -11,8 +11,11 @@ from ...core.roles import Decoder, require_role
 from ...counting.estimates import require_confidence
 from ...counting.mechanism import Mechanism
 from ...counting.windows import Windows
-from ..elements import Transform
-from .combine import TallyReports, read_out
+from ...storage.files import PathLike
+from ..elements import loaded, require_spec
+from ..hints import typed
+from ..transform import ADDENDS, Transform
+from .combine import TallyReports, read_out, result_hint
 
 
 class FindHeavyHitters(Transform):
@@ -32,7 +35,7 @@ class FindHeavyHitters(Transform):
 
     def __init__(
         self,
-        spec: Mechanism,
+        spec: Mechanism | PathLike,
         top: int = 10,
         *,
         per_key: bool = False,
@@ -41,12 +44,15 @@ class FindHeavyHitters(Transform):
         deduplicate: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__()
-        require_role(spec, Decoder).require_searchable()
+        super().__init__(ADDENDS, per_key)
+        spec = require_spec(require_role(loaded(spec), Decoder))
+        spec.require_searchable()
         top = require_integer("top", top, 1, MAX_TOP)
         self._question = Question(top=top, confidence=require_confidence(confidence))
-        self._per_key = per_key
-        self._tally = TallyReports(spec.decoded_with(settings), per_key, windows, deduplicate)
+        self._per_key, self._spec = per_key, spec.decoded_with(settings)
+        self._tally = TallyReports(self._spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        return reports | self._tally | "Search" >> beam.Map(read_out, self._per_key, self._question)
+        search = beam.Map(read_out, self._per_key, self._question)
+        results = reports | self._tally | "Search" >> search
+        return typed(results, result_hint(self._spec, self._question), self._per_key)

@@ -19,7 +19,6 @@ from apache_beam.transforms.userstate import (
     on_timer,
 )
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
-from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ...core.arrays import group_positions
 from ...core.errors import InputError, require_integer
@@ -30,10 +29,13 @@ from ...evolving.bulletin import Bulletin
 from ...evolving.coordinator import advance
 from ...evolving.spec import EvolvingSpec
 from ...storage.files import PathLike
-from ..elements import Transform
+from ..elements import is_stamped, loaded
+from ..hints import typed
 from ..io import file_systems as storage
 from ..io.endless import require_streaming_runner
+from ..transform import BLOCKS, Transform
 from .combine import TallyFn
+from .counters import count
 from .windows import TallyParts
 
 _PREFIX = "bulletin-"
@@ -57,8 +59,11 @@ class TrackStatistic(Transform):
 
     is_replay = False
 
-    def __init__(self, spec: EvolvingSpec, folder: PathLike, *, through: int | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self, spec: EvolvingSpec | PathLike, folder: PathLike, *, through: int | None = None
+    ) -> None:
+        super().__init__(BLOCKS)
+        spec = loaded(spec)
         if not isinstance(spec, EvolvingSpec):
             raise InputError(f"Expected an EvolvingSpec, not a {type(spec).__name__}.")
         if not spec.start and not self.is_replay:
@@ -93,11 +98,9 @@ class TrackStatistic(Transform):
         skew = 0 if reports.is_bounded else min(_CLOCK_SKEW, period / 10)
         skew = math.inf if self.is_replay else skew
         coordinator = _Coordinator(spec, self._folder, resumed, self._through, skew)
-        return (
-            (tallies, first)
-            | "Join" >> beam.Flatten()
-            | "Coordinate" >> beam.ParDo(coordinator).with_input_types(tuple[str, Any])
-        )
+        hint = beam.typehints.Tuple[str, beam.typehints.Tuple[int, bytes]]
+        joined = (typed(tallies, hint), typed(first, hint)) | "Join" >> beam.Flatten()
+        return typed(typed(joined, hint) | "Coordinate" >> beam.ParDo(coordinator), Bulletin)
 
 
 class TrackReplay(TrackStatistic):
@@ -119,7 +122,7 @@ def _in_rounds(
 ) -> Iterator[Any]:
     if not isinstance(reports, Reports):
         raise InputError("TrackStatistic takes blocks of reports. Apply DecodeReports first.")
-    if timestamp == MIN_TIMESTAMP:
+    if not is_stamped(timestamp):
         for epoch, positions in group_positions(reports.rows["epoch"]):
             yield TimestampedValue(reports[positions], _opening(spec, epoch))
         yield TimestampedValue(
@@ -185,6 +188,7 @@ class _Coordinator(beam.DoFn):
                 else:
                     tally = Tally.from_bytes(spec, stored)
                     total.merge(tally if epoch == bulletin.epoch else _as_late(tally))
+            count(total)
             bulletin = _published(self._folder, advance(spec, bulletin, total))
             current.write(bulletin.to_bytes())
             yield bulletin.with_spec(spec)

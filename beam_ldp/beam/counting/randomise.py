@@ -1,6 +1,7 @@
 """Randomising inside a pipeline, for replays and simulations."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -13,6 +14,7 @@ from ...blender.head_list import HeadList
 from ...core.domain import OutsideDomainError
 from ...core.entropy import Entropy, optional_seed
 from ...core.errors import InputError
+from ...core.reports import Reports
 from ...core.roles import require_role
 from ...core.times import ABSENT
 from ...core.values import is_many
@@ -20,9 +22,14 @@ from ...counting.mechanism import Mechanism
 from ...numbers.bounded import NotANumberError
 from ...numbers.crosstab import CrossTab
 from ...numbers.value_set import ValueSet
+from ...storage.files import PathLike
 from ...tables.counts import repeated_indices
 from ..batch import GatherInLists
-from ..elements import Transform, upstream, with_key
+from ..elements import loaded, with_key
+from ..hints import typed
+from ..row_input import all_fields, one_field
+from ..transform import RAW_VALUES, Transform
+from ..elements import upstream
 from ..io.read_table import ReadTable
 from .user_sets import GatherSets
 
@@ -37,6 +44,7 @@ class Randomise(Transform):
     a column for each attribute. A set reads "user" and "value", and gathers each user's rows.
 
     A list holds many users' values, so give one user's set or attributes as a set or a tuple.
+    A `beam.Row` is one user, with fields named as those columns are, and any key in "key".
 
     The workers see the raw values, so they are trusted as a device would be. A bundle that is
     retried draws again, and so does each window of a value that was shuffled after sliding
@@ -49,25 +57,38 @@ class Randomise(Transform):
             timestamp then pass through one worker.
     """
 
-    def __init__(self, spec: Mechanism, *, per_key: bool = False, seed: int | None = None) -> None:
-        super().__init__()
-        self._spec, self._per_key = require_role(spec, Mechanism), per_key
+    def __init__(
+        self, spec: Mechanism | PathLike, *, per_key: bool = False, seed: int | None = None
+    ) -> None:
+        super().__init__(RAW_VALUES, per_key)
+        self._spec, self._per_key = require_role(loaded(spec), Mechanism), per_key
         self._seed = optional_seed(seed)
 
     def expand(self, values: beam.PCollection) -> beam.PCollection:
         spec, per_key = self._spec, self._per_key
         if isinstance(spec, ValueSet) and _comes_from_table(values):
             values |= "By user" >> GatherSets(spec.time_resolution, per_key)
-        items = values | GatherInLists(per_key) | "Encode" >> beam.FlatMap(_encode, spec, per_key)
+        lists = values | GatherInLists(per_key, partial(_from_row, spec))
+        items = lists | "Encode" >> beam.FlatMap(_encode, spec, per_key)
         if self._seed is None:
-            return items | "Draw" >> beam.FlatMap(_draw, spec, per_key)
+            return typed(items | "Draw" >> beam.FlatMap(_draw, spec, per_key), Reports, per_key)
         # Bundles are cut differently in every run, so only a whole group can own a seeded stream.
-        return (
+        reports = (
             items
             | "Name stream" >> beam.Map(_name_stream)
             | "Group" >> beam.GroupByKey()
             | "Draw" >> beam.FlatMap(_draw_seeded, spec, per_key, self._seed)
         )
+        return typed(reports, Reports, per_key)
+
+
+def _from_row(spec: Mechanism, fields: dict[str, Any]) -> Any:
+    if isinstance(spec, HeadList):
+        return all_fields(["query", "item"], fields)
+    if isinstance(spec, CrossTab):
+        return all_fields(list(spec.attributes), fields)
+    value = one_field(["value"], fields)
+    return tuple(value) if isinstance(value, list) else value  # A list would be many users.
 
 
 def _comes_from_table(values: beam.PCollection) -> bool:

@@ -8,14 +8,17 @@ import apache_beam as beam
 from ...core.errors import InputError
 from ...core.roles import Summable
 from ...counting.tally import Tally
+from ...storage.files import PathLike
+from ..coders import Under
 from ..elements import require_spec
 
 
 class TallyFn(beam.CombineFn):
     """Sums blocks of reports, or tallies, of any spec. Draws nothing, so retries are safe."""
 
-    def __init__(self, spec: Summable) -> None:
+    def __init__(self, spec: Summable | PathLike) -> None:
         self._spec = require_spec(spec)
+        self.with_output_types(Under((Tally,), self._spec))
 
     def create_accumulator(self) -> Tally:
         return Tally.empty(self._spec)

@@ -16,7 +16,7 @@ from apache_beam.transforms.window import (
     SlidingWindows,
     TimestampedValue,
 )
-from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
+from apache_beam.utils.timestamp import Timestamp
 
 from ...core.errors import InputError
 from ...core.reports import Reports, joined
@@ -27,7 +27,13 @@ from ...counting.epochs import Addend, split_arrived, split_stored
 from ...counting.tally import Tally
 from ...counting.window_sums import WindowSum, is_new, stored_epoch
 from ...counting.windows import Windows
+from ..coders import Under
+from ..elements import is_stamped
+from ..hints import typed
+from .counters import count
 from .tally_fn import TallyFn
+
+_STATE_KEYS = beam.coders.FastPrimitivesCoder().as_deterministic_coder("Add distinct")
 
 
 class SplitByEpoch(beam.PTransform):
@@ -43,7 +49,8 @@ class SplitByEpoch(beam.PTransform):
         spec, windows, bounded = self._spec, self._windows, pairs.is_bounded
         if bounded:
             pairs |= "Gather" >> beam.ParDo(GatherUnsorted(spec, windows, self._keep_ids))
-        return pairs | "Split" >> beam.FlatMap(_split, spec, windows, bounded, self._delay)
+        parts = pairs | "Split" >> beam.FlatMap(_split, spec, windows, bounded, self._delay)
+        return typed(parts, Under((Reports, Tally), spec), per_key=True)
 
 
 class TallyWindows(beam.PTransform):
@@ -73,11 +80,14 @@ class TallyWindows(beam.PTransform):
         )
         if once and self._deduplicate:
             tallies |= "Merge shards" >> beam.CombinePerKey(TallyFn(spec))
-        return (
+        marked = (
             tallies
             | "Restamp" >> beam.Map(_restamp, delay)
             | "Windows" >> _window_into(whole, windows, once, mode.ACCUMULATING)
             | "Mark new epochs" >> beam.FlatMap(_mark_if_new, windows, delay, once)
+        )
+        return (
+            typed(marked, Under((tuple,), spec), per_key=True)
             | "Merge epochs" >> beam.CombinePerKey(_WindowSumFn(spec, once))
             | "Drop empty panes" >> beam.Filter(lambda pair: pair[1].tally.counts.total())
         )
@@ -102,7 +112,7 @@ class GatherUnsorted(beam.DoFn):
         key, reports = pair
         times = getattr(reports, "times", None)
         if (
-            timestamp != MIN_TIMESTAMP
+            is_stamped(timestamp)
             or times is None
             or (times[1:] >= times[:-1]).all()
             or int(times.max()) - int(times.min()) < 4 * self._windows.epoch_seconds
@@ -139,15 +149,20 @@ class TallyParts(beam.PTransform):
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
         if not self._deduplicate:
             return parts | "Add" >> beam.CombinePerKey(TallyFn(self._spec))
-        groups = parts | "Shard by id" >> beam.FlatMap(_shard) | beam.GroupByKey()
+        pieces = parts | "Shard by id" >> beam.FlatMap(_shard)
+        groups = typed(pieces, Under((Reports, Tally), self._spec), True) | beam.GroupByKey()
         windowing = parts.windowing
         fires_once = (
             windowing.triggerfn == trigger.DefaultTrigger()
             and not windowing.allowed_lateness.micros
         )
         if parts.is_bounded or fires_once or not self._across_panes:
-            return groups | "Add distinct" >> beam.Map(_add_distinct, self._spec)
-        return groups | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
+            tallies = groups | "Add distinct" >> beam.Map(_add_distinct, self._spec)
+        else:
+            named = groups | "Name state" >> beam.Map(_with_state_key)
+            named = typed(named, beam.typehints.Tuple[bytes, Under((tuple,), self._spec)])
+            tallies = named | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
+        return typed(tallies, Under((Tally,), self._spec), per_key=True)
 
 
 class _WindowSumFn(beam.CombineFn):
@@ -216,18 +231,18 @@ def _split(
     timestamp: Any = beam.DoFn.TimestampParam,
 ) -> Iterator[Any]:
     key, reports = pair
-    second, is_stamped = timestamp.micros // 10**6, timestamp != MIN_TIMESTAMP
+    second, stamped = timestamp.micros // 10**6, is_stamped(timestamp)
     parts: Iterable[tuple[int | None, Addend]]
-    if isinstance(reports, Tally) and (is_stamped or not reports.n):
-        parts = [(windows.epoch_of(second) if is_stamped else None, reports)]
+    if isinstance(reports, Tally) and (stamped or not reports.n):
+        parts = [(windows.epoch_of(second) if stamped else None, reports)]
     elif not isinstance(reports, Reports):
         raise InputError(
             "windows= takes blocks of reports, or tallies that have a timestamp. Decode messages "
             "first, and pass per_key=True for (key, reports) pairs."
         )
-    elif reports.coarse_timestamp:  # It is stamped with its reports' time, not their arrival.
+    elif reports.coarse_timestamp and stamped:  # That is its reports' time, not their arrival.
         parts = [(windows.epoch_of(second), reports)]
-    elif bounded and not is_stamped:
+    elif not stamped and (bounded or reports.coarse_timestamp):
         parts = split_stored(spec, windows, reports)
     else:
         arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
@@ -240,6 +255,7 @@ def _split(
 
 def _restamp(pair: Any, delay: int, window: Any = beam.DoFn.WindowParam) -> TimestampedValue:
     """Beam cuts its own stamp to milliseconds, which before 1970 moves it into the next epoch."""
+    count(pair[1])
     start, end = window.start.micros // 10**6, window.end.micros // 10**6
     return TimestampedValue((*pair, start - delay), _just_before(end))
 
@@ -268,6 +284,12 @@ def _add_distinct(group: Any, spec: Summable) -> Any:
     return key, distinct.tally
 
 
+def _with_state_key(group: Any) -> Any:
+    """State needs a key whose coder Beam knows to be deterministic."""
+    key, parts = group
+    return _STATE_KEYS.encode(key), (key, list(parts))
+
+
 class _AddDistinctPanes(beam.DoFn):
     """Remembers the ids of a window's earlier panes until Beam lets the window go."""
 
@@ -277,7 +299,7 @@ class _AddDistinctPanes(beam.DoFn):
         self._spec = spec
 
     def process(self, group: Any, seen: Any = _SEEN) -> Iterator[Any]:
-        (key, _), parts = group
+        _, ((key, _), parts) = group
         distinct = DistinctTally(self._spec, ids_from_bytes(seen.read()))
         for part in parts:
             seen.add(distinct.add(part).tobytes())

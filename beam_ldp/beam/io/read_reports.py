@@ -13,19 +13,24 @@ from apache_beam.pvalue import AsIter, TaggedOutput
 from apache_beam.transforms.window import TimestampedValue
 
 from ...core.errors import InputError, require_between, require_integer
+from ...core.reports import Reports
 from ...counting.mechanism import Mechanism
 from ...counting.period import Coverage, Period
 from ...counting.rejections import require_few
-from ...counting.report_files import read_reports
+from ...counting.report_files import Rejection, read_reports
+from ...counting.tally import Tally
 from ...counting.windows import Windows
+from ...storage.files import PathLike
+from ..coders import Under
 from ..elements import (
     REJECTED,
-    Transform,
     require_spec,
     require_windows,
     stamp_with_report_times,
     with_key,
 )
+from ..hints import typed
+from ..transform import Transform
 from .file_systems import open_avro
 from .input_files import InputFile, Patterns, input_files, read_tallies
 
@@ -73,7 +78,7 @@ class ReadReports(Transform):
     def __init__(
         self,
         files: Patterns | Mapping[Any, Patterns],
-        spec: Mechanism,
+        spec: Mechanism | PathLike,
         *,
         dead_letters: bool = False,
         timestamps: bool = True,
@@ -87,9 +92,10 @@ class ReadReports(Transform):
         until: Any = None,
     ) -> None:
         super().__init__()
+        spec = require_spec(spec)
         if per_key and isinstance(files, Mapping):
             raise InputError("A mapping gives the files' keys already. Drop per_key=True.")
-        self._files = partial(input_files, require_spec(spec), files, per_key, stored_tallies, warn)
+        self._files = partial(input_files, spec, files, per_key, stored_tallies, warn)
         is_keyed = per_key or isinstance(files, Mapping)
         self._read = _Read(
             spec,
@@ -99,7 +105,8 @@ class ReadReports(Transform):
             require_windows(spec, windows),
             Period.of(spec, since, until),
         )
-        self._dead_letters = dead_letters
+        self._dead_letters, self._is_keyed = dead_letters, is_keyed
+        self._hint = Under((Reports, Tally), spec) if stored_tallies else Reports
         self._split_bytes = require_integer("split_bytes", split_bytes, 2**10, 2**40)
         self._max_rejected = require_between("max_rejected", max_rejected, 0, 1)
 
@@ -129,7 +136,8 @@ class ReadReports(Transform):
             rejections = total | "Limit rejections" >> within_limit
         else:
             rejections = read[REJECTED] | "Dead letters" >> beam.FlatMap(iter)
-        return read.reports, rejections, read[_COVERAGE]
+        reports = typed(read.reports, self._hint, self._is_keyed)
+        return reports, typed(rejections, Rejection), read[_COVERAGE]
 
 
 def split_file(file: Any, split_bytes: int) -> Iterator[Any]:

@@ -15,7 +15,8 @@ from ...storage.globs import without_output
 from ...tables.files import TableFile, data_files, local_files
 from ...tables.reader import quietly, read_file, split_file
 from ...tables.reading import COUNT, DEFAULT_COLUMN, MODES, PRIVATE, TIME, Reading, Wanted
-from ..elements import Transform
+from ..hints import typed
+from ..transform import Transform
 from .file_systems import absolute, is_local, match_remote, open_file, remote_files_in
 
 
@@ -98,13 +99,14 @@ class ReadTable(Transform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         files = table_files(self._pattern)
         next(read_file(files[0], quietly(self._reading)), None)
-        return (
+        batches = (
             begin
             | "Files" >> beam.Create(enumerate(files))
             | "Split" >> beam.FlatMap(_shares, self._reading, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
             | "Read" >> beam.FlatMap(_batches, len(files), self._reading)
         )
+        return typed(batches, pa.RecordBatch)
 
 
 def table_files(pattern: str) -> list[TableFile]:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -20,8 +21,15 @@ from ...evolving.result import Shares
 from ...results.folder import DrawPage, write_folder
 from ...results.result import Result, Section
 from ...storage.files import RELEASE_FILE, PathLike
-from ..elements import Transform, key_text, split_key, window_bounds
+from ..elements import key_text, split_key, window_bounds
+from ..hints import spec_hint, typed
+from ..transform import Takes, Transform
 from .file_systems import Draft
+
+_RESULTS = Takes(
+    (Result, Bulletin, Section),
+    "Estimates or other results. Apply a transform such as EstimateFrequencies first",
+)
 
 
 class WriteEstimates(Transform):
@@ -49,7 +57,7 @@ class WriteEstimates(Transform):
         page: DrawPage | None = None,
         rejections: beam.PCollection | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(_RESULTS, per_key=None)
         self._folder, self._page = os.fspath(folder), page
         self._rejections = rejections
 
@@ -60,23 +68,16 @@ class WriteEstimates(Transform):
             )
         accumulating = results.windowing.accumulation_mode == AccumulationMode.ACCUMULATING
         rejections = () if self._rejections is None else AsIter(self._rejections)
-        panes = (
-            results
-            | "Label" >> beam.Map(_label)
-            | "Leave windows" >> beam.WindowInto(GlobalWindows())
-        )
-        # This makes a group even of no results. A combined list would be pickled at every step.
-        nothing = results.pipeline | "Nothing" >> beam.Create([None])
-        return (
-            (panes, nothing)
-            | "Join" >> beam.Flatten()
-            | "One group" >> beam.WithKeys(0)
-            | "Gather" >> beam.GroupByKey()
-            | "Write"
-            >> beam.Map(
-                _write, self._folder, accumulating, self.writer(), rejections, *self.writer_inputs()
-            )
-        )
+        hint = spec_hint(results)
+        sections = results | "Label" >> beam.Map(_label)
+        if hint:
+            sections = typed(sections, replace(hint, kinds=(Section,)))
+        panes = sections | "Leave windows" >> beam.WindowInto(GlobalWindows())
+        # As a side input, the results are stored by the runner, and are never one element or key.
+        sides = rejections, *self.writer_inputs()
+        write = beam.Map(_write, AsIter(panes), accumulating, self.writer(), *sides)
+        folder = results.pipeline | "Folder" >> beam.Create([os.fsencode(self._folder)])
+        return folder | "Write" >> write
 
     def writer_inputs(self) -> list[Any]:
         """What the writer gets after the draft and the sections."""
@@ -106,9 +107,9 @@ def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
 
 
 def _write(
-    gathered: Any, folder: str, accumulating: bool, write: Any, rejections: Any, *sides: Any
+    path: bytes, gathered: Any, accumulating: bool, write: Any, rejections: Any, *sides: Any
 ) -> str:
-    panes: list[Section] = list(filter(None, gathered[1]))
+    folder, panes = os.fsdecode(path), list(gathered)
     if len({type(pane.result) for pane in panes}) > 1:
         raise InputError("These results are of several kinds. Write each kind to its own folder.")
     groups = defaultdict(list)

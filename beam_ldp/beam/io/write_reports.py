@@ -19,7 +19,13 @@ from ...core.times import EARLIEST, LATEST, floor_to
 from ...counting.mechanism import Mechanism
 from ...counting.report_files import ReportWriter
 from ...storage.files import PathLike
-from ..elements import Transform, key_text, require_spec, split_key, window_bounds
+from ..elements import (
+    key_text,
+    require_spec,
+    split_key,
+    window_bounds,
+)
+from ..transform import BLOCKS, Transform
 from . import file_systems as storage
 
 _MAX_OPEN_FILES = 64
@@ -38,8 +44,8 @@ class WriteReports(Transform):
     A folder that already holds report files is refused, since a glob would mix the two runs.
     """
 
-    def __init__(self, folder: PathLike, spec: Mechanism) -> None:
-        super().__init__()
+    def __init__(self, folder: PathLike, spec: Mechanism | PathLike) -> None:
+        super().__init__(BLOCKS, per_key=None)
         self._folder, self._spec = os.fspath(folder), require_spec(spec)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
