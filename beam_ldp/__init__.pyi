@@ -29,6 +29,7 @@ from .beam import (
     SplitUsers as SplitUsers,
     SumRounds as SumRounds,
     TallyFn as TallyFn,
+    ToRows as ToRows,
     TrackStatistic as TrackStatistic,
     WriteEstimates as WriteEstimates,
     WriteReports as WriteReports,

@@ -12,6 +12,7 @@ from .counting.evolving import TrackStatistic
 from .counting.randomise import Randomise
 from .io.read_reports import ReadReports
 from .io.read_table import ReadTable
+from .io.to_rows import ToRows
 from .io.write_estimates import WriteEstimates
 from .io.write_reports import WriteReports
 
@@ -29,6 +30,7 @@ __all__ = [
     "SplitUsers",
     "SumRounds",
     "TallyFn",
+    "ToRows",
     "TrackStatistic",
     "WriteEstimates",
     "WriteReports",

@@ -10,6 +10,7 @@ from apache_beam.typehints import typehints
 
 from ..core.reports import Reports
 from ..counting.tally import Tally
+from ..results.result import Result
 from .hints import WiringError, could_be, value_hints
 
 
@@ -23,6 +24,9 @@ class Takes(NamedTuple):
 RAW_VALUES = Takes((), "raw values. Apply it before any other transform of beam_ldp but ReadTable")
 BLOCKS = Takes((Reports,), "blocks of reports. Randomise values, or decode messages, first")
 ADDENDS = BLOCKS._replace(kinds=(Reports, Tally))
+RESULTS = Takes(
+    (Result,), "Estimates or other results. Apply a transform such as EstimateFrequencies first"
+)
 
 
 class Transform(beam.PTransform):
@@ -39,7 +43,7 @@ class Transform(beam.PTransform):
         if takes and takes.kinds:
             value = typehints.Union[takes.kinds]
             pair = typehints.Tuple[typehints.Any, value]
-            self.with_input_types({True: pair, False: value}.get(per_key, typehints.Any))  # type: ignore[arg-type]
+            self.with_input_types(typehints.Any if per_key is None else pair if per_key else value)
 
     def __init_subclass__(cls) -> None:
         if "expand" in vars(cls):

@@ -97,6 +97,8 @@ class Estimates(Result):
     searched: bool = False
     # In a result for one of `Windows`, the epochs that no earlier window holds.
     new_epochs: list[tally_format.Stored] | None = None
+    # In some of Beam's own sliding windows, the numbers of reports that no earlier one holds.
+    new_counts: dict[str, int] | None = None
     devices: int | None = None
     partial: Bools | None = None
 
@@ -328,7 +330,13 @@ def _stored(sections: Sequence[Section]) -> Iterator[tally_format.Stored]:
 
 
 def report_counts(tallies: Iterable["Tally | tally_format.Stored"]) -> dict[str, Any]:
-    counts = sum((Counter(tally.counts) for tally in tallies), Counter[str]())
+    counts = Counter[str]()
+    for tally in tallies:
+        counts.update(tally.counts)
+    return _named_counts(counts)
+
+
+def _named_counts(counts: Counter[str]) -> dict[str, Any]:
     others = {name: counts[name] for name in tally_format.COUNTERS[1:]}
     return {"reports": counts["accepted"]} | others
 
@@ -342,15 +350,18 @@ def described(summary: dict[str, Any]) -> str:
 def _counted_once(sections: Sequence[Section]) -> dict[str, Any]:
     """Sliding windows share reports, so this counts their epochs.
 
-    Beam's own windows have no epochs, so it then counts a run of them that lie end to end. If the
-    period does not divide the window there is no such run, and the counts are None: one report
-    in two windows cannot be told from two reports in one window each.
+    Beam's own windows have no epochs. Unless they counted their new reports, it then counts a run
+    of them that lie end to end. If the period does not divide the window there is no such run, and
+    the counts are None: one report in two windows cannot be told from two in one window each.
     """
     spans = sorted((it.key or "", *it.window) for it in sections if it.window)
     if not any(a[0] == b[0] and b[1] < a[2] for a, b in pairwise(spans)):
         return report_counts(section.result.tally for section in sections)
     if all(it.result.new_epochs is not None for it in sections if it.window):
         return report_counts(_stored(sections))
+    if all(it.result.new_counts is not None for it in sections):
+        new = (Counter(it.result.new_counts) for it in sections)
+        return _named_counts(sum(new, Counter[str]()))
     size, first = max(end - start for _, start, end in spans), spans[0][1]
     period = size.resolution * math.gcd(*((it[1] - first) // size.resolution for it in spans))
     if not period or size % period:

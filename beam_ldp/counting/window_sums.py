@@ -27,9 +27,11 @@ class WindowSum:
 
     tally: Tally
     new_epochs: list[Stored] | None
+    # Where there are no epochs, the numbers of those reports that no earlier window holds.
+    new_counts: dict[str, int] | None = None
 
     def read_out(self, readout: Readout) -> Estimates:
-        return replace(readout(self.tally), new_epochs=self.new_epochs)
+        return replace(readout(self.tally), new_epochs=self.new_epochs, new_counts=self.new_counts)
 
 
 def is_new(windows: Windows, start: int, epoch: int) -> bool:

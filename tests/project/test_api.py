@@ -21,7 +21,7 @@ EXPORTED = """
     Aggregator FederatedClient FederatedSpec SumRounds
     compare
     Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
-    Rejection
+    Rejection ToRows
     audit plan load_metrics
     CrossTab Distribution Mean ValueSet
 """

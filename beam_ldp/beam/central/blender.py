@@ -18,6 +18,7 @@ from ...core.errors import InputError
 from ...core.reports import Reports
 from ...core.values import is_many
 from ...counting.estimates import require_confidence
+from ...counting.window_sums import WindowSum
 from ...storage.files import PathLike
 from ...storage.ledger import Ledger
 from ..batch import GatherInLists
@@ -137,5 +138,5 @@ def _own(reports: Any, head_list: HeadList) -> Any:
     return reports
 
 
-def _blend(tally: Any, head_list: HeadList, confidence: float) -> Any:
-    return head_list.blend(tally, confidence)
+def _blend(total: Any, head_list: HeadList, confidence: float) -> Any:
+    return head_list.blend(total.tally if isinstance(total, WindowSum) else total, confidence)

@@ -31,6 +31,7 @@ from ..io.endless import require_streaming_runner
 from ..row_input import one_field
 from ..transform import ADDENDS, Transform
 from .counters import count
+from .overlaps import TallyWithNewCounts, overlap_unevenly, with_new_counts
 from .tally_fn import TallyFn
 from .windows import SplitByEpoch, TallyParts, TallyWindows
 
@@ -96,7 +97,7 @@ class EstimateFrequencies(Transform):
 
 
 class TallyReports(beam.PTransform):
-    """Gives a tally for each key, window and pane. With `windows`, it is a `WindowSum`."""
+    """Gives a tally for each key, window and pane. For a window, it may be a `WindowSum`."""
 
     def __init__(
         self,
@@ -134,9 +135,13 @@ class TallyReports(beam.PTransform):
             pairs |= "Distinct" >> TallyParts(spec, deduplicate=True)
             parts = pairs | "Count" >> beam.Map(_counted, per_key)
             parts = typed(parts, Under((Tally,), spec), per_key)
+        add: beam.CombineFn = TallyFn(spec)
+        if reports.is_bounded and not self._deduplicate and overlap_unevenly(windowfn):
+            parts |= "Count new" >> beam.Map(with_new_counts, per_key, windowfn.period.micros)
+            add = TallyWithNewCounts(spec)
         if per_key:
-            return parts | "Tally" >> beam.CombinePerKey(TallyFn(spec))
-        return parts | "Tally" >> beam.CombineGlobally(TallyFn(spec)).with_defaults(has_default)
+            return parts | "Tally" >> beam.CombinePerKey(add)
+        return parts | "Tally" >> beam.CombineGlobally(add).with_defaults(has_default)
 
 
 def read_out(element: Any, per_key: bool, question: Question, candidates: Any = None) -> Any:

@@ -25,12 +25,11 @@ from ...numbers.value_set import ValueSet
 from ...storage.files import PathLike
 from ...tables.counts import repeated_indices
 from ..batch import GatherInLists
-from ..elements import loaded, with_key
+from ..elements import loaded, upstream, with_key
 from ..hints import typed
+from ..io.read_table import ReadTable
 from ..row_input import all_fields, one_field
 from ..transform import RAW_VALUES, Transform
-from ..elements import upstream
-from ..io.read_table import ReadTable
 from .user_sets import GatherSets
 
 _TAKE_TUPLES = HeadList, CrossTab, ValueSet

@@ -23,13 +23,10 @@ from ...results.result import Result, Section
 from ...storage.files import RELEASE_FILE, PathLike
 from ..elements import key_text, split_key, window_bounds
 from ..hints import spec_hint, typed
-from ..transform import Takes, Transform
+from ..transform import RESULTS, Transform
 from .file_systems import Draft
 
-_RESULTS = Takes(
-    (Result, Bulletin, Section),
-    "Estimates or other results. Apply a transform such as EstimateFrequencies first",
-)
+_RESULTS = RESULTS._replace(kinds=(Result, Bulletin, Section))
 
 
 class WriteEstimates(Transform):
@@ -40,8 +37,9 @@ class WriteEstimates(Transform):
     else the result stores, such as tally.avro, all or nothing. Keys and windows become columns,
     and a window that fired several panes appears once, complete.
 
-    The summary counts a report once, however many sliding windows hold it. If their period does
-    not divide their size, the windows do not determine that total, and it is null.
+    The summary counts a report once, however many sliding windows hold it. That total is null if
+    Beam's own windows have a period that does not divide their size, and the reports were also
+    de-duplicated or grouped within them.
 
     Args:
         folder: where to write.
