@@ -73,6 +73,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.numbers
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.driver
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.hierarchies .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.devices

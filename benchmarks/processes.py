@@ -1,6 +1,7 @@
 """Runs a job in a process of its own, whose peak memory is then the job's."""
 
 import os
+import resource
 import subprocess
 import sys
 from typing import NamedTuple
@@ -24,5 +25,8 @@ def measure(module: str, *arguments: object) -> Usage:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"This job failed: {' '.join(command[2:])}")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return Usage(printed, usage.ru_utime + usage.ru_stime, megabytes)
+    return Usage(printed, usage.ru_utime + usage.ru_stime, in_megabytes(usage))
+
+
+def in_megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

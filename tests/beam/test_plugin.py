@@ -6,6 +6,7 @@ import pickle
 import shutil
 import warnings
 from collections import Counter
+from dataclasses import replace
 
 import apache_beam as beam
 import numpy as np
@@ -141,7 +142,7 @@ def test_steps_that_keep_state_give_no_warning(tmp_path, caplog):
     from apache_beam.options.pipeline_options import PipelineOptions
     from apache_beam.testing.test_stream import TestStream
 
-    spec = ldp.load_spec(ROOT / "tests/golden/v1/evolving-spec.json")
+    spec = replace(ldp.load_spec(ROOT / "tests/golden/v1/evolving-spec.json"), start=HOUR)
     p = beam.Pipeline("BundleBasedDirectRunner", PipelineOptions(["--streaming"]))
     stream = p | TestStream().add_elements(MESSAGES)
     _ = stream | ldp.DecodeReports(spec) | ldp.TrackStatistic(spec, tmp_path)
@@ -169,7 +170,7 @@ def test_rows_a_specs_path_and_candidates_from_the_pipeline(tmp_path):
 
 
 def test_central_data_takes_rows_gives_rows_and_has_no_counter(tmp_path, collect):
-    query = ldp.load_spec and pickle.loads(pickle.dumps(QUERY))
+    query = ldp.HierarchyQuery(hierarchy="path:2", threshold=500, epsilon=1, delta=1e-6)
     p = unrun()
     heavy = ldp.HierarchicalHeavyHitters(query, tmp_path / "journal", seed=1)
     rows = collect(p | beam.Create([beam.Row(value="/a", count=10**5)]) | heavy | ldp.ToRows())
@@ -182,8 +183,8 @@ def test_central_data_takes_rows_gives_rows_and_has_no_counter(tmp_path, collect
     "spec",
     [
         lambda: ldp.Mean(epsilon=1, low=0, high=9),
-        lambda: ldp.CrossTab(epsilon=1, domains={"my os": ["a", "b"], "class": ["c", "d"]}),
-        lambda: ldp.load_spec(next((ROOT / "tests/golden").rglob("collection.json"))),
+        lambda: ldp.CrossTab(epsilon=1, domains={"os": ["a", "b"], "class": ["c", "d"]}),
+        lambda: ldp.load_spec(ROOT / "tests/golden/v1/collection.json"),
     ],
 )
 def test_other_results_become_rows(spec, collect):

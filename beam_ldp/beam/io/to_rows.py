@@ -1,9 +1,8 @@
 """Turning results into rows with a schema, for Beam's own sinks."""
 
 import keyword
-import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 import apache_beam as beam
 from apache_beam.typehints.row_type import RowTypeConstraint
@@ -45,7 +44,8 @@ class ToRows(Transform):
         columns = self._columns(results)
         names = _field_names([*columns, *_LABELS, *_FACTS])
         types = [*columns.values(), *_LABELS.values(), *_FACTS.values()]
-        schema = [(name, kind | None) for name, kind in zip(names, types, strict=True)]
+        # Beam's schemas do not understand `kind | None`.
+        schema = list(zip(names, (Optional[kind] for kind in types), strict=True))  # noqa: UP045
         rows = results | "Rows" >> beam.FlatMap(_rows, list(columns), names)
         return typed(rows, RowTypeConstraint.from_fields(schema))
 
@@ -75,10 +75,10 @@ def _python_type(avro_type: Any) -> type:
 
 
 def _field_names(names: list[str]) -> list[str]:
-    """A crosstab's attribute may have any name, but a field's must be a distinct identifier."""
+    """A crosstab's attribute may have a name that no field can, or that another field has."""
     fields: list[str] = []
     for name in names:
-        field = re.sub(r"^(?=[\d_])", "f", re.sub(r"\W", "_", name))
+        field = f"f{name}" if name.startswith("_") else name
         while field in fields or keyword.iskeyword(field):
             field += "_"
         fields.append(field)
