@@ -63,16 +63,21 @@ class ElementCoder(beam.coders.Coder):
     These bytes live only within one job. What outlasts a job uses the stored formats.
     """
 
-    def __init__(self, spec: Any = None, candidates: list[str] | None = None) -> None:
-        self._spec, self._candidates = spec, candidates
+    def __init__(
+        self, spec: Any = None, candidates: list[str] | None = None, has_values: bool = False
+    ) -> None:
+        self._spec, self._candidates, self._has_values = spec, candidates, has_values
 
     @classmethod
     def from_type_hint(cls, hint: Any, registry: Any) -> "ElementCoder":
-        return cls(hint.spec, hint.candidates) if isinstance(hint, Under) else cls()
+        if not isinstance(hint, Under):
+            return cls()
+        return cls(hint.spec, hint.candidates, has_values=hint.example is not None)
 
     def _create_impl(self) -> Any:
-        specs = [] if self._spec is None else [self._spec, *self._spec.members]
-        shared = specs + [spec.domain.values for spec in specs if getattr(spec, "domain", None)]
+        shared = [] if self._spec is None else [self._spec, *self._spec.members]
+        if self._has_values:
+            shared += [spec.domain.values for spec in shared if getattr(spec, "domain", None)]
         if self._candidates:
             values = np.array(self._candidates, object)
             values.flags.writeable = False
@@ -132,7 +137,7 @@ class _Unpickler(pickle.Unpickler):
 
 def _are_equal(part: Any, own: Any) -> bool:
     if isinstance(own, np.ndarray):
-        # Only `value` columns are shared, and an array of counts may happen to equal a range.
+        # Shared arrays are read-only, so an array of counts must not pass for a range of values.
         could_be = part.dtype == own.dtype and (own.dtype == object or not part.flags.writeable)
         return could_be and np.array_equal(part, own)
     if isinstance(own, list):

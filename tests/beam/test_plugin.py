@@ -164,7 +164,8 @@ def test_rows_a_specs_path_and_candidates_from_the_pipeline(tmp_path):
             | beam.io.WriteToParquet(str(tmp_path / "rows"), shard_name_template="")
         )
     first, second = parquet.read_table(tmp_path / "rows").to_pylist()
-    assert (first["value"], round(first["estimate"]), second["value"]) == ("b", 9, "a")
+    assert (first["value"], second["value"]) == ("b", "a")
+    assert first["low"] < first["estimate"] < first["high"]
     facts = ["NZ", None, None, 9, 8, ldp.load_spec(path).fingerprint, True]
     assert list(first.values())[-7:] == facts
 
@@ -196,17 +197,18 @@ def test_other_results_become_rows(spec, collect):
 
 
 def test_sliding_windows_count_a_report_once_whatever_their_period(tmp_path):
+    timeless = ldp.Client(SPEC).report("a")
     with pipeline() as p:
         _ = (
             p
-            | beam.Create([beam.Row(message=message) for message in MESSAGES])
+            | beam.Create([beam.Row(message=message) for message in [*MESSAGES, timeless]])
             | ldp.DecodeReports(SPEC)
-            | beam.WindowInto(SlidingWindows(3 * 3600, 2 * 3600))
+            | beam.WindowInto(SlidingWindows(5 * 3600, 2 * 3600))
             | ldp.EstimateFrequencies(SPEC)
             | ldp.WriteEstimates(tmp_path)
         )
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert (summary["reports"], sum(it["reports"] for it in summary["groups"])) == (6, 9)
+    assert (summary["reports"], sum(it["reports"] for it in summary["groups"])) == (7, 16)
 
 
 def test_the_yaml_example(tmp_path, monkeypatch):

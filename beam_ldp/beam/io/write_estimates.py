@@ -9,10 +9,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 from apache_beam.transforms.trigger import AccumulationMode
-from apache_beam.transforms.window import GlobalWindows
+from apache_beam.transforms.window import GlobalWindows, SlidingWindows
+from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ...analysis.postprocessing import postprocess
 from ...core.errors import InputError
+from ...core.times import EARLIEST
 from ...counting.estimates import Estimates
 from ...counting.rejections import write_rejections
 from ...counting.window_sums import without_cells
@@ -67,6 +69,8 @@ class WriteEstimates(Transform):
         accumulating = results.windowing.accumulation_mode == AccumulationMode.ACCUMULATING
         rejections = () if self._rejections is None else AsIter(self._rejections)
         hint = spec_hint(results)
+        if isinstance(sliding := results.windowing.windowfn, SlidingWindows):
+            results |= "Drop timeless copies" >> beam.Filter(_is_no_copy, sliding.period.micros)
         sections = results | "Label" >> beam.Map(_label)
         if hint:
             sections = typed(sections, replace(hint, kinds=(Section,)))
@@ -87,6 +91,12 @@ class WriteEstimates(Transform):
         return lambda draft, sections: write_folder(
             draft.create, sections, page=page, kind=Estimates
         )
+
+
+def _is_no_copy(_: Any, period_micros: int, window: Any = beam.DoFn.WindowParam) -> bool:
+    """What has no time is in several windows at the start of time. Only the first one is kept."""
+    end = window.end.micros
+    return end > EARLIEST * 10**6 or end - period_micros <= MIN_TIMESTAMP.micros
 
 
 def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
