@@ -1,7 +1,6 @@
 """Writing results as an output folder."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -68,16 +67,21 @@ class WriteEstimates(Transform):
             )
         accumulating = results.windowing.accumulation_mode == AccumulationMode.ACCUMULATING
         rejections = () if self._rejections is None else AsIter(self._rejections)
-        hint = spec_hint(results)
+        known = spec_hint(results)
+        hint = replace(known, kinds=(Section,)) if known else Section
         if isinstance(sliding := results.windowing.windowfn, SlidingWindows):
             results |= "Drop timeless copies" >> beam.Filter(_is_no_copy, sliding.period.micros)
-        sections = results | "Label" >> beam.Map(_label)
-        if hint:
-            sections = typed(sections, replace(hint, kinds=(Section,)))
-        panes = sections | "Leave windows" >> beam.WindowInto(GlobalWindows())
+        panes = typed(results | "Label" >> beam.Map(_label), beam.typehints.Tuple[str, hint])
+        sections = (
+            panes
+            | "Leave windows" >> beam.WindowInto(GlobalWindows())
+            # FnApiRunner also needs this grouping: it repeats a side input that comes from timers.
+            | "Group panes" >> beam.GroupByKey()
+            | "Complete" >> beam.MapTuple(lambda _, group: _section(list(group), accumulating))
+        )
         # As a side input, the results are stored by the runner, and are never one element or key.
-        sides = rejections, *self.writer_inputs()
-        write = beam.Map(_write, AsIter(panes), accumulating, self.writer(), *sides)
+        sides = AsIter(typed(sections, hint)), rejections, *self.writer_inputs()
+        write = beam.Map(_write, self.writer(), *sides)
         folder = results.pipeline | "Folder" >> beam.Create([os.fsencode(self._folder)])
         return folder | "Write" >> write
 
@@ -99,9 +103,12 @@ def _is_no_copy(_: Any, period_micros: int, window: Any = beam.DoFn.WindowParam)
     return end > EARLIEST * 10**6 or end - period_micros <= MIN_TIMESTAMP.micros
 
 
-def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
-    if isinstance(element, Section):
-        return element
+def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> tuple[str, Section]:
+    section = element if isinstance(element, Section) else _as_section(element, window)
+    return ascii((section.key, section.window)), section
+
+
+def _as_section(element: Any, window: Any) -> Section:
     keyed = isinstance(element, tuple)
     key, result = split_key(element, keyed)
     if not (isinstance(result, Result) or (isinstance(result, Bulletin) and result.spec)):
@@ -114,19 +121,20 @@ def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
     return Section(result, key_text(key) if keyed else None, window_bounds(window))
 
 
-def _write(
-    path: bytes, gathered: Any, accumulating: bool, write: Any, rejections: Any, *sides: Any
-) -> str:
-    folder, panes = os.fsdecode(path), list(gathered)
-    if len({type(pane.result) for pane in panes}) > 1:
+def _section(panes: list[Section], accumulating: bool) -> Section:
+    _require_one_kind(panes)
+    return panes[0]._replace(result=_complete([pane.result for pane in panes], accumulating))
+
+
+def _require_one_kind(sections: list[Section]) -> None:
+    if len({type(section.result) for section in sections}) > 1:
         raise InputError("These results are of several kinds. Write each kind to its own folder.")
-    groups = defaultdict(list)
-    for pane in panes:
-        groups[pane.window or (), pane.key or "", pane.key is None].append(pane)
-    sections = [
-        group[0]._replace(result=_complete([pane.result for pane in group], accumulating))
-        for _, group in sorted(groups.items())
-    ]
+
+
+def _write(path: bytes, write: Any, gathered: Any, rejections: Any, *sides: Any) -> str:
+    folder = os.fsdecode(path)
+    sections = sorted(gathered, key=lambda it: (it.window or (), it.key or "", it.key is None))
+    _require_one_kind(sections)
     # A retry or a rerun brings the same release, which the folder may then take again.
     is_release = sections and RELEASE_FILE in sections[0].result.files()
     release = Result.joint_files(sections)[RELEASE_FILE] if is_release else None
