@@ -17,7 +17,7 @@ _CENTRAL = "--epsilon 4 --delta 1e-7"
 _COMMANDS = {
     "hhh": f"table.csv --hierarchy columns:value,item --threshold 1000 {_CENTRAL}",
     "blend": f"table.csv --query-column value --item-column item --opt-in 5% --head 10 {_CENTRAL}",
-    "federate": f"table.csv --column value --candidates values.csv --width 200 {_CENTRAL}",
+    "federate": f"table.csv --round-column item --candidates values.csv --width 200 {_CENTRAL}",
     "randomise": "spec.json table.csv --column value",
     "estimate": "spec.json reports/*.avro --per-key",
 }
