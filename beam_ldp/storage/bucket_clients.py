@@ -67,7 +67,8 @@ def client_of(scheme: str, bucket: str) -> Any:
 def _s3(bucket: str, endpoint: str | None, verify: str | None, **given: str | None) -> Any:
     from obstore.store import S3Store
 
-    options, region = dict(_TIMEOUTS), given["region_name"]
+    options: Any = dict(_TIMEOUTS)
+    region = given["region_name"]
     settings: dict[str, Any] = {}
     if given["access_key_id"]:
         if not given["secret_access_key"]:

@@ -29,6 +29,7 @@ from beam_ldp.storage.buckets import BucketPath, in_bucket
 from beam_ldp.storage.files import (
     DRAFTS,
     RELEASE_FILE,
+    Location,
     exists,
     is_inside,
     located,
@@ -256,7 +257,7 @@ class _BucketRun(ReleaseRun):
     one release never touches the next. Each run has a working folder of its own inside that.
     """
 
-    def __init__(self, arguments: Mapping[str, Any], private: BucketPath) -> None:
+    def __init__(self, arguments: Mapping[str, Any], private: Location) -> None:
         self._shared, self._name = Store(str(private)), secrets.token_hex(16)
         note(f"Whoever may read {private} can see private data there until this release is whole.")
         self._enter(arguments)
