@@ -71,6 +71,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.numbers
+	$(BIN)/python -m benchmarks.collection
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.driver
