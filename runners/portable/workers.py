@@ -25,7 +25,6 @@ from . import faults
 _FORKS = multiprocessing.get_context("forkserver")
 _LIBRARIES = [
     "apache_beam.runners.worker.sdk_worker_main",
-    "boto3",
     "numba",
     "opendp.prelude",
     "pandas",

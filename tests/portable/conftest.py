@@ -2,21 +2,18 @@
 
 import os
 import signal
-import uuid
 from contextlib import ExitStack
 
 import pytest
 
 from runners.portable import servers
 from runners.servers import free_port
-from tests.support.cluster import BUCKET, Cluster
+from tests.support.cluster import Cluster
 
 
 @pytest.fixture(scope="session")
 def running_servers(tmp_path_factory):
-    """Gives Beam's options, an S3 client and the workers' log."""
-    import boto3
-
+    """Gives Beam's options and the workers' log."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # The servers must be stopped.
     logs, hidden = tmp_path_factory.mktemp("servers"), tmp_path_factory.getbasetemp()
     with ExitStack() as running:
@@ -30,8 +27,6 @@ def running_servers(tmp_path_factory):
             patch.setenv(name, value)
         pool = running.enter_context(servers.workers(logs / "workers.txt", hidden))
         running.enter_context(servers.seaweed(logs, port))
-        client = boto3.client("s3")
-        client.create_bucket(Bucket=BUCKET)
         options = [
             f"--job_endpoint={job_server}",
             "--environment_type=EXTERNAL",
@@ -41,9 +36,9 @@ def running_servers(tmp_path_factory):
             f"--s3_access_key_id={settings['AWS_ACCESS_KEY_ID']}",
             f"--s3_secret_access_key={settings['AWS_SECRET_ACCESS_KEY']}",
         ]
-        yield options, client, logs / "workers.txt"
+        yield options, logs / "workers.txt"
 
 
 @pytest.fixture
 def cluster(running_servers, cli):
-    return Cluster(*running_servers, prefix=uuid.uuid4().hex)
+    return Cluster(*running_servers)

@@ -8,10 +8,10 @@ from pathlib import Path
 import apache_beam as beam
 import numpy as np
 import pytest
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.transforms.window import FixedWindows
 
 import beam_ldp as ldp
+from beam_ldp.beam.io.file_systems import create
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.counting import wire
 from beam_ldp.evolving.simulation import closed_loop
@@ -32,7 +32,7 @@ def keep(collection, folder):
 
     def store(element):
         content = pickle.dumps(element)
-        with FileSystems.create(f"{folder}/{hashlib.sha256(content).hexdigest()}") as file:
+        with create(folder, hashlib.sha256(content).hexdigest()) as file:
             file.write(content)
 
     _ = collection | uuid.uuid4().hex >> beam.Map(store)

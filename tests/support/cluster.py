@@ -1,18 +1,21 @@
 """What one test has of the portable cluster: Beam's options, and a folder in the bucket."""
 
+import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from tests.support.in_process import pipeline
+from obstore.store import S3Store
 
-BUCKET = "tests"
+from tests.support.in_process import pipeline
 
 
 class Cluster:
-    def __init__(self, options, client, log, prefix):
-        self._options, self._client, self._log, self._prefix = options, client, log, prefix
-        self._log_start = log.stat().st_size
-        self.url = f"s3://{BUCKET}/{prefix}"
+    def __init__(self, options, log):
+        self._options, self._log, self._log_start = options, log, log.stat().st_size
+        self.url = f"s3://tests/{uuid.uuid4().hex}"
+        # Its endpoint and keys come from the environment. SeaweedFS makes a bucket on first use.
+        self._store = S3Store.from_url(self.url, client_options={"allow_http": True})
+        self._store.put("created", b"")
 
     def flags(self, *faults):
         """The end of a command that runs there."""
@@ -26,19 +29,15 @@ class Cluster:
 
     def upload(self, *names):
         for name in names:
-            key, content = f"{self._prefix}/{name}", Path(name).read_bytes()
-            self._client.put_object(Bucket=BUCKET, Key=key, Body=content)
+            self._store.put(name, Path(name).read_bytes())
 
-    def names(self, folder=""):
+    def names(self, start=""):
         """Every object whose name begins so, hidden ones too."""
-        pages = self._client.get_paginator("list_objects_v2").paginate(
-            Bucket=BUCKET, Prefix=f"{self._prefix}/{folder}"
-        )
-        keys = (item["Key"] for page in pages for item in page.get("Contents", []))
-        return sorted(key.partition("/")[2] for key in keys)
+        paths = (item["path"] for item in self._store.list().collect())
+        return sorted(path for path in paths if path.startswith(start))
 
     def read(self, name):
-        return self._client.get_object(Bucket=BUCKET, Key=f"{self._prefix}/{name}")["Body"].read()
+        return bytes(self._store.get(name).bytes())
 
     def download(self, folder):
         for name in self.names(f"{folder}/"):
