@@ -1,4 +1,4 @@
-"""What the portable suite does on a machine where it must not run. These need no server."""
+"""Checks of the portable suite itself, which need no server."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from tests.support.files import ROOT
+from tests.support.in_process import public_transforms
 
 servers = pytest.importorskip("runners.portable.servers", reason="needs Linux's interfaces")
 
@@ -28,3 +29,8 @@ def test_a_machine_without_namespaces_is_told_so(tmp_path):
     ended = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert ended.returncode
     assert "namespaces, which this machine does not allow" in ended.stdout
+
+
+def test_the_suite_leaves_out_no_public_transform():
+    source = (ROOT / "tests/portable/test_transforms.py").read_text()
+    assert [it for it in public_transforms() if f"ldp.{it.__name__}(" not in source] == []

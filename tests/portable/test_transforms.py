@@ -16,7 +16,7 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.counting import wire
 from beam_ldp.evolving.simulation import closed_loop
 from runners.portable.faults import REPLAY
-from tests.support.files import read_summary
+from tests.support.files import read_rows, read_summary
 from tests.support.hierarchies import EVENTS, query, stamped
 from tests.support.in_process import pipeline
 from tests.support.specs import make, wrap
@@ -76,7 +76,9 @@ def test_messages_are_counted_by_key_and_window_and_strings_are_found(both):
         reports = p | "Messages" >> beam.Create(messages) | ldp.DecodeReports(SPEC, per_key=True)
         windows = ldp.Windows(20, every=10)
         estimate = ldp.EstimateFrequencies(SPEC, per_key=True, windows=windows, deduplicate=True)
-        _ = reports | estimate | "Counts" >> ldp.WriteEstimates(f"{folder}/counts")
+        counts = reports | estimate
+        _ = counts | "Counts" >> ldp.WriteEstimates(f"{folder}/counts")
+        keep(counts | ldp.ToRows() | beam.Map(lambda row: repr(tuple(row))), f"{folder}/rows")
         keep(reports | beam.Values() | beam.CombineGlobally(ldp.TallyFn(SPEC)), f"{folder}/sum")
         words = p | "Words" >> ldp.ReadTable(f"{folder}/words.csv", count_column="count")
         found = words | ldp.Randomise(strings, seed=1) | ldp.FindHeavyHitters(strings, 2)
@@ -86,6 +88,8 @@ def test_messages_are_counted_by_key_and_window_and_strings_are_found(both):
     assert_same("counts/tally.avro", "counts/estimates.csv", "strings/estimates.csv")
     summary = read_summary("there/counts")
     assert [summary[name] for name in ("reports", "duplicate", "rejected")] == [60, 5, 1]
+    assert set(kept("there/rows")) == set(kept("here/rows"))
+    assert len(kept("there/rows")) == len(read_rows("there/counts/estimates.csv"))
     assert kept("there/sum") == kept("here/sum")
     assert "maps" in Path("there/strings/estimates.csv").read_text()
 

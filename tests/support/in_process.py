@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
+import beam_ldp as ldp
+
 
 @contextmanager
 def pipeline(*flags, runner="FnApiRunner"):
@@ -15,3 +17,8 @@ def pipeline(*flags, runner="FnApiRunner"):
 def only(collected):
     ((element, _),) = collected()
     return element
+
+
+def public_transforms():
+    classes = [it for name in ldp.__all__ if isinstance(it := getattr(ldp, name), type)]
+    return {kind for kind in classes if issubclass(kind, beam.PTransform)}

@@ -31,7 +31,7 @@ from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.counting.epochs import KeyEpoch
 from runners.dataflow import launch
 from tests.support.files import ROOT
-from tests.support.in_process import pipeline
+from tests.support.in_process import pipeline, public_transforms
 from tests.support.specs import make
 from tests.support.streams import counts
 
@@ -97,11 +97,6 @@ def run_commands_that_build_their_own_pipelines(cli, graphs, monkeypatch):
         assert len(graphs) > before
 
 
-def public_transforms():
-    classes = [it for name in ldp.__all__ if isinstance(it := getattr(ldp, name), type)]
-    return {kind for kind in classes if issubclass(kind, beam.PTransform)}
-
-
 def applied_in(graphs):
     steps, kinds = [graph.transforms_stack[0] for graph in graphs], set()
     for step in steps:
@@ -132,7 +127,8 @@ def test_a_worker_with_only_the_wheel_loads_every_pipeline(cli, graphs, tmp_path
     graphs.append(beam.Pipeline("FnApiRunner", argv=[]))
     reports = graphs[-1] | ldp.ReadReports("day.avro", SPEC)
     _ = reports | ldp.WriteReports("copy", SPEC)
-    _ = reports | ldp.EstimateFrequencies(SPEC, windows=ldp.Windows("1h")) | ldp.WriteEstimates("o")
+    results = reports | ldp.EstimateFrequencies(SPEC, windows=ldp.Windows("1h"))
+    _ = results | ldp.WriteEstimates("o"), results | ldp.ToRows()
     pem = ldp.load_spec("pem.json")
     _ = graphs[-1] | beam.Create(["a"]) | ldp.Randomise(pem) | ldp.FindHeavyHitters(pem)
     evolving = ldp.EvolvingSpec(epsilon=1, epochs=9, users=99, start="2030-01-01")
