@@ -75,6 +75,23 @@ def test_discover(cli, cluster, flights):
 
 
 @pytest.mark.long
+def test_a_collection(cli, cluster):
+    metrics = '[metrics.browser]\ndomain = ["a", "b"]\n[metrics.delay]\nmechanism = "mean"\n'
+    Path("metrics.toml").write_text(f'epsilon = 4\nperiod = "1d"\n{metrics}low = 0\nhigh = 9\n')
+    Path("t.csv").write_text("browser,delay,count\na,2,3000\nb,7,1500\n")
+    cli("spec --from metrics.toml -o spec.json")
+    cli("randomise spec.json t.csv --count-column count -o sent")
+    cluster.upload("spec.json", *map(str, Path("sent").glob("*.avro")))
+    url = cluster.url
+    cli(f"estimate {url}/spec.json {url}/sent/*.avro -o {url}/out", cluster.flags(REPLAY))
+    cli("estimate spec.json sent/*.avro -o here")
+    tables = [path.relative_to("here") for path in Path("here").rglob("estimates.csv")]
+    assert tables
+    for table in tables:
+        assert cluster.read(f"out/{table}") == Path("here", table).read_bytes()
+
+
+@pytest.mark.long
 def test_evolve(cli, cluster):
     rows = (f"u{user},2024-01-0{day},{day - 1}\n" for user in range(300) for day in (1, 2))
     Path("t.csv").write_text("who,day,value\n" + "".join(rows))
