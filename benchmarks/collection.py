@@ -65,7 +65,7 @@ def coverage(epsilon: float, runs: int) -> dict[str, float]:
     figures = {"mean": present.mean(), "sum": present.sum()}
     figures |= {f"p{percent}": np.percentile(present, percent) for percent in (50, 90, 99)}
     columns = [letters, letters, [{it} if it else None for it in letters], numbers, numbers]
-    hits = defaultdict(list)
+    hits: defaultdict[str, list[bool]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "metrics.toml").write_text(f"epsilon = {epsilon}{METRICS}")
         collection = ldp.load_metrics(Path(folder, "metrics.toml"))

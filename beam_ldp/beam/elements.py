@@ -29,7 +29,7 @@ def loaded(spec: Any) -> Any:
 
 def require_spec(spec: Any) -> Mechanism:
     spec = loaded(spec)
-    if not (isinstance(spec, Mechanism) or getattr(spec, "members", ())):
+    if not (isinstance(spec, Mechanism) or getattr(spec, "members", None)):
         raise InputError(f"Expected a spec, not a {type(spec).__name__}. Use load_spec or choose.")
     return spec
 

@@ -89,8 +89,8 @@ def _scaled_counts(results: list[Estimates], devices: list[float]) -> Estimates:
         low=low,
         high=high,
         debiased=Debiased(estimate, variance, 0.0),
-        truncated=None if newest.truncated is None else is_cut.any(axis=0),
-        partial=~is_listed[sizes[:, 0] > 0].all(axis=0),
+        truncated=None if newest.truncated is None else np.asarray(is_cut.any(axis=0)),
+        partial=np.asarray(~is_listed[sizes[:, 0] > 0].all(axis=0)),
     )
 
 

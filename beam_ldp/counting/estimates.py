@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,7 +109,7 @@ class Estimates(Result):
     )
 
     @classmethod
-    def of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> "Estimates":
+    def of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> Self:
         confidence = require_confidence(confidence)
         estimate, noise, slope = counts.debiased
         std_error = np.sqrt(np.maximum(noise + slope * np.clip(estimate, 0, tally.n), 0))

@@ -172,7 +172,8 @@ def _routed(
         reports, rejected, reasons = decode(member, sent.take(places))
         verdicts[places[rejected]] = reasons
         kept, width = np.delete(places, rejected), member.payload_dtype.itemsize
-        verdicts[kept], rows["member"][kept], times[kept] = _ACCEPTED, number, reports.times
+        verdicts[kept], rows["member"][kept] = _ACCEPTED, number
+        times[kept] = np.asarray(reports.times)
         rows["payload"][kept, :width] = reports.rows.view(np.uint8).reshape(-1, width)
         records["id"][kept] = reports.records["id"]  # type: ignore[index]
         simulated |= reports.simulated

@@ -57,7 +57,7 @@ def choose(
 def _candidates(shared: dict[str, Any]) -> Iterator[Oracle]:
     """In order of preference on a tie. BLH and FLH never beat Walsh hashing and OLH."""
     yield DirectEncoding(**shared)  # Also checks the shared parameters.
-    options: list[tuple[type[Oracle], dict[str, int]]] = [
+    options: list[tuple[type[Oracle], dict[str, Any]]] = [
         (SubsetSelection, {}),
         (HadamardResponse, {}),
         *((WalshLocalHashing, {"t": t}) for t in range(1, MAX_BITS + 1)),

@@ -33,7 +33,7 @@ Mark = tuple[str, Any, Any]
 class Span(leather.Scale):
     """A linear scale from `low` to `high` exactly, where leather's own would go on to a tick."""
 
-    def __init__(self, low: float, high: float, suffix: str = "") -> None:
+    def __init__(self, low: float, high: float, *, suffix: str = "") -> None:
         self.low, self.high, self.suffix = float(low), float(high), suffix
 
     def project(self, value: float, range_min: float, range_max: float) -> str:
@@ -112,7 +112,7 @@ def _time_axis(first: int, last: int) -> leather.Axis:
 
 def _svg(marks: list[Mark], x: Any, y: Any, axes: dict[str, leather.Axis], height: int) -> str:
     root = Element("svg", width="100%", height=str(height))
-    root.append(axes["bottom"].to_svg(100, height, Span(*x, "%"), "bottom"))
+    root.append(axes["bottom"].to_svg(100, height, Span(*x, suffix="%"), "bottom"))
     if "left" in axes:
         root.append(axes["left"].to_svg("100%", height, Span(*y), "left"))
     # A path cannot hold percentages, so it lies in a box that stretches.
@@ -122,7 +122,7 @@ def _svg(marks: list[Mark], x: Any, y: Any, axes: dict[str, leather.Axis], heigh
         points = np.pad(np.array([xs, ys], float), [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
         points = points.reshape(2, -1).T
         if np.isfinite(points[:, 1]).any():
-            series = leather.Series(np.where(np.isnan(points), None, points).tolist())
+            series = leather.Series(np.ma.masked_invalid(points).tolist())
             paths = leather.Line("none").to_svg(100, 100, Span(*x), Span(*y), series, None)
             SubElement(box, "path", {"class": kind, "d": " ".join(it.get("d") for it in paths)})
     return tostring(root, encoding="unicode")
