@@ -20,6 +20,7 @@ from .commands.federate import federate
 from .commands.hhh import hhh
 from .commands.plan import plan
 from .commands.secure_sum import secure_sum
+from .commands.serve import serve
 from .console import note, say
 
 app = typer.Typer(
@@ -32,7 +33,7 @@ app = typer.Typer(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Before collecting": [local.demo, plan, local.simulate, audit],
     "Trusting nobody": [
-        *(local.spec, local.randomise, local.estimate, local.discover, compare),
+        *(local.spec, local.randomise, serve, local.estimate, local.discover, compare),
         *(streams.stream, streams.replay, evolve, local.import_rappor),
     ],
     "With some trust": [hhh, blend, federate],

@@ -33,6 +33,8 @@ REASONS = (
 _LENGTH, _SCHEMA, _SPEC, _FLAGS, _TIME, _PAYLOAD, _NO_TIME = range(len(REASONS))
 _ACCEPTED = 255
 _START = np.dtype([("header", "V10"), ("fingerprint", ">u8")])
+HEADER_BYTES, START_BYTES = _START["header"].itemsize, _START.itemsize
+BYTES_BEFORE_PAYLOAD = 33
 
 
 class Decoded(NamedTuple):
@@ -80,6 +82,19 @@ def record_around(payload: np.dtype[np.void]) -> np.dtype[np.void]:
             ("payload", payload),
         ]
     )
+
+
+def message_dtype(spec: Reporting) -> np.dtype[np.void]:
+    return np.dtype([("header", _START["header"]), ("record", record_dtype(spec))])
+
+
+def message_lengths(spec: Reporting) -> dict[bytes, int]:
+    """The length of each member's messages, by their start: the header and the fingerprint."""
+    lengths = {}
+    for member in spec.members or [spec]:
+        start = header_for(member.payload_dtype.itemsize) + bytes.fromhex(member.fingerprint)
+        lengths[start] = message_dtype(member).itemsize
+    return lengths
 
 
 def require_same_spec(spec: Spec, fingerprint: str, what: str) -> None:
@@ -141,7 +156,7 @@ def decode_messages(spec: Reporting, messages: Iterable[bytes]) -> Decoded:
         whole = np.fromiter(messages, object, len(messages))
         return _routed(spec, starts["fingerprint"], whole, decode_messages)
     header = np.void(header_for(spec.payload_dtype.itemsize))
-    layout = np.dtype([("header", header.dtype), ("record", record_dtype(spec))])
+    layout = message_dtype(spec)
     misfits = np.fromiter(map(len, messages), np.int64, len(messages)) != layout.itemsize
     for position in np.flatnonzero(misfits).tolist():
         messages[position] = bytes(layout.itemsize)

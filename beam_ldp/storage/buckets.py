@@ -15,6 +15,7 @@ from ..core.errors import InputError
 from .bucket_clients import client_of
 
 _READ_BYTES = 2**22
+_WHOLE_BYTES = 2**19
 # The clients whose store has been seen to refuse a second create, by their ids.
 _TRUSTED: dict[int, Any] = {}
 
@@ -84,6 +85,9 @@ class BucketPath:
     def reader(self) -> IO[bytes]:
         if (size := self.size()) is None:
             raise InputError(f"Cannot read {self}: there is no such object. Check the path.")
+        # One request sees one version, even of an object that a collector keeps replacing.
+        if size <= _WHOLE_BYTES and (content := self.content()) is not None:
+            return io.BytesIO(content)
         return io.BufferedReader(_Download(self, size), _READ_BYTES)
 
     def writer(self) -> IO[bytes]:
@@ -101,6 +105,14 @@ class BucketPath:
         """False if the object was there, perhaps from this very call, if an answer was lost."""
         self.parent.require_conditional_create()
         return self._create(content)
+
+    def replace_version(self, version: Any, content: bytes) -> Any:
+        """Writes over the version that the last call gave, or None, and gives the new one.
+
+        The condition keeps a request that was delayed from undoing a later one.
+        """
+        with self._client("write") as client:
+            return client.put(self.key, content, mode=version or "create", use_multipart=False)
 
     def require_conditional_create(self) -> None:
         """Tries the store once in each process, since some accept the condition and ignore it."""

@@ -130,7 +130,9 @@ def match_local(pattern: str) -> dict[object, str]:
     for path in without_output(pattern, paths):
         if os.path.isfile(path):
             status = os.stat(path)
-            found.setdefault((status.st_dev, status.st_ino or os.path.realpath(path)), path)
+            # A file that is replaced meanwhile may pass its number on to another.
+            number = (status.st_ino, status.st_ctime_ns) if status.st_ino else resolved(path)
+            found.setdefault((status.st_dev, number), path)
         elif not os.path.isdir(path):
             raise InputError(f"{path} is a pipe, a device or a broken link. Pass a regular file.")
     if not found:

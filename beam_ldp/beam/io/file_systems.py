@@ -20,7 +20,7 @@ from ...core.errors import InputError
 from ...storage.avro import BlockReader
 from ...storage.bucket_clients import take_options_from
 from ...storage.buckets import BucketPath, in_bucket
-from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local
+from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local, resolved
 from ...storage.globs import RESULT_FILES, without_output
 from ...storage.store import Store
 from .storage_options import storage_options
@@ -28,6 +28,8 @@ from .storage_options import storage_options
 take_options_from(storage_options)
 
 _WILDCARD = re.compile(r"[*?[]")
+# A folder stands for the files that `serve` and `WriteReports` put in it.
+_REPORT_FILES = "reports-*.avro"
 
 
 def is_local(path: str) -> bool:
@@ -60,14 +62,29 @@ def match_files(patterns: Iterable[PathLike]) -> list[str]:
     found: dict[object, str] = {}
     for pattern in (os.fspath(pattern) for pattern in patterns):
         if is_local(pattern):
-            found = match_local(pattern) | found
+            found = match_local(_reports_if_folder(pattern)) | found
             continue
-        if not (paths := list(match_remote(pattern))):
+        if not (paths := list(match_remote(pattern) or _remote_reports_in(pattern))):
             raise InputError(f"No file matches {pattern}. Check the path.")
         found |= {path: path for path in without_output(pattern, paths)}
     if not found:
         raise InputError("No input was named. Pass a path or a glob.")
-    return sorted(found.values())
+    return sorted({resolved(it) if is_local(it) else it: it for it in found.values()}.values())
+
+
+def _reports_if_folder(path: str) -> str:
+    if not os.path.isdir(folder := os.path.expanduser(path)):
+        return path
+    if not glob.glob(_REPORT_FILES, root_dir=folder):
+        raise InputError(
+            f"{path} is a folder with no {_REPORT_FILES} in it. Wait for its collector's first "
+            "report, or name the files in it, by path or by glob."
+        )
+    return os.path.join(glob.escape(folder), _REPORT_FILES)
+
+
+def _remote_reports_in(folder: str) -> dict[str, int]:
+    return remote_files_in(folder, _REPORT_FILES) if in_bucket(folder) else {}
 
 
 def match_remote(pattern: str) -> dict[str, int]:

@@ -33,8 +33,11 @@ def consumer(topic: Topic, sees_open_transactions: bool = False) -> Any:
         return confluent_kafka.Consumer(tuning | _settings(topic) | fixed, logger=_SILENT)
 
 
-def producer(topic: Topic, on_failure: Callable[[Any], None]) -> Any:
+def producer(
+    topic: Topic, on_failure: Callable[[Any], None], more: dict[str, Any] | None = None
+) -> Any:
     fixed = {"delivery.report.only.error": True, "on_delivery": lambda error, _: on_failure(error)}
+    fixed |= more or {}
     tuning = {"enable.idempotence": True, "linger.ms": 20, "message.timeout.ms": 30_000}
     with explained(topic):
         return confluent_kafka.Producer(tuning | _settings(topic) | fixed, logger=_SILENT)

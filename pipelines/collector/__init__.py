@@ -1,0 +1,1 @@
+"""The HTTP service that gives devices a spec and stores their reports."""
