@@ -1,0 +1,80 @@
+/**
+ * The client's only source of randomness, and exact samplers built on it.
+ *
+ * A chance is an integer threshold T, standing for T / 2^64. No float decides a draw. Each sampler
+ * reads the same bytes, in the same order, as its twin in `beam_ldp/core/entropy.py`.
+ */
+
+export const CERTAIN = 1n << 64n;
+
+/** The bytes of the narrowest unsigned integer that holds everything below `bound`. */
+export function widthFor(bound: number): number {
+  return [1, 2, 4].find((width) => bound <= 256 ** width) ?? 8;
+}
+
+export class Random {
+  /**
+   * @param bytes gives the next so many bytes, all of whose bits are fair coins.
+   * @param simulated marks every message as a simulation. Only `secureRandom` may turn it off.
+   */
+  constructor(
+    readonly bytes: (count: number) => Uint8Array,
+    readonly simulated = true,
+  ) {}
+
+  /** A uniform little-endian integer of so many bytes. */
+  word(width: number): bigint {
+    return this.bytes(width).reduceRight((word, byte) => (word << 8n) | BigInt(byte), 0n);
+  }
+
+  /** An event of chance threshold / 2^64. */
+  coin(threshold: bigint): boolean {
+    return this.word(8) < threshold;
+  }
+
+  /** An exactly uniform integer under `bound`. */
+  below(bound: number): number {
+    return this.severalBelow(bound, 1)[0] as number;
+  }
+
+  /** Independent and exactly uniform integers under `bound`. */
+  severalBelow(bound: number, count: number): number[] {
+    const limit = BigInt(bound);
+    if ((limit & (limit - 1n)) === 0n) {
+      return Array.from({ length: count }, () => Number(this.word(widthFor(bound)) % limit));
+    }
+    // Every result owns the same number of words. The rest, under 1 in 16, are drawn again.
+    const width = widthFor(16 * bound);
+    const owned = (1n << BigInt(8 * width)) / limit;
+    const draws = Array.from({ length: count }, () => Number(this.word(width) / owned));
+    const rejected = draws.filter((draw) => draw >= bound).length;
+    const again = rejected ? this.severalBelow(bound, rejected).reverse() : [];
+    return draws.map((draw) => (draw < bound ? draw : (again.pop() as number)));
+  }
+
+  /**
+   * 64-bit words whose bits are independent events of chance threshold / 2^64.
+   *
+   * At each binary digit of the chance, a fair coin either settles a bit to that digit or passes
+   * it on, so digit i decides with chance 2^-i. Settled words drop out after every eight digits.
+   */
+  biasedWords(threshold: bigint, count: number): bigint[] {
+    const digits = threshold.toString(2).padStart(64, "0").replace(/0+$/, "");
+    const words = Array.from({ length: count }, () => ({ ones: 0n, undecided: CERTAIN - 1n }));
+    let live = words;
+    for (const [place, digit] of [...digits].entries()) {
+      if (place % 8 === 0) live = live.filter((word) => word.undecided);
+      for (const word of live) {
+        const passed = this.word(8);
+        if (digit === "1") word.ones |= word.undecided & ~passed;
+        word.undecided &= passed;
+      }
+    }
+    return words.map((word) => word.ones);
+  }
+}
+
+/** The platform's cryptographic generator. Nothing is buffered, so no copy can repeat its noise. */
+export function secureRandom(): Random {
+  return new Random((count) => crypto.getRandomValues(new Uint8Array(count)), false);
+}
