@@ -108,7 +108,7 @@ class Windows:
 
 def bounds(start: int, length: int) -> Window:
     """A span as datetimes, cut to the years that those can hold."""
-    first, last = max(start, EARLIEST), min(start + length, LATEST)
+    first, last = (min(max(edge, EARLIEST), LATEST) for edge in (start, start + length))
     return as_datetime(first * 10**6), as_datetime(last * 10**6)
 
 

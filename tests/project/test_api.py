@@ -20,7 +20,7 @@ EXPORTED = """
     SequenceFragmentPuzzle TreeHistogram
     Aggregator FederatedClient FederatedSpec SumRounds
     compare
-    Blend HeadList HeadListQuery PublishHeadList l1 ndcg ndcg_of_ndcgs
+    Blend HeadList HeadListQuery PublishHeadList SplitUsers l1 ndcg ndcg_of_ndcgs
     Rejection ToRows
     audit plan load_metrics
     CrossTab Distribution Mean ValueSet

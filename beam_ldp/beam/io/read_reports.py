@@ -69,7 +69,8 @@ class ReadReports(Transform):
             rejected, a stored tally must fit into one epoch, and `timestamps` is not needed.
         max_rejected: the share of the reports that may be rejected before the pipeline fails.
             Pass the rejections to `WriteEstimates`, so that it writes nothing in that case.
-        warn: is told of files whose name and folder suggest different keys.
+        warn: is told of files whose name and folder suggest different keys. By default they are
+            logged.
         since: a time. Reports that are dated before it are left out, and any with no time are
             rejected. The counter `reports_outside` says how many were left out.
         until: the same for reports that are dated at this time or later.
@@ -87,7 +88,7 @@ class ReadReports(Transform):
         stored_tallies: bool = False,
         windows: Windows | None = None,
         max_rejected: float = 1,
-        warn: Callable[[str], object] = logging.warning,
+        warn: Callable[[str], object] | None = None,
         since: Any = None,
         until: Any = None,
     ) -> None:
@@ -95,6 +96,7 @@ class ReadReports(Transform):
         spec = require_spec(spec)
         if per_key and isinstance(files, Mapping):
             raise InputError("A mapping gives the files' keys already. Drop per_key=True.")
+        warn = warn or logging.warning
         self._files = partial(input_files, spec, files, per_key, stored_tallies, warn)
         is_keyed = per_key or isinstance(files, Mapping)
         self._read = _Read(
