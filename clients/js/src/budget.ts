@@ -24,13 +24,9 @@ export interface Charge {
 const MILLION = 1e6;
 const MAX_CHARGES = 256;
 
-export function floorTo(period: number, seconds: number): number {
-  return Math.floor(seconds / period) * period;
-}
-
 /** A charge on the period that holds the moment `now`. */
 export function chargeFor(epsilon: number, period: number, now: number): Charge {
-  const start = floorTo(period, now);
+  const start = Math.floor(now / period) * period;
   const nearest = Math.round(epsilon * MILLION);
   const millionths = nearest / MILLION < epsilon ? nearest + 1 : nearest;
   return { start, end: start + period, millionths };

@@ -1,6 +1,6 @@
 /** What a collector publishes, a single spec or a collection, checked and ready to report under. */
 
-import { floorTo, type Limits } from "./budget.js";
+import type { Limits } from "./budget.js";
 import { digestOf } from "./digest.js";
 import { loadRandomiser, type Randomiser } from "./mechanisms/index.js";
 import { secureRandom } from "./random.js";
@@ -24,7 +24,6 @@ interface Metric {
   randomiser: Randomiser;
 }
 
-const ENVELOPE = { format: "beam-ldp spec", format_version: 1 };
 const MAX_WEIGHT = 1000;
 const MAX_SPECS = 4096;
 const COLLECTION_PARAMETERS = "epsilon period lifetime_epsilon specs weights earlier".split(" ");
@@ -35,7 +34,7 @@ export async function loadPublished(text: string): Promise<Published> {
   const randomiser = await loadRandomiser(document);
   const { sha256, epsilon, timeResolution: step } = randomiser;
   const message = (value: unknown, now: number) =>
-    randomiser.message(value, floorTo(step, now), secureRandom());
+    randomiser.message(value, now, secureRandom());
   return { sha256, epsilon, step, limits: null, message };
 }
 
@@ -51,8 +50,8 @@ async function loadCollection(document: Fields): Promise<Published> {
   const parameters = fieldsOf(document.parameters);
   const { epsilon, period, lifetime_epsilon: lifetime = null, specs, weights } = parameters;
   check(
-    format === ENVELOPE.format &&
-      format_version === ENVELOPE.format_version &&
+    format === "beam-ldp spec" &&
+      format_version === 1 &&
       version === 1 &&
       Object.keys(parameters).every((name) => COLLECTION_PARAMETERS.includes(name)),
     "this release does not know its version",
@@ -79,11 +78,12 @@ async function loadCollection(document: Fields): Promise<Published> {
   for (const [index, weight] of weights.entries()) {
     if (weight > 0) metrics.push(await loadMetric(fieldsOf(specs[index]), weight, limits));
   }
-  const tickets = metrics.flatMap((metric) => Array<Metric>(metric.weight).fill(metric));
+  const totalWeight = metrics.reduce((sum, { weight }) => sum + weight, 0);
   const message = (values: unknown, now: number) => {
     const random = secureRandom();
-    const { name, randomiser } = tickets[random.below(tickets.length)] as Metric;
-    return randomiser.message(valueOf(values, name), floorTo(period, now), random);
+    let ticket = random.below(totalWeight);
+    const { name, randomiser } = metrics.find(({ weight }) => (ticket -= weight) < 0) as Metric;
+    return randomiser.message(valueOf(values, name), now, random);
   };
   return { sha256, epsilon, step: period, limits, message };
 }
@@ -92,8 +92,7 @@ async function loadMetric(spec: Fields, weight: number, limits: Limits): Promise
   const { metric: name, optional } = fieldsOf(spec.parameters);
   check(typeof name === "string" && name !== "", "a metric has no name");
   check(optional === true, `${name} is not optional`);
-  const fingerprint = (await digestOf(spec)).slice(0, 16);
-  const randomiser = await loadRandomiser({ ...spec, ...ENVELOPE, fingerprint });
+  const randomiser = await loadRandomiser(spec);
   check(randomiser.epsilon <= limits.epsilon, `${name} has more than the collection's epsilon`);
   check(randomiser.timeResolution === limits.period, `${name} has a period of its own`);
   return { name, weight, randomiser };
