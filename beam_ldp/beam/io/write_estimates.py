@@ -13,7 +13,6 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ...analysis.postprocessing import postprocess
 from ...core.errors import InputError
-from ...core.times import EARLIEST
 from ...counting.estimates import Estimates
 from ...counting.rejections import write_rejections
 from ...counting.window_sums import without_cells
@@ -99,8 +98,7 @@ class WriteEstimates(Transform):
 
 def _is_no_copy(_: Any, period_micros: int, window: Any = beam.DoFn.WindowParam) -> bool:
     """What has no time is in several windows at the start of time. Only the first one is kept."""
-    end = window.end.micros
-    return end > EARLIEST * 10**6 or end - period_micros <= MIN_TIMESTAMP.micros
+    return not window.start.micros <= MIN_TIMESTAMP.micros < window.end.micros - period_micros
 
 
 def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> tuple[str, Section]:
