@@ -178,7 +178,7 @@ def test_of_two_runs_that_race_for_the_last_of_a_budget_one_is_refused(name, com
 @pytest.mark.parametrize("name", ["hhh", "blend", "federate"])
 def test_a_seeded_run_equals_the_local_runners(name, command, cli, cluster):
     cli(command(REPLAY).replace(" -o ", " --seed 1 -o "))
-    cli(COMMANDS[name].format(url="."), "--seed 1 -o here")
+    cli(COMMANDS[name].format(url="."), "--seed 1 --ledger books --budget 5 -o here")
     assert read_rows(cluster.download("out") / "estimates.csv") == read_rows("here/estimates.csv")
     assert read_rows("here/estimates.csv")
 
@@ -192,4 +192,6 @@ def test_a_round_of_the_secure_sum_goes_through_the_bucket(cli, cluster):
         said = cli(f"secure-sum answer spec.json {url}/{role} {lists} -o {url}/{role}.sum", runner)
         assert "over 300 clients" in said.out
     cli(f"secure-sum collect spec.json {url}/*.sum --candidates few.csv -o {url}/out")
-    assert_publishes("secure", cluster, "out", drawn(cluster))
+    assert {cluster.read(f"{role}.sum") for role in ("leader", "helper")} == drawn(cluster)
+    rows = read_rows(cluster.download("out") / "estimates.csv")
+    assert sorted(row["value"] for row in rows) == ["/a", "/b"]
