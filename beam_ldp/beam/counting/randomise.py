@@ -34,6 +34,9 @@ from .user_sets import GatherSets
 
 _TAKE_TUPLES = HeadList, CrossTab, ValueSet
 
+# What leaves a group in the global window has this timestamp, or on Prism one a millisecond later.
+_END_OF_TIME = beam.window.GlobalWindow().max_timestamp().micros // 1000 * 1000
+
 
 class Randomise(Transform):
     """Turns values, or arrays of values, into blocks of reports. Keeps timestamps and windows.
@@ -158,7 +161,7 @@ def _row_axis(items: Any) -> int | None:
 
 def _name_stream(batch: Any, timestamp: Any = beam.DoFn.TimestampParam) -> tuple[str, Any]:
     key, items = batch
-    return f"{key!r} {timestamp.micros}", (
+    return f"{key!r} {min(timestamp.micros, _END_OF_TIME)}", (
         key,
         timestamp.micros,
         *np.unique(items, axis=_row_axis(items), return_counts=True),
