@@ -1,13 +1,13 @@
 """Draws a picture for the page, as static SVG, with the leather library.
 
-The page must work offline, without scripts and on a phone, and every command pays for the import.
+The page must work offline and on a phone, and every command pays for the import.
 Leather writes labels as text, has the MIT licence and needs no other package. To import it and
 draw 200 points took 0.035 CPU seconds, against 0.08 for pygal, which is under the LGPL, and 0.46
 for Matplotlib. Libraries that draw in the browser would put their whole script into each page.
 
-Leather chooses round numbers for the ticks, and draws the axes and the paths. Every mark is a path,
-which the page's style sheet strokes or fills according to its class. Places are percentages, so a
-picture takes any width while its text keeps its size.
+Leather chooses round numbers for the ticks, and draws the axes. Every mark is a path, which the
+page's style sheet strokes or fills according to its class. Places are percentages, so a picture
+takes any width while its text keeps its size.
 """
 
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Span(leather.Scale):
         return f"{range_min + share * (range_max - range_min):.2f}{self.suffix}"
 
 
-def draw_bars(bars: Bars) -> str:
+def draw_bars(bars: Bars, percent: bool = False) -> str:
     places = np.arange(len(bars.rows)) + 0.5
     level = np.c_[places, places]
     lengths = np.c_[np.zeros(len(places)), bars.estimate]
@@ -58,14 +58,14 @@ def draw_bars(bars: Bars) -> str:
     if bars.threshold is not None:
         marks.append(("dashed truth", [[bars.threshold] * 2], [[0, len(places)]]))
     x = _extent([xs for _, xs, _ in marks])
-    axes = {"bottom": _number_axis(*x)}
+    axes = {"bottom": _number_axis(*x, percent)}
     return _svg(marks, x, (len(places), 0), axes, ROW_HEIGHT * len(places))
 
 
-def draw_line(line: Line, edges: Ints) -> str:
+def draw_line(line: Line, edges: Ints, percent: bool = False) -> str:
     y = _extent([line.estimate, *(line.band or ()), *([] if line.truth is None else [line.truth])])
     marks = list(_line_marks(line, np.c_[edges[:-1], edges[1:]], y))
-    axes = {"bottom": _time_axis(int(edges[0]), int(edges[-1])), "left": _number_axis(*y)}
+    axes = {"bottom": _time_axis(int(edges[0]), int(edges[-1])), "left": _number_axis(*y, percent)}
     return _svg(marks, (edges[0], edges[-1]), y, axes, LINE_HEIGHT)
 
 
@@ -85,17 +85,20 @@ def _line_marks(line: Line, periods: Ints, extent: tuple[float, float]) -> Itera
 
 
 def _extent(figures: list[Floats]) -> tuple[float, float]:
-    """The least and the greatest of the figures and zero."""
-    known = np.nan_to_num(np.concatenate([[0.0], *map(np.ravel, figures)]))
+    """The least and the greatest of the finite figures and zero."""
+    known = np.concatenate([[0.0], *map(np.ravel, figures)])
+    known = known[np.isfinite(known)]
     return (known.min(), known.max()) if known.any() else (0, 1)
 
 
-def _number_axis(low: float, high: float) -> leather.Axis:
+def _number_axis(low: float, high: float, percent: bool) -> leather.Axis:
     ticks = [float(it) for it in leather.Linear(float(low), float(high)).ticks()]
     ticks = [tick for tick in ticks if low <= tick <= high]
     if len(ticks) > 5:  # A phone has room for only every other one.
         ticks = ticks[ticks.index(0) % 2 :: 2]
     scale, suffix = (1e6, "M") if high >= 2e6 else (1e3, "k") if high >= 2e3 else (1, "")
+    if percent:
+        scale, suffix = 0.01, "%"
     return leather.Axis(ticks, lambda tick, *_: f"{tick / scale:,g}{suffix}" if tick else "0")
 
 
@@ -118,11 +121,20 @@ def _svg(marks: list[Mark], x: Any, y: Any, axes: dict[str, leather.Axis], heigh
     # A path cannot hold percentages, so it lies in a box that stretches.
     box = SubElement(root, "svg", viewBox="0 0 100 100", preserveAspectRatio="none")
     for kind, xs, ys in marks:
-        # A missing point ends each stroke.
-        points = np.pad(np.array([xs, ys], float), [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
-        points = points.reshape(2, -1).T
-        if np.isfinite(points[:, 1]).any():
-            series = leather.Series(np.ma.masked_invalid(points).tolist())
-            paths = leather.Line("none").to_svg(100, 100, Span(*x), Span(*y), series, None)
-            SubElement(box, "path", {"class": kind, "d": " ".join(it.get("d") for it in paths)})
+        if path := _path(_percentages(xs, *x), 100 - _percentages(ys, *y)):
+            SubElement(box, "path", {"class": kind, "d": path})
     return tostring(root, encoding="unicode")
+
+
+def _percentages(figures: Any, first: float, last: float) -> Floats:
+    """An interval with no end stops at the picture's edge."""
+    return (100 * (np.asarray(figures, float) - first) / (last - first or 1)).clip(0, 100)
+
+
+def _path(xs: Floats, ys: Floats) -> str:
+    """Each row is a stroke, which a missing point interrupts."""
+    known = ~np.isnan(xs + ys)
+    commands = np.full(known.shape, "M")
+    commands[:, 1:][known[:, :-1]] = "L"
+    points = (it[known].tolist() for it in (commands, xs.round(2), ys.round(1)))
+    return "".join(map("{}{:zg} {:zg}".format, *points))

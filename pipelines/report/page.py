@@ -1,6 +1,10 @@
 """report.html: any result's picture, table and privacy statement, in one offline file."""
 
+import base64
+import gzip
+import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -10,8 +14,9 @@ from beam_ldp.counting.windows import Windows
 from beam_ldp.results.result import Section
 from beam_ldp.results.text import label
 
+from .dashboard import dashboard
 from .drawing import draw_bars, draw_line
-from .groups import group_pictures, overview
+from .groups import overview
 
 LISTED_ROWS = 500
 # How a simulation's result compares with the truth. None stands for the result's own format.
@@ -40,26 +45,21 @@ def render(
     """
     result, _, _, truth = max(sections, key=lambda section: section.result.simulated)
     is_grouped = any(section.labels for section in sections)
+    metrics = result.subfolders(sections)
     parts = {
         name: render(own, type(own[0].result).joint_summary(own), windows, name)
-        for name, own in result.subfolders(sections).items()
+        for name, own in metrics.items()
     }
+    board = dashboard(metrics or {"": sections}, windows) if is_grouped and not part else None
     if is_grouped:
-        pictures, notes = group_pictures(sections, windows)
+        pictures = {}
         table = overview(sections[-LISTED_ROWS:])
         texts, indents = ["window_start", "key", "top_value"], None
     else:
         pictures = {None: result.picture(result.drawn_rows, truth)} if len(result) else {}
         pictures |= result.further_pictures()
         table, texts, indents = _table(sections[0])
-        notes = []
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    return environment.get_template("report.html.j2").render(
+    return _template().render(
         result=result,
         part=part,
         parts=parts,
@@ -67,9 +67,8 @@ def render(
         highlights=_highlights(result, sections, summary),
         windows=windows,
         pictures=pictures,
-        draw_bars=draw_bars,
-        draw_line=draw_line,
-        notes=[*notes, *result.explanation()],
+        board=board,
+        notes=[*(board.notes if board else ()), *(() if parts else result.explanation())],
         caveats=dict.fromkeys(caveat for section in sections for caveat in section.result.caveats),
         is_grouped=is_grouped,
         header=list(table),
@@ -78,6 +77,29 @@ def render(
         all_rows=len(sections if is_grouped else result),
         indents=indents,
     )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.globals |= {"draw_bars": draw_bars, "draw_line": draw_line}
+    environment.filters |= {"packed": _packed, "sha256": _sha256}
+    return environment.get_template("report.html.j2")
+
+
+def _packed(html: str) -> str:
+    """A key's pictures take a fraction of the room this way. keys.js unpacks the chosen one."""
+    return base64.b64encode(gzip.compress(html.encode(), 6, mtime=0)).decode()
+
+
+def _sha256(script: str) -> str:
+    """The page's security policy names its one script by this digest, so no other can run."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
 def _highlights(

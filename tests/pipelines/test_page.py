@@ -42,7 +42,7 @@ class Mean(Result):
 def strokes(svg, kind):
     """The points of each stroke of a mark, as percentages from the left and from the top."""
     path = ElementTree.fromstring(svg).find(f".//path[@class='{kind}']").get("d")
-    return [list(map(float, part.replace("L", "").split())) for part in path.split("M")[1:]]
+    return [list(map(float, part.replace("L", " ").split())) for part in path.split("M")[1:]]
 
 
 def bars(estimate, low, high, **more):
@@ -78,17 +78,16 @@ def test_a_line_has_gaps_bands_and_flags():
     assert ">01-01 02:00</text>" in svg
 
 
+def test_a_band_with_no_end_stops_at_the_edge():
+    line = Line(title="", estimate=np.ones(1), band=(np.full(1, -np.inf), np.full(1, np.inf)))
+    assert strokes(draw_line(line, np.arange(2)), "band") == [[0, 100, 100, 100, 100, 0, 0, 0]]
+
+
 def test_an_axis_of_any_size_has_a_few_distinct_ticks():
     random = np.random.default_rng(1)
     for low, high in random.random((300, 2)) * 10.0 ** random.integers(-4, 12, (300, 2)):
         ticks = re.findall(">([^<]+)</text>", draw_bars(bars([0], [-low], [high])))
         assert 2 <= len(set(ticks)) == len(ticks) <= 5
-
-
-def test_a_small_key_fills_its_own_picture():
-    sections = [Section(Mean(mean), key, bounds(0, 60)) for key, mean in [("a", 1e6), ("b", 1.0)]]
-    svgs = re.findall('<svg width="100%".*</svg>', render(sections, {}, ldp.Windows("1m")))
-    assert [strokes(svg, "estimate") for svg in svgs[1::2]] == [[[0, 50, 100, 50]]] * 2
 
 
 def test_a_biased_figure_is_a_mark_and_never_the_bar():

@@ -69,10 +69,10 @@ def compare(
         is_folder = isinstance(given, Folder)
         sides.append(given.sides() if is_folder else Side.all_of(letter.upper(), given))
     rate = require_between("false_discovery_rate", false_discovery_rate, 1e-6, 0.5)
-    return _tested(sides[0], sides[1], rate, require_confidence(confidence), noise_only)
+    return tested(sides[0], sides[1], rate, require_confidence(confidence), noise_only)
 
 
-def _tested(
+def tested(
     a: dict[Any, Side], b: dict[Any, Side], rate: float, confidence: float, noise_only: bool
 ) -> Comparison:
     from scipy import special, stats

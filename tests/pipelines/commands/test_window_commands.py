@@ -5,14 +5,10 @@ from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 import pytest
-from beam_ldp_pipelines.report import groups
 
 import beam_ldp as ldp
 from beam_ldp.beam.counting.windows import GatherUnsorted
-from beam_ldp.counting.windows import bounds
-from beam_ldp.results.result import Section
 from tests.support.files import read_rows, read_summary
 from tests.support.in_process import pipeline
 from tests.support.report_files import write_with_fastavro
@@ -83,7 +79,7 @@ def test_a_files_key_is_its_folder_and_stays_text_in_the_page(window, cli):
         reports[group["key"]] += group["reports"]
     assert reports == {"fr": 600, "<i>$_$": 50}
     page = Path("out/report.html").read_text()
-    assert "&lt;i&gt;$_$</bdi></h3>" in page
+    assert "&lt;i&gt;$_$</option>" in page
     assert "<i>" not in page
     assert "<b>" not in page
 
@@ -104,21 +100,6 @@ def test_no_reports_and_extreme_times_still_give_a_page(times, cli):
     cli("estimate spec.json fr/odd.avro --window 7d --every 1d -o out")
     assert read_summary("out")["reports"] == len(times)
     assert "<svg" in Path("out/report.html").read_text()
-
-
-def test_the_picture_has_each_windows_band_and_a_gap_for_an_empty_one():
-    spec = make("olh", domain=["a", "b"])
-    results = [spec.aggregate(spec.randomise(["b"] * n, seed=n)).estimate() for n in (500, 900)]
-    sections = [
-        Section(it, None, bounds(at, HOUR)) for it, at in zip(results, (0, 2 * HOUR), strict=True)
-    ]
-    pictures, _ = groups.group_pictures(sections, ldp.Windows("1h"))
-    reports, leader, *_ = pictures[None].lines
-    assert reports.estimate.tolist() == [500, 0, 900]
-    assert leader.title == "Users with b"
-    first, last = ([it.estimate[1], it.low[1], it.high[1]] for it in results)
-    drawn = np.transpose([leader.estimate, *leader.band])
-    np.testing.assert_array_equal(drawn, [first, [np.nan] * 3, last])
 
 
 def test_discover_finds_each_windows_own_string(cli, collect):
