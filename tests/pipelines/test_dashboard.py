@@ -1,4 +1,4 @@
-"""The page of a result with keys and windows. A browser tries its controls in examples/web."""
+"""The page of a result with keys and windows. A browser tries its controls in clients/js."""
 
 import base64
 import gzip
@@ -18,13 +18,14 @@ from tests.support import collection
 from tests.support.collection import DAY
 from tests.support.specs import make
 
-SPEC = make("de", domain=["a", "<b>", "c"])
+VALUES = ["a", "<b>", "c", "d", "e"]
+SPEC = make("de", domain=VALUES[:3])
 DAYS = ldp.Windows("1d")
 
 
 def day(number, key=None, users=1000, chances=(0.6, 0.3, 0.1), spec=SPEC, length=DAY):
     seed = number + 1000 * int.from_bytes(str(key).encode())
-    values = np.random.default_rng(seed).choice(list(spec.domain)[: len(chances)], users, p=chances)
+    values = np.random.default_rng(seed).choice(VALUES[: len(chances)], users, p=chances)
     result = spec.aggregate(spec.randomise(values.tolist(), seed=seed)).estimate()
     return Section(result, key, bounds(number * DAY, length))
 
@@ -58,7 +59,7 @@ def test_every_key_has_a_panel_on_its_own_scale_in_which_text_stays_text(windows
 
 
 def test_a_change_is_flagged_in_its_own_key_and_window_as_compare_finds_it():
-    steady = [day(number, "FR", 2000) for number in range(3)]
+    steady = [day(0, "FR", 2000)._replace(window=bounds(it * DAY, DAY)) for it in range(3)]
     moving = [day(0, "NZ"), day(1, "NZ"), day(2, "NZ", chances=(0.2, 0.7, 0.1))]
     france, zealand = panels(steady + moving)
     compared = ldp.compare(moving[1].result, moving[2].result)
@@ -81,7 +82,7 @@ def test_many_steady_keys_share_one_false_discovery_rate():
     ]
 
     def is_flagged(keys):
-        series = {it[0].key: changes.Series(it, ["a", "<b>", "c"]) for it in keys}
+        series = {it[0].key: changes.Series(it, VALUES) for it in keys}
         return any(changes.changes(series)[0].values())
 
     assert sum(map(is_flagged, pages)) <= 5
@@ -99,13 +100,13 @@ def test_windows_that_overlap_or_have_few_reports_are_not_compared():
 
 def test_a_crowded_page_draws_fewer_values_but_keeps_other_and_what_changed(monkeypatch):
     monkeypatch.setattr(dashboard_module, "POINTS", 1)
-    spec = make("de", domain=list("abcde"))
+    spec = make("de", domain=VALUES)
     chances = (0.4, 0.3, 0.2, 0.1, 0), (0.37, 0.27, 0.18, 0.08, 0.1)
     (panel,) = panels([day(number, None, 50_000, it, spec) for number, it in enumerate(chances)])
     titles = [line.title for line in panel.charts[0].views["shares"].lines]
-    assert titles[:2] + titles[-2:] == ["a", "b", "e", "(other)"]
+    assert titles[:2] + titles[-2:] == ["a", "<b>", "e", "(other)"]
     (panel,) = panels([day(0, None, 50_000, chances[0], spec)])
-    assert [line.title for line in panel.charts[0].views["shares"].lines] == ["a", "b", "(other)"]
+    assert [line.title for line in panel.charts[0].views["shares"].lines] == ["a", "<b>", "(other)"]
 
 
 def test_a_post_processed_figure_is_never_drawn_outside_its_band():
