@@ -139,7 +139,7 @@ def _write(path: bytes, write: Any, gathered: Any, rejections: Any, *sides: Any)
     with Draft(folder, release) as draft:
         write(draft, sections, *sides)
         write_rejections(draft.create, rejections)
-    return folder
+    return path.decode(errors="backslashreplace")  # Beam can encode only text that is valid UTF-8.
 
 
 def _complete(panes: list[Any], accumulating: bool) -> Result:
