@@ -13,15 +13,13 @@
 import { chargeFor, fits, overlapping, tightened, withCharge } from "./budget.js";
 import { fetchSpec } from "./http.js";
 import { type Options, type Settings, settingsOf } from "./options.js";
-import { Outbox } from "./outbox.js";
+import { type Delivery, Outbox } from "./outbox.js";
 import { loadPublished, type Published } from "./published.js";
 import { DeviceState, toHex } from "./state.js";
 
-export interface Outcome {
+export interface Outcome extends Delivery {
   /** The epsilon that this call spent. It is 0 if no report was due, or the budget is used up. */
   spent: number;
-  /** How many stored messages the collector has not yet acknowledged. */
-  waiting: number;
 }
 
 export interface Device {
@@ -59,14 +57,13 @@ export async function connect(url: string | URL, options: Options): Promise<Devi
   });
   const outbox = new Outbox(collector, state);
   outbox.sendInBackground();
-  const flush = async () => (await outbox.send()).length;
   return {
     sha256: published.sha256,
     report: async (values) => ({
       spent: await spend(values, published, settings, state),
-      waiting: await flush(),
+      ...(await outbox.send()),
     }),
-    flush,
+    flush: async () => (await outbox.send()).waiting,
     close: () => outbox.close(),
   };
 }

@@ -2,6 +2,8 @@
 
 import { fromHex, type Waiting } from "./state.js";
 
+export const UNREACHABLE = "The collector is out of reach, or cannot store reports now.";
+
 const TIMEOUT_MS = 15_000;
 
 /** A cookie, a referrer or a cached ETag would tell the collector who is asking. */
@@ -33,6 +35,7 @@ export async function fetchSpec(collector: string): Promise<string | null> {
   return answer?.text ?? null;
 }
 
+/** Null once the collector has acknowledged the message, and otherwise what went wrong. */
 export async function post(collector: string, { message, key }: Waiting) {
   const query = key === null ? "" : `?key=${encodeURIComponent(key)}`;
   const answer = await ask(`${collector}reports${query}`, {
@@ -40,6 +43,6 @@ export async function post(collector: string, { message, key }: Waiting) {
     headers: { "Content-Type": "application/octet-stream" },
     body: fromHex(message),
   });
-  if (!answer) return "unreachable";
-  return answer.ok ? "acknowledged" : "refused";
+  if (!answer) return UNREACHABLE;
+  return answer.ok ? null : `The collector answered ${answer.status}: ${answer.text.slice(0, 200)}`;
 }

@@ -1,11 +1,18 @@
 /** Sends a device's stored messages, unchanged, until the collector acknowledges them. */
 
-import { post } from "./http.js";
+import { post, UNREACHABLE } from "./http.js";
 import type { DeviceState, Waiting } from "./state.js";
 import { exclusively } from "./storage.js";
 
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 300_000;
+
+export interface Delivery {
+  /** How many stored messages the collector has not yet acknowledged. */
+  waiting: number;
+  /** Why a message was not acknowledged, for the app's developer. */
+  problem: string | null;
+}
 
 export class Outbox {
   private timer: ReturnType<typeof setTimeout> | undefined;
@@ -22,18 +29,16 @@ export class Outbox {
   /** Nobody awaits this, so a fault in the storage is left for the app's next call to meet. */
   readonly sendInBackground = (): void => void this.send().catch(() => undefined);
 
-  /** Gives the messages that are still unacknowledged afterwards. */
-  async send(): Promise<Waiting[]> {
-    const all = await this.waiting();
-    if (all.length === 0) return all;
-    for (const waiting of all) {
-      if ((await this.deliver(waiting)) === "unreachable") {
-        this.retryLater();
-        return this.waiting();
-      }
+  /** A refused message is kept for the next call, and does not hold up those behind it. */
+  async send(): Promise<Delivery> {
+    let problem: string | null = null;
+    for (const waiting of await this.waiting()) {
+      problem = (await this.deliver(waiting)) ?? problem;
+      if (problem === UNREACHABLE) break;
     }
-    this.delay = FIRST_RETRY_MS;
-    return this.waiting();
+    if (problem === UNREACHABLE) this.retryLater();
+    else this.delay = FIRST_RETRY_MS;
+    return { waiting: (await this.waiting()).length, problem };
   }
 
   close(): void {
@@ -51,14 +56,14 @@ export class Outbox {
     const isThis = (other: Waiting) => other.message === waiting.message;
     const headerWithId = waiting.message.slice(0, 68);
     return exclusively(`beam-ldp sending ${headerWithId}`, async () => {
-      if (!(await this.waiting()).some(isThis)) return "acknowledged";
-      const answer = await post(this.collector, waiting);
-      if (answer === "acknowledged") {
+      if (!(await this.waiting()).some(isThis)) return null;
+      const problem = await post(this.collector, waiting);
+      if (problem === null) {
         await this.state.change((account) => {
           account.unacknowledged = account.unacknowledged.filter((other) => !isThis(other));
         });
       }
-      return answer;
+      return problem;
     });
   }
 
