@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := pip install --quiet --disable-pip-version-check
 LOCKED := --constraint constraints.txt
+JS := clients/js
 
-.PHONY: demo test test-unlocked test-versions test-flink test-portable fuzz lint lock bench reproduce clean
+.PHONY: demo test test-unlocked test-versions test-flink test-portable test-web web-package fuzz lint lock bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
@@ -44,6 +45,15 @@ test-portable: .venv/installed-dev
 	$(MAKE) -C runners namespaces install-portable
 	$(if $(JOB_ENDPOINT),,unshare --map-root-user --net) \
 		$(BIN)/pytest tests/portable -m 'portable$(if $(SHORT), and not long)'
+
+# Needs Node 20 and Chromium. CHROMIUM names the browser if it is not on the PATH.
+test-web: .venv/installed-dev $(JS)/dist/beam-ldp.js
+	cd $(JS) && npm run lint && npm test
+	$(BIN)/pytest -m web
+
+web-package: $(JS)/node_modules/.installed
+	mkdir -p out
+	cd $(JS) && npm pack --pack-destination ../../out
 
 fuzz: .venv/installed-dev
 	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[fuzz]'
@@ -88,7 +98,7 @@ reproduce: .venv/installed
 	OMP_NUM_THREADS=1 nice $(BIN)/python -m benchmarks.reproduce
 
 clean:
-	rm -rf .venv .venv-* build dist out runners/.local
+	rm -rf .venv .venv-* build dist out runners/.local $(JS)/node_modules $(JS)/dist
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -98,6 +108,13 @@ clean:
 .venv/installed-dev: .venv/installed
 	$(BIN)/$(INSTALL) $(LOCKED) --editable '.[dev]'
 	touch $@
+
+$(JS)/node_modules/.installed: $(JS)/package-lock.json
+	cd $(JS) && npm ci --ignore-scripts
+	touch $@
+
+$(JS)/dist/beam-ldp.js: $(JS)/node_modules/.installed $(wildcard $(JS)/src/*.ts $(JS)/src/*/*.ts)
+	cd $(JS) && npm run build
 
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

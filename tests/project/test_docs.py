@@ -23,7 +23,7 @@ def pages_with(*kinds):
 
 def test_every_block_is_run_or_checked_or_is_data():
     kinds = {kind for page in PAGES for kind, _ in blocks(page)}
-    assert kinds == {"python", "console", "output", "sh", "json", "text"}
+    assert kinds == {"python", "console", "output", "sh", "js", "json", "text"}
     assert {kind for kind, _ in blocks(PAGES[0])} >= {"python", "console"}
 
 

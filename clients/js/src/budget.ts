@@ -36,7 +36,7 @@ export function overlapping(charges: Charge[], { start, end }: Charge): Charge[]
   return charges.filter((charge) => charge.start < end && start < charge.end);
 }
 
-/** Whether `charge` may join `charges` under `limit`, which callers have checked it against alone. */
+/** Whether `charge` may join `charges`. Callers have checked that it is within `limit` alone. */
 export function fits(charges: Charge[], charge: Charge, limit: number | null): boolean {
   // Rounding up must not refuse a first report that uses the whole of a limit such as ln 3.
   if (limit === null || charges.length === 0) return true;

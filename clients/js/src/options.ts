@@ -54,7 +54,9 @@ export function settingsOf(url: string | URL, options: Partial<Options> = {}): S
       epsilon: positive("maxEpsilon", maxEpsilon),
       period: secondsIn(period ?? "1d"),
       lifetime:
-        maxLifetimeEpsilon === undefined ? null : positive("maxLifetimeEpsilon", maxLifetimeEpsilon),
+        maxLifetimeEpsilon === undefined
+          ? null
+          : positive("maxLifetimeEpsilon", maxLifetimeEpsilon),
     },
     storage: storage ?? browserStorage(),
     key: key ?? null,

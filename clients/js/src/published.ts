@@ -33,8 +33,7 @@ export async function loadPublished(text: string): Promise<Published> {
   if (document.mechanism === "collection") return loadCollection(document);
   const randomiser = await loadRandomiser(document);
   const { sha256, epsilon, timeResolution: step } = randomiser;
-  const message = (value: unknown, now: number) =>
-    randomiser.message(value, now, secureRandom());
+  const message = (value: unknown, now: number) => randomiser.message(value, now, secureRandom());
   return { sha256, epsilon, step, limits: null, message };
 }
 

@@ -108,5 +108,7 @@ test("the list of charges stays small, and forgets nothing", () => {
   const total = (charges: Charge[]) => charges.reduce((sum, it) => sum + it.millionths, 0);
   expect(kept).toHaveLength(256);
   expect(total(kept)).toBe(total(all));
-  expect(all.filter((it) => total(overlapping(kept, it)) < total(overlapping(all, it)))).toEqual([]);
+  expect(all.filter((it) => total(overlapping(kept, it)) < total(overlapping(all, it)))).toEqual(
+    [],
+  );
 });

@@ -1,6 +1,6 @@
 /** A stand-in collector on loopback, and the specs that the device's tests give it. */
 
-import { createServer } from "node:http";
+import { createServer, type IncomingHttpHeaders } from "node:http";
 import type { AddressInfo } from "node:net";
 import { onTestFinished } from "vitest";
 
@@ -51,6 +51,7 @@ export async function startWorld(spec: unknown) {
     storage: new Map<string, string>(),
     posts: [] as Buffer[],
     paths: [] as string[],
+    headers: [] as IncomingHttpHeaders[],
     async connect(options: Partial<Options> = {}) {
       const clock = () => 1000 * world.now;
       const all = { maxEpsilon: 4, storage: world.storage, clock, ...options };
@@ -69,11 +70,16 @@ export async function startWorld(spec: unknown) {
     for await (const part of request) parts.push(part);
     const isPost = request.method === "POST";
     world.paths.push(request.url ?? "");
+    world.headers.push(request.headers);
     if (isPost) world.posts.push(Buffer.concat(parts));
     const status = isPost ? world.status : world.specStatus;
     if (status === 0) return void request.socket.destroy();
     const body = isPost ? "{}" : await world.spec;
-    response.writeHead(status, { location: "/elsewhere" });
+    response.writeHead(status, {
+      location: "/elsewhere",
+      etag: '"you"',
+      "content-type": "text/html",
+    });
     response.end(typeof body === "string" ? body : JSON.stringify(body));
   });
   await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));

@@ -21,7 +21,7 @@ beforeAll(async () => {
   const tarball = await run(SOURCE, "npm", "pack", "--silent", "--pack-destination", app);
   writeFileSync(join(app, "package.json"), "{}");
   await run(app, "npm", "install", "--offline", "--no-audit", `./${tarball}`);
-}, 120_000);
+});
 
 afterAll(() => rmSync(app, { recursive: true }));
 
@@ -34,7 +34,7 @@ test("the package has a licence and no dependency, and is under 15 kB gzipped", 
 test.for([
   [200, "1 0"],
   [503, "1 1"],
-] as const)("an app that gets status %i reports and exits", { timeout: 60_000 }, async (row) => {
+] as const)("an app that gets status %i reports and exits", async (row) => {
   const world = await startWorld(collection());
   world.status = row[0];
   const script = `import { connect } from "beam-ldp";
@@ -46,7 +46,7 @@ test.for([
   expect(world.posts).not.toEqual([]);
 });
 
-test("an app gets the types", { timeout: 60_000 }, async () => {
+test("an app gets the types", async () => {
   const script = `import { connect, type Device } from "beam-ldp";
     export const device: Device = await connect("/", { maxEpsilon: 4, storage: new Map() });
     // @ts-expect-error The limit is required.

@@ -15,7 +15,19 @@ const fail = () => {
   throw new Error("secret");
 };
 const throwing = new Proxy({}, { get: fail, getPrototypeOf: fail, ownKeys: fail });
-const ODD = [undefined, null, NaN, "", "x".repeat(9999), "\ud800", 1n, Symbol(), [], fail, throwing];
+const ODD = [
+  undefined,
+  null,
+  NaN,
+  "",
+  "x".repeat(9999),
+  "\ud800",
+  1n,
+  Symbol(),
+  [],
+  fail,
+  throwing,
+];
 const VALUES = [
   { browser: "Firefox", page: "/" },
   { unknown: 1 },
@@ -150,5 +162,7 @@ test.for([
 });
 
 test("an address needs its scheme", async () => {
-  await expect(connect("collector", { maxEpsilon: 1, storage: new Map() })).rejects.toThrow("https");
+  await expect(connect("collector", { maxEpsilon: 1, storage: new Map() })).rejects.toThrow(
+    "https",
+  );
 });

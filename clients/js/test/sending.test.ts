@@ -75,7 +75,8 @@ test("a request has no cookie, referrer or cache, and its message is already sto
   const storedFirst: boolean[] = [];
   const spy = vi.spyOn(globalThis, "fetch").mockImplementation((url, request) => {
     const body = request?.body as Uint8Array | undefined;
-    if (body) storedFirst.push(!!world.storage.get(STATE)?.includes(Buffer.from(body).toString("hex")));
+    if (body)
+      storedFirst.push(!!world.storage.get(STATE)?.includes(Buffer.from(body).toString("hex")));
     return realFetch(url, request);
   });
   onTestFinished(() => spy.mockRestore());
@@ -85,18 +86,20 @@ test("a request has no cookie, referrer or cache, and its message is already sto
   expect(storedFirst).toEqual([true]);
 });
 
-const blocked = () => Promise.reject(new Error("blocked"));
+const blocked = (): Promise<never> => Promise.reject(new Error("blocked"));
 
 test.for([
   ["cannot be read", { get: blocked }],
   ["cannot be written", { set: blocked }],
-  ["does not keep", { set: () => undefined }],
+  ["does not keep", { set: (): void => undefined }],
 ] as const)("storage that %s stops the device", async ([message, fault]) => {
   const world = await startWorld(collection());
   const device = await world.connect();
   Object.assign(world.storage, fault);
   await expect(device.report({})).rejects.toThrow(message);
-  await expect(world.connect({ storage: Object.assign(new Map(), fault) })).rejects.toThrow(message);
+  await expect(world.connect({ storage: Object.assign(new Map(), fault) })).rejects.toThrow(
+    message,
+  );
   expect(world.posts).toEqual([]);
 });
 
@@ -132,7 +135,8 @@ test("version 1 of the state opens, with its charges and its waiting message", a
   const world = await startWorld(null);
   const bodies: string[] = [];
   const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, request) => {
-    if (request?.body) bodies.push(`${url} ${Buffer.from(request.body as Uint8Array).toString("hex")}`);
+    if (request?.body)
+      bodies.push(`${url} ${Buffer.from(request.body as Uint8Array).toString("hex")}`);
     return new Response(read("collection.json"));
   });
   onTestFinished(() => spy.mockRestore());
