@@ -37,7 +37,8 @@ endef
 # SHORT=1 leaves out the long tests.
 test-flink: .venv/installed-dev
 	$(MAKE) -C runners install
-	$(BIN)/pytest tests/pipelines/engines/test_engines.py -m 'engines$(if $(SHORT), and not long)'
+	$(BIN)/pytest tests/pipelines/engines/test_engines.py tests/pipelines/collector \
+		-m 'engines$(if $(SHORT), and not long)'
 
 # Prism listens on every interface, so the suite gets a network of its own, with only loopback.
 # SHORT=1 leaves out the long tests, and JOB_ENDPOINT names a job server to use in Prism's place.
@@ -92,6 +93,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.blend
 	$(MAKE) -C runners install
 	$(BIN)/python -m benchmarks.engines
+	$(BIN)/python -m benchmarks.collector
 
 # Redraws docs/pictures/paper-*.png, and prints the tables of docs/reproduction.md.
 reproduce: .venv/installed

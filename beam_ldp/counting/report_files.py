@@ -60,7 +60,7 @@ def require_reports_of(spec: Reporting, reader: BlockReader) -> None:
     """Refuses a file of another schema, or one in which no record is of this spec."""
     sizes = {int(it.fingerprint, 16): it.payload_dtype.itemsize for it in spec.members or [spec]}
     payload_bytes, foreign = own_payload_bytes(reader), None
-    for records, _, _ in stored_records(reader):
+    for records, *_ in stored_records(reader):
         payload_bytes = records.dtype["payload"].itemsize
         fitting = np.array([it for it in sizes if sizes[it] == payload_bytes], np.uint64)
         if np.isin(records["fingerprint"], fitting).any():

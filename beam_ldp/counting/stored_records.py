@@ -10,6 +10,7 @@ from ..core.arrays import Ints, Rows, group_positions
 from ..core.errors import InputError
 from ..storage.avro import Block, BlockReader
 from . import wire
+from .end_to_end import FoundRecords, MessageFile
 
 _BATCH_BYTES = 2**19
 _RECORDS_AT_ONCE = 2**16
@@ -35,12 +36,15 @@ class StoredRecords(NamedTuple):
 
 def stored_records(
     reader: BlockReader, start: int = 0, stop: int | None = None
-) -> Iterator[StoredRecords]:
+) -> Iterator[StoredRecords | FoundRecords]:
     """The records of the blocks that begin in a byte range.
 
     A record that has a null, or a field of the wrong length, is given an empty payload. No spec's
     payload is empty, so it is rejected for its length.
     """
+    if isinstance(reader, MessageFile):
+        yield from reader.found_records(start, stop)
+        return
     batches = _batches(reader.blocks(start, stop))
     if (size := own_payload_bytes(reader)) is not None:
         dtype = _dtype(size)

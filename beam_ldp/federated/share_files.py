@@ -50,7 +50,7 @@ def write_messages(
 def require_shares_for(spec: FederatedSpec, role: str, reader: BlockReader) -> int:
     """Refuses a file that is wholly of another shape or spec. Gives the size of a record."""
     sizes, foreign = {own_payload_bytes(reader)} - {None}, spec.fingerprint
-    for records, _, _ in stored_records(reader):
+    for records, *_ in stored_records(reader):
         sizes.add(records.dtype["payload"].itemsize)
         if records.itemsize == record_bytes(spec, role):
             if (records["fingerprint"] == int(spec.fingerprint, 16)).any():

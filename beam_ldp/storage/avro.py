@@ -17,7 +17,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from ..core.errors import InputError
 from ..core.limits import MAX_AVRO_HEADER_BYTES, MAX_BLOCK_BYTES
 
-MAGIC = b"Obj\x01"
+MAGIC, MESSAGE_MARKER = b"Obj\x01", b"\xc3\x01"
 
 _SYNC_BYTES = 16
 _METADATA = {"type": "map", "values": "bytes"}
@@ -33,7 +33,7 @@ class Block(NamedTuple):
 def message_header(schema: dict[str, Any]) -> bytes:
     """The ten bytes that start a record of `schema` in Avro's single-object encoding."""
     checksum = fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")
-    return b"\xc3\x01" + bytes.fromhex(checksum)
+    return MESSAGE_MARKER + bytes.fromhex(checksum)
 
 
 class BlockWriter:

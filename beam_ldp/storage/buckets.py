@@ -112,7 +112,8 @@ class BucketPath:
         The condition keeps a request that was delayed from undoing a later one.
         """
         with self._client("write") as client:
-            return client.put(self.key, content, mode=version or "create", use_multipart=False)
+            stored = client.put(self.key, content, mode=version or "create", use_multipart=False)
+        return {name: value for name, value in stored.items() if value}
 
     def require_conditional_create(self) -> None:
         """Tries the store once in each process, since some accept the condition and ignore it."""

@@ -23,12 +23,14 @@ from beam_ldp.core.times import floor_to
 from beam_ldp.counting import wire
 from beam_ldp.counting.report_files import KEY_ENTRY
 from beam_ldp.storage.avro import BlockWriter
-from beam_ldp.storage.buckets import BucketPath
+from beam_ldp.storage.buckets import BucketPath, in_bucket
 from beam_ldp.storage.files import DRAFTS, draft_beside, draft_name, located, sync
 
 from .commits import Lane, shuffled
 
 FILE_BYTES = 2**18
+# GCS lets an object be replaced once a second.
+BUCKET_GATHERING_SECONDS = 1
 _MOST_HELD_BYTES = 2**26
 _DAY = 86_400
 
@@ -47,8 +49,7 @@ class FolderSink:
         self._current: dict[Lane, _File] = {}
         self._day = 0
         self._pool = ThreadPoolExecutor(8)
-        # GCS lets an object be replaced once a second.
-        self.gathering_seconds = 1 if isinstance(self._folder, BucketPath) else 0.02
+        self.gathering_seconds = BUCKET_GATHERING_SECONDS if in_bucket(folder) else 0.02
         if isinstance(self._folder, Path):
             if self._folder.is_file():
                 raise InputError(f"{folder} is a file. Name a folder.")

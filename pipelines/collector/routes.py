@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from beam_ldp.core.errors import InputError
 from beam_ldp.counting import wire
 
 from .commits import Committer, Lane
@@ -52,7 +53,11 @@ def application(
         return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
     def document(request: Request) -> Response:
-        return Response(documents[request.scope["path"]](), 200, _UNCACHED, "application/json")
+        try:
+            content = documents[request.scope["path"]]()
+        except InputError:
+            return Response("This cannot be read now.\n", 503)
+        return Response(content, 200, _UNCACHED, "application/json")
 
     routes = [
         Route("/reports", _Reports(intake, committer, keys, registry), methods=["POST"]),

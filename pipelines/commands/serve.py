@@ -21,9 +21,9 @@ def serve(
         list[str] | None,
         Option(metavar="URL", help="A site whose pages may report. It can be repeated."),
     ] = None,
-    bulletin: Annotated[
+    bulletins: Annotated[
         str | None,
-        Option(metavar="FILE", help="For an evolving spec, the bulletin that `evolve` writes."),
+        Option(metavar="FOLDER", help="For an evolving spec, where TrackStatistic publishes."),
     ] = None,
     role: Annotated[
         str | None, Option(metavar="leader|helper", help="For a federated spec, whose shares.")
@@ -34,5 +34,5 @@ def serve(
     from ..jobs.serve import ServeJob, run_collector
 
     declared = list(filter(None, map(str.strip, keys.split(","))))
-    job = ServeJob(spec_path, to, declared, allow_origin or (), role, bulletin, kafka_config)
+    job = ServeJob(spec_path, to, declared, allow_origin or (), role, bulletins, kafka_config)
     run_collector(job, host, port)

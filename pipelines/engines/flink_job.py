@@ -124,7 +124,7 @@ def _read(
     def parts() -> Iterator[tuple[KeyEpoch, Addend]]:
         windows, covered = grouping.windows, []
         need_time = bool(windows) or period.is_limited
-        with storage.open_avro(path) as reader:
+        with storage.open_reports(path, spec) as reader:
             for reports, rejections in read_reports(spec, reader, start, stop, need_time):
                 if rejections:
                     store_rejections(rejections, scratch)

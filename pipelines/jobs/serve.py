@@ -1,19 +1,18 @@
 """The `serve` job: a spec and a destination become a running collector."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from starlette.types import ASGIApp
 
 from beam_ldp.catalogue import load_spec
 from beam_ldp.core.errors import InputError
-from beam_ldp.evolving.bulletin import Bulletin
 from beam_ldp.evolving.spec import EvolvingSpec
 from beam_ldp.storage.buckets import in_bucket
 from beam_ldp.storage.documents import read_bytes
-from beam_ldp.storage.files import exists
 
 from ..collector import server
 from ..collector.commits import Committer, Sink
@@ -30,7 +29,7 @@ class ServeJob:
     keys: Sequence[str] = ()
     origins: Sequence[str] = ()
     role: str | None = None
-    bulletin: str | None = None
+    bulletins: str | None = None
     kafka_config: str | None = None
 
 
@@ -45,10 +44,10 @@ def build(job: ServeJob) -> ASGIApp:
     spec, content = load_spec(job.spec_path), read_bytes(job.spec_path)
     intake, origins = Intake(spec, job.role), list(map(_origin, job.origins))
     documents: dict[str, Callable[[], bytes]] = {"/spec": lambda: content}
-    if isinstance(spec, EvolvingSpec) != bool(job.bulletin):
-        raise InputError("Give --bulletin FILE with an evolving spec, and with no other.")
-    if job.bulletin:
-        documents["/bulletin"] = _CurrentBulletin(spec, job.bulletin)
+    if isinstance(spec, EvolvingSpec) != bool(job.bulletins):
+        raise InputError("Give --bulletins FOLDER with an evolving spec, and with no other.")
+    if job.bulletins:
+        documents["/bulletin"] = _bulletins(spec, job.bulletins)
     sink = _sink(job, intake)
     sink.check()
     return application(intake, Committer(intake, sink), documents, job.keys, origins)
@@ -62,9 +61,9 @@ def _sink(job: ServeJob, intake: Intake) -> Sink:
         return FolderSink(job.destination, 0 if intake.takes_shares else FILE_BYTES)
     if not job.destination.startswith("kafka://"):
         raise InputError("--to takes a folder, s3://, gs:// or kafka://HOST:PORT/TOPIC.")
-    if intake.takes_shares or job.bulletin:
+    if intake.takes_shares or job.bulletins:
         raise InputError("This spec's reports are read from files. Give --to a folder or a bucket.")
-    # These import Beam, which a collector otherwise does without.
+    # These import Beam, which is slow to start.
     from ..collector.kafka_sink import KafkaSink
     from ..engines.streaming.job import Topic, parse_source
 
@@ -84,24 +83,13 @@ def _origin(text: str) -> str:
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
-class _CurrentBulletin:
-    """The last whole bulletin that the file held, or the first one until there is a file."""
+def _bulletins(spec: EvolvingSpec, folder: str) -> Callable[[], bytes]:
+    """Gives the latest bulletin, for which it looks at most once a second."""
+    from beam_ldp.beam.counting.evolving import latest_bulletin
 
-    def __init__(self, spec: EvolvingSpec, path: str) -> None:
-        self._spec, self._path = spec, path
-        self._content = self._read() if exists(path) else spec.first_bulletin().to_bytes()
+    @lru_cache(maxsize=1)
+    def latest(second: int) -> bytes:
+        return latest_bulletin(spec, folder).to_bytes()
 
-    def __call__(self) -> bytes:
-        with suppress(InputError, OSError):  # The coordinator may be replacing it.
-            self._content = self._read()
-        return self._content
-
-    def _read(self) -> bytes:
-        content = read_bytes(self._path)
-        with suppress(InputError):
-            if Bulletin.from_bytes(content).fingerprint == self._spec.fingerprint:
-                return content
-        raise InputError(
-            f"{self._path} is no bulletin of spec {self._spec.fingerprint}. Name the "
-            "bulletin.json that `evolve` writes for it."
-        )
+    latest(-1)  # A folder of another spec's bulletins is refused at the start.
+    return lambda: latest(int(time.monotonic()))

@@ -23,6 +23,7 @@ import beam_ldp as ldp
 from beam_ldp.beam.central.aggregator_home import Home
 from beam_ldp.core.central.budget import Loss
 from beam_ldp.counting import tally_format, wire
+from beam_ldp.counting.end_to_end import MessageFile, decode_values
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.report_files import read_reports, require_reports_of
 from beam_ldp.evolving.parameters import METHODS
@@ -177,6 +178,19 @@ def _report_files():
 
     rewritten = as_another_tool_writes(golden("reports.avro"))
     return [*_in_every_codec(golden("reports.avro"), use), Seed(rewritten, use)]
+
+
+def _messages_end_to_end():
+    def use(path):
+        spec, content = golden_spec(), path.read_bytes()
+        for decoded, _ in decode_values(spec, [content]):
+            spec.aggregate(decoded.reports)
+        reader = MessageFile(io.BytesIO(content), "messages", spec)
+        require_reports_of(spec, reader)
+        for reports, _ in read_reports(spec, reader):
+            use_tally(spec.aggregate(reports))
+
+    return [Seed(golden("state-message.bin") * 3, use)]
 
 
 def _tallies():
@@ -450,6 +464,7 @@ TARGETS = {
         ("spec", forms.SPEC, _specs),
         ("message", forms.PLAIN, _messages),
         ("report-file", forms.CONTAINER, _report_files),
+        ("messages-end-to-end", forms.PLAIN, _messages_end_to_end),
         ("tally", forms.TALLY, _tallies),
         ("tally-file", forms.TALLY_FILE, _tally_files),
         ("rappor-state", forms.RAPPOR_STATE, _rappor_state),

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote
@@ -56,7 +57,12 @@ def serving(monkeypatch):
             bucket_clients._gcs.cache_clear()
 
 
+def _version(content):
+    return "0" if content is None else str(1 + zlib.crc32(content))
+
+
 class _Handler(BaseHTTPRequestHandler):
+    version = "1"
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def log_message(self, *_):
@@ -104,10 +110,11 @@ class _Handler(BaseHTTPRequestHandler):
         source = header("x-amz-copy-source") or header("x-goog-copy-source")
         if source and (body := objects.get(unquote(source).lstrip("/"))) is None:
             return 404, b""
-        is_conditional = "*" in header("If-None-Match", "") or header("x-goog-if-generation-match")
-        if is_conditional and self.server.honours_conditions and name in objects:
+        wanted = header("If-Match", "").strip('"') or header("x-goog-if-generation-match")
+        wanted = "0" if "*" in header("If-None-Match", "") else wanted
+        if wanted and self.server.honours_conditions and wanted != _version(objects.get(name)):
             return 412, b""
-        objects[name] = body
+        objects[name], self.version = body, _version(body)
         return 200, b""
 
     def _delete(self, name, query, body):
@@ -124,7 +131,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, status, content, part=None):
         self.send_response(status)
         self.send_header("Content-Length", str(len(content)))
-        self.send_header("ETag", '"1"')
+        self.send_header("ETag", f'"{self.version}"')
+        self.send_header("x-goog-generation", self.version)
         self.send_header("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT")
         if part:
             self.send_header("Content-Range", part)

@@ -17,7 +17,9 @@ from apache_beam.io.filesystem import CompressionTypes, FileSystem
 from apache_beam.io.filesystems import FileSystems
 
 from ...core.errors import InputError
-from ...storage.avro import BlockReader
+from ...core.roles import Reporting
+from ...counting.end_to_end import MessageFile
+from ...storage.avro import MESSAGE_MARKER, BlockReader
 from ...storage.bucket_clients import take_options_from
 from ...storage.buckets import BucketPath, in_bucket
 from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local, resolved
@@ -150,6 +152,15 @@ def read_file(path: str) -> bytes:
 def open_avro(path: str) -> Iterator[BlockReader]:
     with open_file(path) as file:
         yield BlockReader(file, path)
+
+
+@contextmanager
+def open_reports(path: str, spec: Reporting) -> Iterator[BlockReader]:
+    """Like `open_avro`, for a file that may also hold the spec's messages end to end."""
+    with open_file(path) as file:
+        holds_messages = file.read(len(MESSAGE_MARKER)) == MESSAGE_MARKER
+        file.seek(0)
+        yield MessageFile(file, path, spec) if holds_messages else BlockReader(file, path)
 
 
 def create(folder: str, name: str) -> IO[bytes]:

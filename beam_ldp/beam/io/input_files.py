@@ -16,7 +16,7 @@ from ...counting.tally import Tally
 from ...counting.windows import Windows, bounds
 from ...storage.files import PathLike
 from ..elements import key_text
-from .file_systems import absolute, match_files, open_avro
+from .file_systems import absolute, match_files, open_avro, open_reports
 from .write_reports import key_in_name
 
 Patterns = PathLike | Iterable[PathLike]
@@ -40,7 +40,7 @@ def input_files(
     doubtful = []
 
     def checked(key: Any, path: str) -> InputFile:
-        with open_avro(path) as reader:
+        with open_reports(path, spec) as reader:
             holds_tallies = stored_tallies and tally_format.version_of(reader) is not None
             if holds_tallies:
                 next(tally_format.read_disjoint(spec, reader))

@@ -31,7 +31,7 @@ from ..elements import (
 )
 from ..hints import typed
 from ..transform import Transform
-from .file_systems import open_avro
+from .file_systems import open_reports
 from .input_files import InputFile, Patterns, input_files, read_tallies
 
 SPLIT_BYTES = 2**24
@@ -182,7 +182,7 @@ class _Read(beam.DoFn):
 
     def _reports(self, key: Any, path: str, part: _Range, covered: list[Coverage]) -> Iterator[Any]:
         need_time = bool(self._windows) or self._period.is_limited
-        with open_avro(path) as reader:
+        with open_reports(path, self._spec) as reader:
             blocks = read_reports(self._spec, reader, part.start, part.stop, need_time)
             for reports, rejections in blocks:
                 yield TaggedOutput(_COUNTS, len(reports) + len(rejections))

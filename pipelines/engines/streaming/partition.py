@@ -16,6 +16,7 @@ from beam_ldp.beam.elements import key_text
 from beam_ldp.core.arrays import Ints, group_positions
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting import wire
+from beam_ldp.counting.end_to_end import decode_values
 from beam_ldp.counting.epochs import CLOCK_SKEW, Addend, KeyEpoch, count_only, split_arrived
 from beam_ldp.counting.window_sums import tally_by_epoch
 
@@ -24,7 +25,8 @@ from . import kafka
 from .job import StreamJob, Topic
 
 _MOST_MESSAGES = 2**17
-_MOST_BYTES = 2**25
+_MOST_BYTES = 2**24
+_STEP = 64
 # With nothing left to read, the clock follows the wall clock, less the time a message is in flight.
 _IN_FLIGHT = 1
 # A clock further behind than this is replaying history, so it first waits to see if more comes.
@@ -72,7 +74,7 @@ class PartitionReader:
         self._goal: _Goal | None = None
         self._position: tuple[int, int] | None = None
         self._last_heard = time.monotonic()
-        self._most = max(1, min(_MOST_MESSAGES, _MOST_BYTES // job.spec.payload_dtype.itemsize))
+        self._step = max(1, min(_STEP, _MOST_BYTES // job.spec.payload_dtype.itemsize))
 
     def read(self, cursor: Cursor) -> Reading:
         """What the partition holds after the cursor, up to a limit. Does not wait for more."""
@@ -136,7 +138,7 @@ class PartitionReader:
         self._position = partition, offset
         if offset >= end:
             return [], offset
-        messages = self._consumer.consume(min(end - offset, self._most), _FETCH_SECONDS)
+        messages = self._consume(min(end - offset, _MOST_MESSAGES))
         if error := next(filter(None, map(Message.error, messages)), None):
             self._position = None
             if error.name() == "_AUTO_OFFSET_RESET":
@@ -149,6 +151,18 @@ class PartitionReader:
             offset = max(offset, place.offset)
         self._position = partition, offset
         return messages, offset
+
+    def _consume(self, most: int) -> list[Any]:
+        """In small steps, since any message may be a large block."""
+        messages: list[Any] = []
+        size, deadline = 0, time.monotonic() + _FETCH_SECONDS
+        while len(messages) < most and size < _MOST_BYTES:
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            some = self._consumer.consume(min(most - len(messages), self._step), left)
+            messages += some
+            size += sum(map(len, some))
+        return messages
 
     def _count_deleted(self, cursor: Cursor, first: int) -> tuple[KeyEpoch, Addend]:
         """They count as rejected where the partition's clock stood, whose windows are open."""
@@ -171,32 +185,36 @@ class PartitionReader:
         values: list[Any] = list(map(Message.value, messages))
         if None in values:
             values = [value or b"" for value in values]
-        reports, rejected, reasons = wire.decode_messages(spec, values)
-        if len(rejected):
-            first = messages[rejected[0]]
-            counts = Counter(wire.REASONS[reason] for reason in reasons.tolist())
-            note(
-                f"rejected {counted(len(rejected), 'message')} in partition {first.partition()}, "
-                f"from offset {first.offset():,} "
-                f"({', '.join(f'{reason}: {count:,}' for reason, count in counts.items())})."
-            )
-        accepted = np.ones(len(messages), bool)
-        accepted[rejected] = False
-        rows = accepted.cumsum() - 1
-        for key, positions in self._by_key(messages):
-            good, bad = positions[accepted[positions]], positions[~accepted[positions]]
-            block = reports[rows[good]]
-            parts = split_arrived(spec, self._job.windows, block, arrivals[good], arrivals[bad])
-            yield from ((KeyEpoch(key, epoch), part) for epoch, part in parts)
+        keys, labels = self._keys(messages)
+        for (reports, rejected, reasons), owners in decode_values(spec, values):
+            if len(rejected):
+                _note_rejected(messages[owners[rejected[0]]], reasons)
+            accepted = np.ones(len(owners), bool)
+            accepted[rejected] = False
+            rows, arrived = accepted.cumsum() - 1, arrivals[owners]
+            for label, positions in group_positions(labels[owners]):
+                good, bad = positions[accepted[positions]], positions[~accepted[positions]]
+                block = reports[rows[good]]
+                parts = split_arrived(spec, self._job.windows, block, arrived[good], arrived[bad])
+                yield from ((KeyEpoch(keys[label], epoch), part) for epoch, part in parts)
 
-    def _by_key(self, messages: Sequence[Any]) -> list[tuple[str | None, Ints]]:
+    def _keys(self, messages: Sequence[Any]) -> tuple[Sequence[str | None], Ints]:
+        """The distinct keys, and each message's place among them."""
         if not self._job.per_key:
-            return [(None, np.arange(len(messages)))]
+            return [None], np.zeros(len(messages), np.int64)
         keys = list(map(Message.key, messages))
         codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-        names = [key_text(key or b"") for key in codes]
         labels = np.fromiter(map(codes.__getitem__, keys), np.int64, len(keys))
-        return [(names[code], positions) for code, positions in group_positions(labels)]
+        return [key_text(key or b"") for key in codes], labels
+
+
+def _note_rejected(first: Any, reasons: Ints) -> None:
+    counts = Counter(wire.REASONS[reason] for reason in reasons.tolist())
+    note(
+        f"rejected {counted(len(reasons), 'message')} in partition {first.partition()}, "
+        f"from offset {first.offset():,} "
+        f"({', '.join(f'{reason}: {count:,}' for reason, count in counts.items())})."
+    )
 
 
 def arrival_times(messages: Sequence[Any], clock: int, now: int) -> Ints:

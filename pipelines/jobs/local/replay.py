@@ -39,7 +39,7 @@ def send_reports(
     if not isinstance(topic, Topic):
         raise InputError("replay sends to Kafka. Give an address like kafka://HOST:PORT/TOPIC.")
     files = input_files(spec, inputs, per_key, warn=note)
-    keyed = [(file.key, block) for file in files for block in _blocks(file.path)]
+    keyed = [(file.key, block) for file in files for block in _blocks(file.path, spec)]
     if not keyed:
         return 0
     block_keys, blocks = zip(*keyed, strict=True)
@@ -93,6 +93,6 @@ def _produce(
     )
 
 
-def _blocks(path: str) -> list[Any]:
-    with storage.open_avro(path) as reader:
+def _blocks(path: str, spec: Summable) -> list[Any]:
+    with storage.open_reports(path, spec) as reader:
         return [stored.records for stored in stored_records(reader)]
