@@ -190,7 +190,7 @@ def _messages_end_to_end():
         for reports, _ in read_reports(spec, reader):
             use_tally(spec.aggregate(reports))
 
-    return [Seed(golden("state-message.bin") * 3, use)]
+    return [Seed(golden("messages.bin"), use)]
 
 
 def _tallies():

@@ -44,7 +44,7 @@ def test_examples_run_and_begin_as_shown(page, tmp_path, monkeypatch):
 def check(program, *arguments):
     if program == "beam-ldp":
         own = arguments[: arguments.index("--")] if "--" in arguments else arguments
-        assert re.search("kafka://|pubsub://|--runner", " ".join(own)), "Make it a console block."
+        assert re.search("^serve|kafka://|pubsub://|--runner", " ".join(own)), "Make it `console`."
         typer.main.get_command(app).commands[own[0]].make_context(own[0], list(own[1:]))
     elif program == "make":
         subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)

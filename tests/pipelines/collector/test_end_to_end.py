@@ -12,7 +12,7 @@ from beam_ldp.counting.end_to_end import MessageFile, decode_values
 from beam_ldp.counting.report_files import read_reports
 from tests.support import collection
 from tests.support.collector import messages_of, serving
-from tests.support.files import read_rows, read_summary
+from tests.support.files import ROOT, read_rows, read_summary
 from tests.support.specs import make
 from tests.support.streams import counts, records, send
 
@@ -83,3 +83,9 @@ def test_estimate_takes_a_file_of_messages(cli):
     assert "--max-rejected" in cli.refuses("estimate spec.json saved.bin -o torn")
     cli("estimate spec.json saved.bin --max-rejected 0.1 -o torn")
     assert (read_summary("torn")["reports"], read_summary("torn")["rejected"]) == (39, 1)
+
+
+def test_the_golden_messages_are_read(cli):
+    golden = ROOT / "tests/golden/v1"
+    cli("estimate", golden / "spec.json", golden / "messages.bin", "--deduplicate -o out")
+    assert read_summary("out")["reports"] == 3
