@@ -1,11 +1,10 @@
 """The search's compiled loop. Imported on first use, so devices never load numba."""
 
-import numba
-
 from ..core.arrays import Floats, Ints
+from ..core.compiling import compiled
 
 
-@numba.njit(nogil=True)
+@compiled
 def add_windows(totals: Floats, terms: Floats, starts: Ints) -> None:
     """Adds to row i of `totals` the slice of `terms` at each start in column i of `starts`."""
     for i in range(len(totals)):

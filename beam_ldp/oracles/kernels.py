@@ -1,19 +1,16 @@
 """The server's compiled loops. Imported on first use, so devices never load numba.
 
-They do not check bounds: callers pass only payloads that `malformed` has passed. Nothing is cached
-on disk, because workers' file systems may be read-only.
+They do not check bounds: callers pass only payloads that `malformed` has passed.
 """
 
-import numba
 import numpy as np
 
 from ..core.arrays import Cells, Ints
+from ..core.compiling import compiled
 
 # How many reports a narrow counter can hold before it must be moved to a wider one.
 _NIBBLE_LIMIT = 15
 _BYTE_LIMIT = 255
-
-_compile = numba.njit(nogil=True)
 
 
 def add_bit_columns(cells: Cells, bits: Ints) -> None:
@@ -28,7 +25,7 @@ def add_bit_columns(cells: Cells, bits: Ints) -> None:
     _add_word_columns(cells, padded.view("<u8"))
 
 
-@_compile
+@compiled
 def _add_word_columns(cells: Cells, words: Ints) -> None:
     """Counts 15 rows in the nibbles of a word, 255 in bytes, and all in one plane for each bit."""
     count, width = words.shape
@@ -58,7 +55,7 @@ def _add_word_columns(cells: Cells, words: Ints) -> None:
         cells[cell] += totals[cell & 7, cell >> 3]
 
 
-@_compile
+@compiled
 def _subset_sums(table: Ints, coefficients: Ints, first: int, g: int) -> None:
     """Sets table[x] to the sum modulo g of coefficients[first + i], over the bits i of x."""
     table[0] = 0
@@ -72,7 +69,7 @@ def _subset_sums(table: Ints, coefficients: Ints, first: int, g: int) -> None:
         first += 1
 
 
-@_compile
+@compiled
 def add_hash_matches(cells: Cells, coefficients: Ints, buckets: Ints, g: int) -> None:
     """Adds 1 to each item that a report's hash sends to its bucket.
 
@@ -100,7 +97,7 @@ def add_hash_matches(cells: Cells, coefficients: Ints, buckets: Ints, g: int) ->
             flat[cell] = 0
 
 
-@_compile
+@compiled
 def add_pool_counts(supporters: Cells, counts: Cells, pool: Ints) -> None:
     """Adds counts[i, h_i(x)] to supporters[x], for every hash i and item x."""
     g, bits = counts.shape[1], pool.shape[1]
@@ -119,7 +116,7 @@ def add_pool_counts(supporters: Cells, counts: Cells, pool: Ints) -> None:
                 row[x] += shifted[low[x]]
 
 
-@_compile
+@compiled
 def add_signed_terms(cells: Cells, terms: Ints) -> None:
     """A term is a cell's index and one more bit. Adds 1 to that cell, or -1 if the bit is set."""
     one = np.uint32(1)

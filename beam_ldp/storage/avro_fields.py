@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import fastavro
-import numba
 import numpy as np
 
 from ..core.arrays import Ints
+from ..core.compiling import compiled
 from .avro import Block, BlockReader
 
 # The kinds of step. The rest read a number first, which for a list is the size of its next run.
@@ -91,7 +91,7 @@ class FieldFinder:
         return len(self._steps) - 1
 
 
-@numba.njit(nogil=True)
+@compiled
 def _number(data: Ints, at: int) -> tuple[int, int]:
     """A zigzag number and the position after it, which is past the data if it is cut short."""
     bits = 0
@@ -105,7 +105,7 @@ def _number(data: Ints, at: int) -> tuple[int, int]:
     return 0, len(data) + 1
 
 
-@numba.njit(nogil=True)
+@compiled
 def _follow(steps: Ints, first: int, data: Ints, spans: Ints) -> bool:
     """Fills in `spans`, and says whether the data is exactly that many records."""
     items_left = np.zeros(len(steps), np.int64)

@@ -1,12 +1,12 @@
 """The ordered stream's compiled loop. Imported on first use."""
 
-import numba
 import numpy as np
 
 from ...core.arrays import Cells, Ints
+from ...core.compiling import compiled
 
 
-@numba.njit(nogil=True)
+@compiled
 def update_counters(counts: Cells, keys: Ints, weights: Cells, most: int) -> None:
     """Weighted Misra-Gries updates of `counts`, all zero at first. At most `most` stay above."""
     held, size = np.empty(most + 1, np.int64), 0
