@@ -5,10 +5,15 @@ INSTALL := pip install --quiet --disable-pip-version-check
 LOCKED := --constraint constraints.txt
 JS := clients/js
 
-.PHONY: demo test test-unlocked test-versions test-flink test-portable test-web web-package fuzz lint lock bench reproduce clean
+.PHONY: demo demo-web test test-unlocked test-versions test-flink test-portable test-web web-package fuzz lint lock bench reproduce clean
 
 demo: .venv/installed
 	$(BIN)/beam-ldp demo -o out/demo
+
+# Needs Node 20. KEEP=1 leaves the sample page and the collector running until Ctrl-C.
+demo-web: .venv/installed $(JS)/dist/beam-ldp.js
+	rm -rf out/demo-web
+	node $(JS)/demo/run.js out/demo-web $(if $(KEEP),--keep)
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
@@ -47,7 +52,7 @@ test-portable: .venv/installed-dev
 	$(if $(JOB_ENDPOINT),,unshare --map-root-user --net) \
 		$(BIN)/pytest tests/portable -m 'portable$(if $(SHORT), and not long)'
 
-# Needs Node 20 and Chromium. CHROMIUM names the browser if it is not on the PATH.
+# Needs Node 20 and Chromium. CHROMIUM names the browser if it is not /usr/bin/chromium.
 test-web: .venv/installed-dev $(JS)/dist/beam-ldp.js
 	cd $(JS) && npm run lint && npm test
 	$(BIN)/pytest -m web
