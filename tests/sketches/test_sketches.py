@@ -271,9 +271,9 @@ def test_devices_import_neither_beam_nor_numba_nor_scipy(tmp_path):
 
 
 def test_every_mechanism_has_vectors():
-    assert {path.stem for path in (ROOT / "avro_schemas/vectors").iterdir()} == set(BUILDERS) - {
-        "auto"
-    }
+    assert {path.stem for path in (ROOT / "avro_schemas/vectors").glob("*.json")} == set(
+        BUILDERS
+    ) - {"auto"}
 
 
 @pytest.mark.parametrize("name", WRAPPERS)

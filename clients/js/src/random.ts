@@ -5,12 +5,11 @@
  * reads the same bytes, in the same order, as its twin in `beam_ldp/core/entropy.py`.
  */
 
+import { widthFor, wordAt } from "./words.js";
+
 export const CERTAIN = 1n << 64n;
 
-/** The bytes of the narrowest unsigned integer that holds everything below `bound`. */
-export function widthFor(bound: number): number {
-  return [1, 2, 4].find((width) => bound <= 256 ** width) ?? 8;
-}
+const POOL_BYTES = 1024;
 
 export class Random {
   /**
@@ -24,7 +23,7 @@ export class Random {
 
   /** A uniform little-endian integer of so many bytes. */
   word(width: number): bigint {
-    return this.bytes(width).reduceRight((word, byte) => (word << 8n) | BigInt(byte), 0n);
+    return wordAt(this.bytes(width), 0);
   }
 
   /** An event of chance threshold / 2^64. */
@@ -62,11 +61,11 @@ export class Random {
     const digits = threshold.toString(2).padStart(64, "0").replace(/0+$/, "");
     const words = Array.from({ length: count }, () => ({ ones: 0n, undecided: CERTAIN - 1n }));
     let live = words;
-    for (const [place, digit] of [...digits].entries()) {
+    for (let place = 0; place < digits.length && live.length; place++) {
       if (place % 8 === 0) live = live.filter((word) => word.undecided);
       for (const word of live) {
         const passed = this.word(8);
-        if (digit === "1") word.ones |= word.undecided & ~passed;
+        if (digits[place] === "1") word.ones |= word.undecided & ~passed;
         word.undecided &= passed;
       }
     }
@@ -74,7 +73,13 @@ export class Random {
   }
 }
 
-/** The platform's cryptographic generator. Nothing is buffered, so no copy can repeat its noise. */
+/** The platform's cryptographic generator. A call to it is slow, so each one fills a pool. */
 export function secureRandom(): Random {
-  return new Random((count) => crypto.getRandomValues(new Uint8Array(count)), false);
+  let [pool, used] = [new Uint8Array(0), 0];
+  return new Random((count) => {
+    if (used + count > pool.length) {
+      [pool, used] = [crypto.getRandomValues(new Uint8Array(Math.max(count, POOL_BYTES))), 0];
+    }
+    return pool.subarray(used, (used += count));
+  }, false);
 }

@@ -1,7 +1,7 @@
 /** Thresholds out of 2^64, in integer arithmetic, and always rounded towards privacy. */
 
-import { CERTAIN } from "../random";
-import { need } from "./parameters";
+import { CERTAIN } from "../random.js";
+import { need } from "./parameters.js";
 
 const FRACTION_BITS = 256;
 

@@ -3,10 +3,10 @@
  * items. See `beam_ldp/numbers/crosstab.py`.
  */
 
-import type { Builder } from "./mechanism";
-import { readOracle } from "./oracles";
-import { checkedList, need } from "./parameters";
-import { asList, asMapping, asText, type Domain, readDomain, UnfitValue } from "./values";
+import type { Builder } from "./mechanism.js";
+import { readOracle } from "./oracles.js";
+import { checkedList, need } from "./parameters.js";
+import { asList, asMapping, asText, type Domain, readDomain, UnfitValue } from "./values.js";
 
 const MAX_CELLS = 2 ** 20;
 

@@ -1,15 +1,11 @@
 /** The public hashes of `beam_ldp/core/hashing.py`. Privacy does not rest on them. */
 
+import { wordAt } from "../words.js";
+
 const wrapped = (integer: bigint) => BigInt.asUintN(64, integer);
 const rotated = (word: bigint, bits: bigint) => wrapped(word << bits) | (word >> (64n - bits));
 const stirred = (word: bigint, bits: bigint, factor = 1n) =>
   wrapped((word ^ (word >> bits)) * factor);
-
-/** The little-endian 64-bit word that starts at `start`, with zeros past the end. */
-export function wordAt(bytes: Uint8Array, start: number): bigint {
-  const own = bytes.subarray(start, start + 8);
-  return own.reduceRight((word, byte) => (word << 8n) | BigInt(byte), 0n);
-}
 
 /** The output of SplitMix64 (Steele, Lea and Flood 2014) at `position`, counted from 0. */
 export function splitmix(seed: bigint, position: number): bigint {

@@ -3,13 +3,12 @@
  * paper's two stages, covers any two cells. See `beam_ldp/blender/head_list.py`.
  */
 
-import { widthFor } from "../random";
-import { oddsUnder, ONE, truthfulThreshold } from "./chances";
-import type { Builder } from "./mechanism";
-import { packed } from "./message";
-import { type Oracle, readOracle } from "./oracles";
-import { checkedTexts, need } from "./parameters";
-import { asMapping, asText, UnfitValue } from "./values";
+import { packed, widthFor } from "../words.js";
+import { oddsUnder, ONE, truthfulThreshold } from "./chances.js";
+import type { Builder } from "./mechanism.js";
+import { type Oracle, readOracle } from "./oracles.js";
+import { checkedTexts, need } from "./parameters.js";
+import { asMapping, asText, UnfitValue } from "./values.js";
 
 /** A query's cells, from `start`: one for each of its items, and then a wildcard for any other. */
 interface Query {

@@ -1,16 +1,16 @@
 /** Checks a spec, and gives what turns a value into one of its messages. */
 
-import { digestOf } from "../digest";
-import type { Random } from "../random";
-import { crosstab } from "./crosstab";
-import { headList } from "./head-list";
-import type { Builder, Mechanism } from "./mechanism";
-import { framed, messageStart, timeBytes } from "./message";
-import { distribution, mean } from "./numbers";
-import { ORACLES, overDomain } from "./oracles";
-import { need, Parameters } from "./parameters";
-import { valueSet } from "./set";
-import { countMin, prefixExtending } from "./strings";
+import { digestOf } from "../digest.js";
+import type { Random } from "../random.js";
+import { crosstab } from "./crosstab.js";
+import { headList } from "./head-list.js";
+import type { Builder, Mechanism } from "./mechanism.js";
+import { framed, messageStart, timeBytes } from "./message.js";
+import { distribution, mean } from "./numbers.js";
+import { ORACLES, overDomain } from "./oracles.js";
+import { need, Parameters } from "./parameters.js";
+import { valueSet } from "./set.js";
+import { countMin, prefixExtending } from "./strings.js";
 
 const MAX_PAYLOAD_BYTES = 2 ** 21;
 

@@ -1,8 +1,8 @@
 /** What every mechanism gives the client. */
 
-import type { Random } from "../random";
-import type { Bytes } from "./message";
-import type { Parameters } from "./parameters";
+import type { Random } from "../random.js";
+import type { Bytes } from "./message.js";
+import type { Parameters } from "./parameters.js";
 
 /** Turns an item into a random payload, which always has `payloadBytes` bytes. */
 export interface Channel<Item> {

@@ -1,22 +1,13 @@
 /** The bytes of report format 1, in Avro's single-object encoding. */
 
-import { type Random, widthFor } from "../random";
+import type { Random } from "../random.js";
+import { bytesOfWord } from "../words.js";
 
 const NO_TIME = -(1n << 63n);
 const [EARLIEST, LATEST] = [-30_610_224_000, 253_402_300_799];
 const CRC_POLYNOMIAL = 0xc15d213aa4d7a795n;
 
 export type Bytes = number[];
-
-/** Little-endian integers below `bound`, each in the narrowest width that holds any of them. */
-export function packed(bound: number, integers: number[]): Bytes {
-  const shifts = [0, 8, 16, 24].slice(0, widthFor(bound));
-  return integers.flatMap((integer) => shifts.map((shift) => (integer >>> shift) & 255));
-}
-
-export function bytesOfWord(word: bigint): Bytes {
-  return Array.from({ length: 8 }, (_, place) => Number((word >> BigInt(8 * place)) & 255n));
-}
 
 function crc64Avro(text: string): bigint {
   let crc = CRC_POLYNOMIAL;
@@ -58,6 +49,6 @@ export function timeBytes(seconds: number | null, resolution: number): Bytes {
 }
 
 export function framed(start: Bytes, time: Bytes, payload: Bytes, random: Random): Uint8Array {
-  const id = random.bytes(16);
-  return Uint8Array.from([...start, ...id, ...time, Number(random.simulated), ...payload]);
+  const id = [...random.bytes(16)];
+  return new Uint8Array(start.concat(id, time, Number(random.simulated), payload));
 }

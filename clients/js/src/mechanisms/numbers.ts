@@ -1,20 +1,23 @@
 /** `mean` and `distribution`, for one number that is first clipped to public bounds. */
 
-import type { Builder } from "./mechanism";
-import { directEncoding, type Oracle, readOracle } from "./oracles";
-import { checkedNumber, need, type Parameters } from "./parameters";
-import { asText } from "./values";
+import type { Builder } from "./mechanism.js";
+import { directEncoding, type Oracle, readOracle } from "./oracles.js";
+import { checkedNumber, need, type Parameters } from "./parameters.js";
+import { asText } from "./values.js";
 
 const MAX_BOUND = 1e15;
 const DITHERS = 2 ** 32;
 const DITHERS_IN_SLOT = 2 ** 28;
 const BRANCHES = 4;
-const NUMBER = /^[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity)$/;
+// Python's white space, which is not quite that of `trim`.
+const SPACE = "[\\p{White_Space}\\x1c-\\x1f]*";
+const DECIMAL = "(\\d+(\\.\\d*)?|\\.\\d+)(e[-+]?\\d+)?";
+const NUMBER = new RegExp(`^${SPACE}([-+]?(${DECIMAL}|inf|infinity))${SPACE}$`, "u");
 
 /** The number that a value is or spells, or else NaN. */
 function asNumber(value: unknown): number {
-  const text = (asText(value) ?? "").trim().toLowerCase();
-  return NUMBER.test(text) ? Number(text.replace(/inf.*/, "Infinity")) : NaN;
+  const spelled = NUMBER.exec((asText(value) ?? "").toLowerCase())?.[1];
+  return spelled ? Number(spelled.replace(/inf.*/, "Infinity")) : NaN;
 }
 
 /** `standIn` is the number for a missing or unfit value. NaN is no value. */

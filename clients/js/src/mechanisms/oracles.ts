@@ -8,12 +8,12 @@
  * of the truth, no output is over E times as likely under one item as under another.
  */
 
-import { CERTAIN, type Random, widthFor } from "../random";
-import { flipThreshold, oddsUnder, truthfulThreshold } from "./chances";
-import type { Builder, Channel } from "./mechanism";
-import { bytesOfWord, packed } from "./message";
-import { need, Parameters } from "./parameters";
-import { asText, readDomain } from "./values";
+import { CERTAIN, type Random } from "../random.js";
+import { bytesOfWord, packed, widthFor } from "../words.js";
+import { flipThreshold, oddsUnder, truthfulThreshold } from "./chances.js";
+import type { Builder, Channel } from "./mechanism.js";
+import { need, Parameters } from "./parameters.js";
+import { asText, readDomain } from "./values.js";
 
 export type Oracle = Channel<number>;
 type OracleBuilder = (size: number, epsilon: number, own: Parameters) => Oracle;

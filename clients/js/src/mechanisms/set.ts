@@ -5,12 +5,12 @@
  * so this is a mixture like the oracles. `beam_ldp/numbers/value_set.py` has the whole argument.
  */
 
-import { type Random, widthFor } from "../random";
-import { oddsUnder, truthfulThreshold } from "./chances";
-import type { Builder } from "./mechanism";
-import { packed } from "./message";
-import { drawSubset } from "./oracles";
-import { asList, asText, readDomain } from "./values";
+import type { Random } from "../random.js";
+import { packed, widthFor } from "../words.js";
+import { oddsUnder, truthfulThreshold } from "./chances.js";
+import type { Builder } from "./mechanism.js";
+import { drawSubset } from "./oracles.js";
+import { asList, asText, readDomain } from "./values.js";
 
 /** n (n - 1) … (n - count + 1). Two of these have the ratio of their binomial coefficients. */
 function fallingProduct(n: number, count: number): bigint {

@@ -6,13 +6,13 @@
  * `beam_ldp/sketches/sketch.py`.
  */
 
-import { type Random, widthFor } from "../random";
-import { murmur, splitmix, wordAt } from "./hashing";
-import type { Builder } from "./mechanism";
-import { bytesOfWord, packed } from "./message";
-import { readOracle } from "./oracles";
-import { checkedInteger, MAX_DOMAIN, need, type Parameters } from "./parameters";
-import { asUtf8 } from "./values";
+import type { Random } from "../random.js";
+import { bytesOfWord, packed, widthFor, wordAt } from "../words.js";
+import { murmur, splitmix } from "./hashing.js";
+import type { Builder } from "./mechanism.js";
+import { readOracle } from "./oracles.js";
+import { checkedInteger, MAX_DOMAIN, need, type Parameters } from "./parameters.js";
+import { asUtf8 } from "./values.js";
 
 // UTF-8 has neither byte.
 const [CUT, END] = [0xfe, 0xff];

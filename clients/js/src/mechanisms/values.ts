@@ -1,7 +1,7 @@
 /** Users' values as canonical text, and as cells of a domain. `beam_ldp/core/values.py` rules. */
 
-import { numberText } from "../digest";
-import { checkedInteger, checkedTexts, MAX_DOMAIN } from "./parameters";
+import { numberText } from "../digest.js";
+import { checkedInteger, checkedTexts, MAX_DOMAIN } from "./parameters.js";
 
 /** It carries no text, since a value is private. The client catches it and sends a stand-in. */
 export class UnfitValue extends Error {}
