@@ -111,12 +111,10 @@ def bar_views(result: Any) -> dict[str, Any]:
         return {"figures": counts}
     if getattr(result, "postprocessed", None):
         result = replace(result, estimate=result.raw)
-    share, low, high = _possible(*(it[counts.rows] for it in result.share_columns().values()))
-    shares = replace(counts, estimate=share, low=low, high=high, adjusted=None, truth=None)
-    return {
-        "shares": replace(shares, unit=f"share of {counts.unit}", threshold=None),
-        "counts": counts,
-    }
+    rows = counts.rows[np.array([it != NO_VALUE for it in counts.labels], bool)]  # It has no share.
+    share, low, high = _possible(*(it[rows] for it in result.share_columns().values()))
+    shares = result.bars(rows, None, estimate=share, low=low, high=high, name=counts.name)
+    return {"shares": replace(shares, unit=f"share of {counts.unit}"), "counts": counts}
 
 
 def _possible(share: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:

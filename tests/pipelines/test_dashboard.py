@@ -133,3 +133,5 @@ def test_a_collection_has_one_set_of_controls_for_all_its_metrics(tmp_path):
     assert re.findall("<h3><bdi>(.*?)<", page) == ["browser", "latency"]
     assert re.findall("<li>(.*?) from", page) == ["1970-01-02: latency, <bdi>mean</bdi> rose"]
     assert (page.count("<select"), page.count('id="shares"'), page.count("<table")) == (1, 1, 2)
+    bars = render([sections[0]._replace(window=None)], {}, None)
+    assert (bars.count("<div><bdi>Chrome<"), bars.count("<div><bdi>(no value)<")) == (2, 1)
