@@ -42,8 +42,7 @@ endef
 # SHORT=1 leaves out the long tests.
 test-flink: .venv/installed-dev
 	$(MAKE) -C runners install
-	$(BIN)/pytest tests/pipelines/engines/test_engines.py tests/pipelines/collector \
-		-m 'engines$(if $(SHORT), and not long)'
+	$(BIN)/pytest -m 'engines$(if $(SHORT), and not long)'
 
 # Prism listens on every interface, so the suite gets a network of its own, with only loopback.
 # SHORT=1 leaves out the long tests, and JOB_ENDPOINT names a job server to use in Prism's place.
