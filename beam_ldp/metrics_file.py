@@ -52,7 +52,8 @@ def _collection(document: dict[str, Any], before: Mapping[str, Any]) -> Collecti
     if not (isinstance(metrics, dict) and metrics):
         raise InputError("metrics is missing. Add a table for each, headed as [metrics.browser].")
     epsilon = require_between("epsilon", document["epsilon"], MIN_EPSILON, MAX_EPSILON)
-    period = as_duration("period", document["period"], most=_LONGEST_PERIOD)
+    # As text, a bare number is refused. It would mean seconds, where days may have been meant.
+    period = as_duration("period", str(document["period"]), most=_LONGEST_PERIOD)
     members, weights, candidates = [], [], {}
     for name, table in metrics.items():
         require_metric_name(name)
