@@ -125,7 +125,7 @@ def test_the_commands_take_every_kind_of_metric_and_an_earlier_version(cli, tmp_
     table = "t.csv --count-column count --time-column time"
     assert "invalid for 10,000 devices" in cli(f"randomise 1.json {table} --seed 1 -o old").err
     cli(f"randomise 2.json {table} --seed 2 -o new")
-    (tmp_path / "old/again.avro").write_bytes((tmp_path / "old/size.avro").read_bytes())
+    (tmp_path / "old/again.avro").write_bytes((tmp_path / "old/reports-size.avro").read_bytes())
     assert "--previous" in cli.refuses("estimate 1.json new/*.avro -o out")
 
     cli("estimate 1.json old/*.avro --window 1d --per-key -o first")
@@ -137,7 +137,7 @@ def test_the_commands_take_every_kind_of_metric_and_an_earlier_version(cli, tmp_
     }
     assert days == {("old", "2024-01-01"), ("old", "2024-01-02")}
 
-    cli("discover 2.json first/tally.avro new/*.avro --top 1 -o out")
+    cli("discover 2.json first/tally.avro new --top 1 -o out")
     for metric, value, truth in (
         ("browser", "Safari", 10_000),
         ("latency", "mean", 200),

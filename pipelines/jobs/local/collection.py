@@ -51,7 +51,7 @@ def write_metrics(collection: Collection, table: TableSource, folder: str, seed:
         for number, drawn in _drawn(collection, counts, entropy).items():
             spec = collection.members[number]
             devices = _devices(spec, texts, everyone, drawn)
-            path = os.path.join(folder, f"{spec.metric}.avro")
+            path = os.path.join(folder, f"reports-{spec.metric}.avro")
             file = files.enter_context(write_atomically(path))
             require_disk(file, devices.users * record_dtype(spec).itemsize, path, "Use fewer rows")
             writer = ReportWriter(file, spec, entropy)
