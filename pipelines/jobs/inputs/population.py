@@ -60,6 +60,7 @@ class Population:
         """What `spec` randomises for each entry."""
         if isinstance(spec, BoundedNumber):
             numbers = self.numbers(spec)[self.codes]
+            self._note_total(numbers)
             if clipped := int(self.counts[(numbers < spec.low) | (numbers > spec.high)].sum()):
                 note(
                     f"{self.name}: the value is clipped to a bound for {counted(clipped, 'user')}."
@@ -67,6 +68,15 @@ class Population:
             return spec.to_items(numbers)
         values = [value or None for value in self.values]
         return self._encoded(getattr(spec, "domain", None), spec.to_items, values)[self.codes]
+
+    def _note_total(self, numbers: Floats) -> None:
+        """A total's label may be in a column that is not read, so only its size gives it away."""
+        finite = np.where(np.isfinite(numbers), numbers, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_sum = np.isclose(finite, finite @ self.counts / 2, rtol=1e-9, atol=0) & (finite != 0)
+        if self.counts[finite != 0].sum() > 3 and self.counts[is_sum].sum() == 1:
+            place = self.places[self.codes[is_sum][0]]
+            note(f"{place}: the value is the sum of all the others. If it is a total, remove it.")
 
     def check_against(self, domain: Domain) -> None:
         """Notes or refuses the values that the domain lacks, leaving aside empty ones."""
