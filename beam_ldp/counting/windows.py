@@ -98,11 +98,18 @@ class Windows:
         return start + self.size + self.lateness
 
     def require_fit(self, spec: Reporting) -> None:
-        if math.gcd(self.epoch_seconds, self.align) % spec.time_resolution:
+        step = spec.time_resolution
+        floored = f"This spec's reports have times floored to {spelled(step)} in UTC, too coarse"
+        finer = "a shorter period" if spec.members else "a spec with a finer time_resolution"
+        if self.epoch_seconds % step:
             raise InputError(
-                f"This spec's reports have times floored to {spelled(spec.time_resolution)}, too "
-                f"coarse for {self}. Use multiples of that, or collect under a spec with a finer "
-                "time_resolution."
+                f"{floored} for {self}. Use multiples of that, or collect under {finer}."
+            )
+        if past := self.align % step:
+            gap, way = min((past, "earlier"), (step - past, "later"))
+            raise InputError(
+                f"{floored} for windows that start at that moment. Align them {spelled(gap)} "
+                f"{way}, or collect under {finer}."
             )
 
 

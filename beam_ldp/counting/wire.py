@@ -99,9 +99,11 @@ def message_lengths(spec: Reporting) -> dict[bytes, int]:
 
 def require_same_spec(spec: Spec, fingerprint: str, what: str) -> None:
     if fingerprint != spec.fingerprint:
+        is_named = getattr(spec, "metric", None)
+        versions = " Only a collection combines a metric's versions."
         raise InputError(
             f"{what} was made under spec {fingerprint}, but this spec is {spec.fingerprint}. "
-            "Pass the spec that those devices used."
+            f"Pass the spec that those devices used.{versions if is_named else ''}"
         )
 
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...collection.spec import Collection
 from ...core.entropy import Entropy
 from ...core.errors import InputError, require_between, require_integer
 from ...counting.mechanism import LocalSpec, Mechanism
@@ -137,6 +138,11 @@ def audit(
     """
     if callable(spec) and client is None:
         spec, client = None, spec
+    if isinstance(spec, Collection):
+        raise InputError(
+            "An audit takes one metric of a collection. In Python, write its spec with "
+            'load_spec(FILE).metrics[NAME].save("metric.json"), and audit that.'
+        )
     if not (isinstance(spec, Mechanism) or (spec is None and client is not None)):
         raise InputError("audit takes a spec, a client, or both. Read a spec file with load_spec.")
     if client is not None and not callable(client):
