@@ -4,6 +4,8 @@ BIN := .venv/bin
 INSTALL := pip install --quiet --disable-pip-version-check
 LOCKED := --constraint constraints.txt
 JS := clients/js
+# A worker that has run out of tests takes some from another, so that they all end together.
+WORKERS := --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo demo-web test test-unlocked test-versions test-flink test-portable test-web web-package fuzz lint lock bench reproduce clean
 
@@ -16,7 +18,7 @@ demo-web: .venv/installed $(JS)/dist/beam-ldp.js
 	node $(JS)/demo/run.js out/demo-web $(if $(KEEP),--keep)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(WORKERS)
 
 # What `pip install .` gives today: a new environment, with the newest versions that are allowed.
 test-unlocked:
@@ -36,7 +38,7 @@ test-versions:
 define test-in
 	$(2) -m venv $(1)
 	$(1)/bin/$(INSTALL) --editable '.[dev]' $(3)
-	$(1)/bin/pytest --numprocesses auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest $(WORKERS)
 endef
 
 # SHORT=1 leaves out the long tests.

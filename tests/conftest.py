@@ -24,6 +24,8 @@ def _refuse_the_network(event, arguments):
 
 sys.addaudithook(_refuse_the_network)
 overheads.remember_pure_lookups()
+overheads.parse_options_once()
+overheads.remember_stateless_steps()
 
 
 def pytest_collection_finish():
