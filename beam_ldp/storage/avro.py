@@ -66,6 +66,7 @@ class BlockReader:
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name
+        self._room = memoryview(b"")  # Every block is inflated here, and then copied out.
         header = io.BytesIO(file.read(MAX_AVRO_HEADER_BYTES))
         magic = header.read(len(MAGIC))
         if magic != MAGIC:
@@ -176,7 +177,9 @@ class BlockReader:
             return data
         import cramjam
 
-        room = np.empty(limit, np.uint8).data  # Pages that are never written take no memory.
+        if len(self._room) != limit:
+            self._room = np.empty(limit, np.uint8).data  # Unwritten pages take no memory.
+        room = self._room
         try:
             if self._codec != "snappy":
                 codec = getattr(cramjam, "zstd" if self._codec == "zstandard" else self._codec)
