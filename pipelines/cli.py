@@ -42,12 +42,18 @@ _BEAM_COMMANDS = {
     *("demo", "estimate", "discover", "stream", "evolve", "hhh", "blend", "federate"),
     *("secure-sum receive", "secure-sum answer"),
 }
+_OUT_OF_MEMORY = (
+    "The job ran out of memory. Give it less input, fewer keys, windows or values, or more memory."
+)
 
 
 class _Command(TyperCommand):
-    """Whichever argument of a command is a glob, it skips the command's output folder."""
+    """A command's inputs must exist, and whichever is a glob skips its output folder."""
 
     def invoke(self, context: Any) -> Any:
+        from .commands.paths import require_inputs
+
+        require_inputs(context)
         if output := context.params.get("output"):
             from beam_ldp.storage.globs import skipping
 
@@ -108,6 +114,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         say(f"Error: {place}{error.strerror or error}. Check the disk and the paths.", sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        say(f"Error: {_OUT_OF_MEMORY}", sys.stderr)
         sys.exit(2)
 
 

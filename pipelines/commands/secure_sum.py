@@ -1,5 +1,6 @@
 """The `secure-sum` commands: one for each role in a deployed federated collection."""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Context, Option, Typer
@@ -62,11 +63,14 @@ TargetError = Annotated[
 
 
 @secure_sum.command()
-def keygen(home: Home) -> None:
+def keygen(new_home: Home) -> None:
     """Aggregator: make its private folder, called its home, with a new key pair."""
-    from ..jobs.central.secure_sum import make_home
+    from beam_ldp.federated.keys import PUBLIC_FILE, create_keys
+    from beam_ldp.storage.files import located
 
-    say(make_home(home))
+    create_keys(located(new_home))
+    public = os.path.join(new_home, PUBLIC_FILE)
+    say(f"Wrote {new_home}. Publish {public}, and keep the rest secret.")
 
 
 @secure_sum.command()

@@ -114,6 +114,9 @@ def _finish(pipeline: beam.Pipeline, in_process: bool, streaming: bool) -> None:
         raise_input_error_in(
             f"InputError: {error}" if isinstance(error, InputError) else str(error)
         )
+        # Beam may wrap this too, and NumPy's and Arrow's kinds of it have names that end alike.
+        if re.search(r"MemoryError\b", f"{type(error).__name__}: {error}"):
+            raise MemoryError from None
         for number in _DISK_ERRORS:
             if f"OSError: [Errno {number}]" in f"{type(error).__name__}: {error}":
                 raise OSError(number, os.strerror(number)) from None

@@ -12,7 +12,7 @@ from beam_ldp.beam.io.file_systems import Draft, absolute, is_local, match_files
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.federated.count_sketch import keys_of, require_round
-from beam_ldp.federated.keys import PUBLIC_FILE, read_public_key
+from beam_ldp.federated.keys import read_public_key
 from beam_ldp.federated.receipts import IdList
 from beam_ldp.federated.result import FederatedEstimates, described
 from beam_ldp.federated.round_sum import RoundSum, load_sum
@@ -30,11 +30,6 @@ from ..overwriting import refuse_overwriting
 from .federate import sketch_spec
 from .federated_output import read_public_list
 from .federated_sums import play, require_few
-
-
-def make_home(home: str) -> str:
-    Aggregator.create(home)
-    return f"Wrote {home}. Publish {os.path.join(home, PUBLIC_FILE)}, and keep the rest secret."
 
 
 def write_spec(arguments: Mapping[str, Any], max_clients: int | None) -> str:
