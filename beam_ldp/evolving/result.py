@@ -63,6 +63,7 @@ class Shares(Result):
     caveats = ()
     column_names = (*INTERVAL_COLUMNS, *_LATER_COLUMNS)
     leading_columns = (*INTERVAL_COLUMNS, "truth", *_LATER_COLUMNS)
+    times = (*Result.times, "since")
     record_name = "beam_ldp.v1.Share"
     row_noun = "rows"
     nothing_found = "No epoch has a reading yet."

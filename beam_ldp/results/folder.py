@@ -1,4 +1,4 @@
-"""The one writer of an output folder: the table as CSV and Avro, further files and a summary."""
+"""The one writer of an output folder: the table in three formats, further files and a summary."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .result import SHARE_COLUMNS, Files, Result, Section
-from .table_files import write_avro_table, write_csv_table
+from .table_files import write_avro_table, write_csv_table, write_parquet_table
 
 Create = Callable[[str], IO[bytes]]
 # It gives the text of report.html, from the sections and their summary.
@@ -77,6 +77,7 @@ def _table_files(
     return {
         "estimates.csv": partial(write_csv_table, table=table),
         "estimates.avro": partial(write_avro_table, table=table, schema=schema),
+        "estimates.parquet": partial(write_parquet_table, table=table, time_columns=kind.times),
     }
 
 

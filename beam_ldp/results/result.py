@@ -45,6 +45,8 @@ class Result(ABC):
     column_types: ClassVar[dict[str, Any]] = {"value": "string"}
     # In files these columns come first, and in this order. They may include a section's own.
     leading_columns: ClassVar[tuple[str, ...]] = ()
+    # The columns whose text is a time, or empty.
+    times: ClassVar[tuple[str, ...]] = ("window_start", "window_end")
     record_name: ClassVar[str] = "beam_ldp.v1.Estimate"
     row_noun: ClassVar[str] = "values"
     nothing_found: ClassVar[str] = "No string stands out from the noise."

@@ -1,4 +1,4 @@
-"""Tables as CSV and Avro files. Whole columns are encoded at once, as rows may be millions."""
+"""Tables as CSV, Avro and Parquet. Whole columns are encoded at once, as rows may be millions."""
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,6 +50,20 @@ def write_avro_table(file: IO[bytes], table: pa.Table, schema: Mapping[str, Any]
             data = _joined(block)
             file.write(_long(len(block)) + _long(len(data)) + data + _SYNC)
             start += len(block)
+
+
+def write_parquet_table(file: IO[bytes], table: pa.Table, time_columns: Sequence[str]) -> None:
+    """The time columns, which the other formats hold as text, become times in UTC."""
+    import pyarrow.parquet as pq
+
+    for position, name in enumerate(table.column_names):
+        if name in time_columns:
+            texts = table[name].cast(pa.string())
+            times = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.timestamp("us", "UTC"))
+            table = table.set_column(position, name, times)
+    # Nearly every figure differs from the others, so a dictionary of them would be wasted work.
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(table, file, use_dictionary=repeating)
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:

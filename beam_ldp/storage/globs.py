@@ -12,6 +12,7 @@ from ..core.errors import InputError, counted
 RESULT_FILES = (
     "estimates.csv",
     "estimates.avro",
+    "estimates.parquet",
     "tally.avro",
     "rejected.csv",
     "report.html",

@@ -40,7 +40,8 @@ COMMANDS = {
 HHH = COMMANDS["hhh"]
 SCRATCH = Path(".out.beam-ldp-scratch")
 PUBLIC = re.compile(
-    r"estimates\.(csv|avro)|(release|summary|head-list|federated-spec)\.json|report\.html|tally\.avro"
+    r"estimates\.(csv|avro|parquet)|(release|summary|head-list|federated-spec)\.json"
+    r"|report\.html|tally\.avro"
 )
 CLEARED = re.compile("work|partial|lock|receipt|(leader|helper)/.*/(claimed|drawn)")
 WRITES = {"os.link", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "sqlite3.connect"}

@@ -33,7 +33,7 @@ class WriteEstimates(Transform):
     """Writes bounded results of one kind, or (key, result) pairs, into a folder. Gives its path.
 
     It takes `Estimates`, `HeavyNodes`, `FederatedEstimates`, `Blended`, or the bulletins that
-    `TrackStatistic` gives. The folder gets estimates.csv, estimates.avro, summary.json and what
+    `TrackStatistic` gives. The folder gets estimates.csv, .avro and .parquet, summary.json and what
     else the result stores, such as tally.avro, all or nothing. Keys and windows become columns,
     and a window that fired several panes appears once, complete.
 

@@ -21,7 +21,8 @@ from tests.support.files import read_rows, read_summary
 from tests.support.report_files import write_with_fastavro
 from tests.support.specs import PROTOCOLS
 
-FILES = {"estimates.csv", "estimates.avro", "tally.avro", "summary.json", "report.html"}
+TABLES = {"estimates.csv", "estimates.avro", "estimates.parquet"}
+FILES = TABLES | {"tally.avro", "summary.json", "report.html"}
 
 
 def records(path):

@@ -40,6 +40,7 @@ def test_the_command_shows_nothing_exact(method, cli, table, caplog):
         *(
             "estimates.avro",
             "estimates.csv",
+            "estimates.parquet",
             "out",
             "release.json",
             "report.html",
