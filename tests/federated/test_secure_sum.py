@@ -316,7 +316,7 @@ def test_the_roles_refuse_bad_input(roles):
         ("secure-sum answer spec.json leader spec.json spec.json -o x", "not an id list"),
         ("secure-sum keygen leader", "already has a key"),
         ("secure-sum answer spec.json leader day.csv day.csv -o x", "not an id list"),
-        ("secure-sum collect day.csv x --candidates list.csv -o x", "not a federated spec"),
+        ("secure-sum collect day.csv day.csv --candidates list.csv -o x", "not a federated spec"),
     ):
         assert message in roles.refuses(arguments)
     assert "can use 1,205 shares" in roles(receive.format("leader in/leader.avro", "l.ids")).out

@@ -88,7 +88,7 @@ def test_the_commands_work_among_awkward_names(cli, monkeypatch):
     assert {group["key"] for group in read_summary(f"{AWKWARD}-counts")["groups"]} == {
         "caf\\xe9\x1bc\x9b1m"
     }
-    assert SHOWN in cli.refuses("estimate", AWKWARD, "reports.avro -o out")
+    assert SHOWN in cli.refuses("estimate", AWKWARD, AWKWARD, "-o out")
 
 
 def test_a_rejected_report_in_an_awkward_file_is_listed(cli):

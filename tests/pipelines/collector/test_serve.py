@@ -168,6 +168,7 @@ def test_the_answer_waits_for_the_disk(monkeypatch):
     ],
 )
 def test_a_wrong_command_is_refused(options, words, cli):
+    Path("c").touch()
     assert words in cli.refuses("serve spec.json --port 0", options)
 
 

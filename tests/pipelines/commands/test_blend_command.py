@@ -86,7 +86,7 @@ def test_a_large_delta_is_called_out_and_the_clients_can_be_read_alone(cli, clic
     cli("estimate safe/head-list.json safe/tally.avro -o alone")
     values = {row["value"] for row in read_rows("alone/estimates.csv")}
     assert values >= {"maps → osm.org", "maps → (other items)", "(other queries)"}
-    assert "use `beam-ldp blend`" in cli.refuses("randomise safe/head-list.json any.csv -o x")
+    assert "use `beam-ldp blend`" in cli.refuses("randomise safe/head-list.json clicks.csv -o x")
 
 
 def test_a_seed_repeats_a_run_even_if_bundles_are_replayed(cli, clicks):

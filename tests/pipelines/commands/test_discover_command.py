@@ -89,6 +89,7 @@ def test_simulate_runs_every_kind(options, cli):
 )
 def test_mistakes_are_explained(command, message, cli):
     Path("t.csv").write_text("value\na\nb\n")
+    Path("r.avro").touch()
     for name in "pem", "bloom":
         wrap(name).save(f"{name}.json")
     assert message in cli.refuses(f"{command} -o out")

@@ -72,6 +72,7 @@ def test_unattended_a_light_or_bad_row_leaves_no_trace(cli):
     ("more", "message"), [("", "go together"), ("--window 1d --every 2d", "leave gaps")]
 )
 def test_mistakes_are_explained(more, message, cli):
+    Path("t.csv").touch()
     assert message in cli.refuses(f"{COMMAND} {more} -o out")
 
 
