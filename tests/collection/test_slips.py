@@ -34,3 +34,8 @@ def test_a_total_that_is_labelled_in_another_column_is_noted(cli, tmp_path, last
     ldp.Mean(epsilon=1, low=-20, high=100).save("spec.json")
     notes = cli("randomise spec.json t.csv --column ms -o reports.avro").err
     assert ("row 5: the value is the sum of all the others" in notes) == is_noted
+
+
+def test_a_plan_does_not_advise_the_weights_that_it_uses(caplog):
+    ldp.plan(domain=9, users=1000, epsilon=4, mechanisms=["pem"], settings={"max_length": 41})
+    assert "by-length" not in caplog.text

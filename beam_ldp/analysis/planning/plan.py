@@ -91,7 +91,8 @@ def plan(
         if domain is None:
             raise InputError(
                 "A plan needs the values to count. Pass --domain TABLE or --domain-size D. For a "
-                "number, pass --mechanism mean or distribution."
+                "number, pass --mechanism mean or distribution. For unlisted strings, D is a guess "
+                "at how many there are."
             )
         listed, own = _domain_and_settings(names, domain, dict(settings or {}))
         values, cells = _values_and_cells(listed)
@@ -139,8 +140,9 @@ def _domain_and_settings(names: list[str], domain: Any, settings: dict[str, Any]
         table: Any = BUILDERS.build("crosstab", settings | {"epsilon": 1})
         return len(table.values), settings
     if settings or names == ["set"]:  # A mistake in them is refused here, with its mend.
-        listed = {"domain": domain} if "domain" in BUILDERS.parameter_names(names[0]) else {}
-        BUILDERS.build(names[0], settings | listed | {"epsilon": 1})
+        offered = {"domain": domain, "weights": "by-length", "epsilon": 1}
+        known = BUILDERS.parameter_names(names[0])
+        BUILDERS.build(names[0], {key: offered[key] for key in offered if key in known} | settings)
     return domain, settings
 
 
