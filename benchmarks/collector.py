@@ -16,8 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from beam_ldp_pipelines.collector import server
-from beam_ldp_pipelines.engines.streaming import kafka
-from beam_ldp_pipelines.engines.streaming.job import Topic
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
@@ -123,6 +121,10 @@ def _memory(spec: Path) -> None:
 
 
 def _stream_seconds(spec: Path, broker: str, block: int, count: int) -> float:
+    # These load Beam, which must not weigh on the empty handler's process.
+    from beam_ldp_pipelines.engines.streaming import kafka
+    from beam_ldp_pipelines.engines.streaming.job import Topic
+
     topic, messages = Topic(broker, f"{block}-{count}"), _messages(10_000)
     values = [b"".join(messages[first : first + block]) for first in range(0, 10_000, block)]
     producer = kafka.producer(topic, sys.exit)

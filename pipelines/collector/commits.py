@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -81,13 +82,14 @@ class Committer:
             await asyncio.sleep(self._sink.gathering_seconds)
             batch, self._waiting, self._waiting_bytes = self._waiting, {}, 0
             answers = [answer for waiting in batch.values() for answer in waiting.answers]
-            counts = await asyncio.to_thread(self._commit, batch) or [None] * len(answers)
-            for answer, count in zip(answers, counts, strict=True):
+            counts = await asyncio.to_thread(self._commit, batch)
+            for answer, count in zip_longest(answers, counts):
                 if not answer.cancelled():
                     answer.set_result(count)
         self._task = None
 
-    def _commit(self, batch: Mapping[Lane, _Waiting]) -> list[int] | None:
+    def _commit(self, batch: Mapping[Lane, _Waiting]) -> list[int]:
+        """How many of each body's messages were stored. It is empty after a failure."""
         try:
             blocks, counts = self._sifted(batch)
             if blocks:
@@ -96,7 +98,7 @@ class Committer:
             if not self._is_failing:
                 note(f"reports get 503 until they can be stored. {error}")
             self._is_failing = True
-            return None
+            return []
         if blocks and self._is_failing:
             note("reports are being stored again.")
             self._is_failing = False

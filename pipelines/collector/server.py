@@ -1,5 +1,6 @@
 """Running an application on Uvicorn, with no log of its requests."""
 
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -48,5 +49,8 @@ def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> 
     # Uvicorn raises the signal again when it is done, which would make a clean stop a failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    # Waiting requests set off the garbage collector, which need not look at modules each time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     on_ready()
     server.run([listener])
