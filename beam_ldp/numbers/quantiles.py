@@ -9,10 +9,8 @@ import numpy as np
 
 from ..core.arrays import Cells, Floats, Ints
 from ..counting.ratios import Figures, deviations
-from ..results.folder import tabulate
 from ..results.pictures import Bars
 from ..results.result import Files, Section
-from ..results.table_files import write_csv_table
 from .measures import Measures
 from .mixtures import Mixture
 
@@ -136,6 +134,10 @@ class Quantiles(Measures):
 
     @classmethod
     def joint_files(cls, sections: Sequence[Section]) -> Files:
+        # These need Arrow, which a device that only loads the spec must not import.
+        from ..results.folder import tabulate
+        from ..results.table_files import write_csv_table
+
         shares = [Section(it.result.cdf, it.key, it.window) for it in sections]
         table, _ = tabulate(shares, SharesBelow)
         return {**super().joint_files(sections), "cdf.csv": partial(write_csv_table, table=table)}
