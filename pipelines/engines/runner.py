@@ -61,13 +61,13 @@ class Engine:
 @contextmanager
 def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
     """A pipeline that runs to its end when the block is left."""
-    options, known, given = _parse(engine.arguments)
+    options, unknown = _parse(engine.arguments)
     standard = options.view_as(StandardOptions)
     if standard.streaming and not streaming:
         raise InputError("This command reads files as a batch. Remove --streaming.")
     name, in_process = engine.beam_runner, engine.is_in_process
     # Other runners define options of their own.
-    if in_process and (unknown := sorted(given - known)):
+    if in_process and unknown:
         raise InputError(
             f"Beam has no option --{unknown[0]}. Check its spelling, or put it before `--`."
         )
@@ -84,10 +84,10 @@ def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
 
 def storage_from(arguments: Sequence[str]) -> AbstractContextManager[None]:
     """Inside the block, every read and write follows the storage options among the arguments."""
-    options, known, given = _parse(arguments)
+    options, unknown = _parse(arguments)
     # With a misspelt endpoint, the first request would go to another store.
-    if unknown := sorted(name for name in given - known if name.startswith(("s3", "aws"))):
-        raise InputError(f"Beam has no option --{unknown[0]}. Check its spelling.")
+    if misspelt := [name for name in unknown if name.startswith(("s3", "aws"))]:
+        raise InputError(f"Beam has no option --{misspelt[0]}. Check its spelling.")
     return using(options)
 
 
@@ -158,9 +158,11 @@ def _require_usable(name: str, options: PipelineOptions) -> None:
             )
 
 
-def _parse(arguments: Sequence[str]) -> tuple[PipelineOptions, set[str], set[str]]:
-    """The options, the names that Beam knows, and the names that were given."""
+def _parse(arguments: Sequence[str]) -> tuple[PipelineOptions, list[str]]:
+    """The options, and the names among them that Beam does not know."""
     options = PipelineOptions(list(arguments))
+    if not arguments:  # Listing Beam's options is slow.
+        return options, []
     complaints = io.StringIO()
     try:
         with redirect_stderr(complaints):
@@ -168,7 +170,7 @@ def _parse(arguments: Sequence[str]) -> tuple[PipelineOptions, set[str], set[str
     except SystemExit:
         reason = complaints.getvalue().rpartition("error: ")[2].strip()
         raise InputError(f"Beam cannot read the options after `--`: {reason}.") from None
-    return options, set(PipelineOptions([]).get_all_options()), given
+    return options, sorted(given - set(PipelineOptions([]).get_all_options()))
 
 
 def _create(name: str) -> Any:
