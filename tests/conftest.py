@@ -26,6 +26,7 @@ sys.addaudithook(_refuse_the_network)
 overheads.remember_pure_lookups()
 overheads.parse_options_once()
 overheads.remember_stateless_steps()
+overheads.skip_waiting_for_the_disk()
 
 
 def pytest_collection_finish():

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import gc
+import os
 
 import typer.main
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
@@ -60,6 +61,11 @@ def remember_stateless_steps():
         return found
 
     userstate.get_dofn_specs = remembered
+
+
+def skip_waiting_for_the_disk():
+    """No test cuts the power. Those that check what is synced, and when, watch this same call."""
+    os.fsync = os.fstat
 
 
 def collect_less_garbage():
