@@ -26,6 +26,8 @@ def postprocess(result: Estimates, rule: str) -> Estimates:
     The norm rules and power-law assume that the result's values cover every user.
     """
     name = require_rule(rule)
+    if result.kept:
+        raise InputError("A rule needs every value's count. Pass postprocess= along with top=.")
     if isinstance(result, CollectionEstimates):
         # The rules need values that cover every device, which only an oracle's do.
         metrics = {

@@ -22,6 +22,8 @@ class Question:
     confidence: float = 0.95
     # Decoding parameters to use in place of the spec's.
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # How many of the largest counts to keep, if not all.
+    kept: int | None = None
 
     @classmethod
     def counting(
@@ -52,12 +54,16 @@ class Question:
             return cls.discovering(spec, top, rule)
         return cls.counting(spec, candidates, rule)
 
+    def keeping(self, top: int | None) -> "Question":
+        return self if top is None else replace(self, kept=_checked(top))
+
     def __call__(self, tally: Tally) -> Estimates:
         if self.top is not None:
             result = tally.discover(self.top, confidence=self.confidence)
         else:
             result = tally.estimate(self.confidence, candidates=self.candidates, **self.settings)
-        return postprocess(result, self.rule) if self.rule else result
+        result = postprocess(result, self.rule) if self.rule else result
+        return result.largest(self.kept) if self.kept else result
 
 
 def _checked(top: int) -> int:

@@ -56,6 +56,9 @@ class CollectionEstimates(Estimates):
     def title(self) -> str:
         return "A collection's metrics"
 
+    def largest(self, top: int) -> Self:
+        return replace(self, metrics={name: it.largest(top) for name, it in self.metrics.items()})
+
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"metrics": list(self.metrics)}
 

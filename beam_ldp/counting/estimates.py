@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from statistics import NormalDist
@@ -59,6 +59,15 @@ class Counts(NamedTuple):
         return cls(value, Debiased(np.zeros(len(value)), 0.0, 0.0))
 
 
+class Kept(NamedTuple):
+    """Which rows of a larger result were kept, and what only all its rows could tell."""
+
+    rows: Ints
+    out_of: int
+    shares: Columns
+    is_too_small: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates(Result):
     """How many users hold each value, as arrays.
@@ -101,6 +110,7 @@ class Estimates(Result):
     new_counts: dict[str, int] | None = None
     devices: int | None = None
     partial: Bools | None = None
+    kept: Kept | None = None
 
     unit = "users"
     leading_columns = (
@@ -125,7 +135,23 @@ class Estimates(Result):
             **counts._asdict(),
         )
 
+    def largest(self, top: int) -> Self:
+        """Only the rows of the `top` largest counts, each with the figures that it has here."""
+        if not self.is_ranked or len(self) <= top:
+            return self
+        close = np.flatnonzero(self.estimate >= np.partition(self.estimate, -top)[-top])
+        rows = np.sort(close[np.lexsort((-self.raw[close], -self.estimate[close]))[:top]])
+        names = (*INTERVAL_COLUMNS, "truncated", "partial")
+        cut = {it: getattr(self, it)[rows] for it in names if getattr(self, it) is not None}
+        raw, noise, slope = self.debiased
+        debiased = Debiased(raw[rows], np.broadcast_to(noise, len(self))[rows], slope)
+        shares = {name: column[rows] for name, column in self.share_columns().items()}
+        kept = Kept(rows, len(self), shares, self.is_too_small)
+        return replace(self, debiased=debiased, kept=kept, **cut)
+
     def share_columns(self) -> Columns:
+        if self.kept:
+            return self.kept.shares
         if not self.is_ranked:
             return {}
         may_lack = (
@@ -201,6 +227,8 @@ class Estimates(Result):
     @property
     def is_too_small(self) -> bool:
         """Whether the reports are a handful, or noise alone could well give every count."""
+        if self.kept:
+            return self.kept.is_too_small
         threshold = NormalDist().inv_cdf(1 - 0.025 / max(len(self), 1))
         is_all_noise = len(self) > 0 and (self.raw <= threshold * self.std_error).all()
         return self.n < _HANDFUL or bool(is_all_noise)
@@ -260,6 +288,11 @@ class Estimates(Result):
     @property
     def caveats(self) -> list[str]:
         caveats = [self.bias] if self.bias and len(self) else []
+        if self.kept:
+            caveats.append(
+                f"Only the largest {len(self):,} of {self.kept.out_of:,} estimates are kept. "
+                "Some may be among them by noise alone."
+            )
         if self.truncated is not None and self.truncated.any():
             limit = self.tally.spec.stored_parameters()["max_length"]
             caveats.append(f"A value that ends in … was cut at the limit of {limit} bytes.")

@@ -205,7 +205,8 @@ class TableEstimates(Estimates):
     @property
     def _value_columns(self) -> Columns:
         spec: Any = self.tally.spec
-        return spec.value_columns
+        rows = self.kept.rows if self.kept else slice(None)
+        return {name: column[rows] for name, column in spec.value_columns.items()}
 
     def shown_columns(self) -> Columns:
         figures = super().shown_columns()

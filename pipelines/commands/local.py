@@ -132,6 +132,7 @@ def estimate(
     candidates: opt.Candidates = None,
     postprocess: opt.Postprocess = None,
     quantiles: opt.Quantiles = None,
+    top: opt.MostKept = None,
     settings: opt.DecodingSettings = None,
     window: opt.Window = None,
     every: opt.Every = None,
@@ -156,7 +157,7 @@ def estimate(
 
     loaded = load_with_settings(spec_path, with_quantiles(settings, quantiles))
     listed = read_candidates(listing(candidates, column, encoding))
-    question = Question.counting(loaded, listed, postprocess)
+    question = Question.counting(loaded, listed, postprocess).keeping(top)
     grouping = Grouping(parse_windows(loaded, window, every, align), per_key, deduplicate)
     job = BatchJob(
         loaded, inputs, question, grouping, parse_max_rejected(max_rejected), since, until

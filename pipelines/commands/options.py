@@ -156,6 +156,9 @@ Top = Annotated[
     int,
     Option("--top", min=1, max=10**6, metavar="K", help="How many top values to show and score."),
 ]
+MostKept = Annotated[
+    int | None, Option("--top", metavar="K", help="Keep only each result's K largest counts.")
+]
 MostFound = Annotated[int, Option("--top", metavar="K", help="The most strings to report.")]
 Postprocess = Annotated[
     str | None,

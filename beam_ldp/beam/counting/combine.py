@@ -55,6 +55,7 @@ class EstimateFrequencies(Transform):
         deduplicate: whether a report that is delivered twice, with one id, counts only once.
             Under a collection it always does.
         quantiles: those to give of a distribution, in place of the spec's own.
+        top: how many of each result's largest counts to keep. By default all are kept.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class EstimateFrequencies(Transform):
         windows: Windows | None = None,
         deduplicate: bool = False,
         quantiles: Iterable[float] | None = None,
+        top: int | None = None,
     ) -> None:
         super().__init__(ADDENDS, per_key)
         spec = require_spec(require_role(loaded(spec), Decoder))
@@ -81,7 +83,8 @@ class EstimateFrequencies(Transform):
         self._spec = spec
         settings = {} if quantiles is None else {"quantiles": quantiles}
         settings = spec.decoded_with(settings).stored_parameters("decoding") if settings else {}
-        self._question = Question(listed, rule, None, require_confidence(confidence), settings)
+        question = Question(listed, rule, None, require_confidence(confidence), settings)
+        self._question = question.keeping(top)
         self._per_key, self._tally = per_key, TallyReports(spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:

@@ -158,4 +158,5 @@ def _complete(panes: list[Any], accumulating: bool) -> Result:
         return fullest
     total = sum((pane.tally for pane in panes[1:]), panes[0].tally)
     result = fullest.ask_again(total)
-    return postprocess(result, fullest.postprocessed) if fullest.postprocessed else result
+    result = postprocess(result, fullest.postprocessed) if fullest.postprocessed else result
+    return result.largest(len(fullest)) if fullest.kept else result

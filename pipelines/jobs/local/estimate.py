@@ -24,6 +24,7 @@ from ...engines import flink, scratch
 from ...engines.grouping import Grouping
 from ...engines.runner import Engine, running
 from .output import publish_groups
+from .row_limit import LimitRows
 
 # It fills an output folder from the sections and their coverage, and gives the terminal's text.
 Publish = Callable[[Draft, list[Section], Coverage], str]
@@ -70,11 +71,17 @@ def build(pipeline: beam.Pipeline, job: BatchJob, draft: Draft, publish: Publish
         since=job.since,
         until=job.until,
     )
+    if grouping.per_key or grouping.windows:
+        _ = reports | "Limit rows" >> beam.ParDo(LimitRows(spec, question, grouping))
     estimate = (
         FindHeavyHitters(spec, question.top, **vars(grouping))
         if question.top
         else EstimateFrequencies(
-            spec, postprocess=question.rule, candidates=question.candidates, **vars(grouping)
+            spec,
+            postprocess=question.rule,
+            candidates=question.candidates,
+            top=question.kept,
+            **vars(grouping),
         )
     )
     _ = reports | estimate | _WriteAndDescribe(draft, publish, rejections, coverage)
