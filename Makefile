@@ -87,6 +87,7 @@ RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.numbers
 	$(BIN)/python -m benchmarks.collection
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python

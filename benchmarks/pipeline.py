@@ -1,7 +1,7 @@
 """From a report file to estimates in Beam: against a plain count, the limit, and itself at scale.
 
 Each figure comes from a process of its own. Its clock starts after the imports, so it includes
-building the pipeline and compiling the kernels.
+building the pipeline and loading the kernels.
 """
 
 import json
