@@ -8,6 +8,7 @@ from typing import Any
 _METHODS = ("baselines", "misra_gries", "offline", "ordered")
 _NEW_NAMES = {
     "beam_ldp.core.budget": "beam_ldp.core.central.budget",
+    "beam_ldp.core.estimates": "beam_ldp.counting.estimates",
     "beam_ldp.core.ledger": "beam_ldp.storage.ledger",
     "beam_ldp.core.tally": "beam_ldp.counting.tally",
     "beam_ldp.core.windows": "beam_ldp.counting.windows",

@@ -149,6 +149,11 @@ class Estimates(Result):
         kept = Kept(rows, len(self), shares, self.is_too_small)
         return replace(self, debiased=debiased, kept=kept, **cut)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In an earlier release's pickles, three of the fields have other names."""
+        renamed = {"_debiased": "debiased", "_again": "ask_again", "_searched": "searched"}
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+
     def share_columns(self) -> Columns:
         if self.kept:
             return self.kept.shares

@@ -1,4 +1,4 @@
-"""Release 0.1.0 made `objects.pickle`, when many modules and attributes had other names."""
+"""Release 0.1.0 made these pickles, when many modules and attributes had other names."""
 
 import pickle
 import shutil
@@ -22,6 +22,11 @@ def released(tmp_path_factory):
 
     with open(GOLDEN / "objects.pickle", "rb") as file:
         return WithLedgersPath(file).load()
+
+
+@pytest.fixture(scope="module")
+def results():
+    return pickle.loads((GOLDEN / "results.pickle").read_bytes())
 
 
 def test_every_spec_keeps_its_fingerprint(released, tmp_path):
@@ -57,3 +62,25 @@ def test_queries_answer_as_new_ones_do(released):
     for query in released["queries"][:5]:
         old, new = (it.release(["/a"], counts=[10**5], seed=1) for it in (query, replace(query)))
         assert old.total.tolist() == new.total.tolist() != []
+
+
+def test_estimates_keep_their_counts_and_their_question(results):
+    estimates = results["estimates"]
+    assert estimates.raw == pytest.approx([41.35332458, 8.95208607, -0.30541065])
+    assert estimates.ask_again(estimates.tally).to_pandas().equals(estimates.to_pandas())
+    assert ldp.postprocess(estimates, "norm-sub").estimate.min() == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("postprocessed", "(other)"), ("nodes", "/a"), ("blend", "qa"), ("plan", "oue")],
+)
+def test_a_result_prints_and_gives_its_table(results, name, value):
+    assert value in str(results[name])
+    assert value in results[name].to_pandas().to_csv()
+
+
+def test_a_bulletin_can_be_published(results):
+    bulletin = ldp.Bulletin.from_bytes(results["bulletin"].to_bytes())
+    assert bulletin == results["bulletin"]
+    assert bulletin.epoch == 2

@@ -73,6 +73,10 @@ class Plan:
 
     column_names: ClassVar[tuple[str, ...]] = tuple(_COLUMNS)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release's pickles say nothing of searches."""
+        vars(self).update({"discoverable": {}} | state)
+
     @property
     def legend(self) -> str:
         return _LEGEND
