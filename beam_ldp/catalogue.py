@@ -40,7 +40,7 @@ _STORED: dict[str, Any] = MECHANISMS | NUMBERS | COMPOUNDS
 _STORED |= {EvolvingSpec.name: EvolvingSpec, HeadList.name: HeadList}
 
 
-def load_spec(path: PathLike, *, sha256: str | None = None) -> Any:
+def load_spec(path: PathLike, *, sha256: str | None = None) -> Mechanism | Any:
     """Reads a spec of any kind that `save` or `beam-ldp spec` wrote, and checks its fingerprint.
 
     Args:

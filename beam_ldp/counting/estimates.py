@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,8 @@ from . import tally_format
 from .cautions import warnings_of
 from .shares import Crowd
 
-if TYPE_CHECKING:
-    from .tally import Tally
+# This stands for `Tally`, whose module imports this one and so cannot be imported here.
+AnyTally = TypeVar("AnyTally", bound=Any)
 
 # The most values that a caveat names.
 _NAMED = 5
@@ -69,7 +69,7 @@ class Kept(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates(Result):
+class Estimates(Result, Generic[AnyTally]):
     """How many users hold each value, as arrays.
 
     Attributes:
@@ -96,10 +96,10 @@ class Estimates(Result):
     low: Floats
     high: Floats
     confidence: float
-    tally: "Tally"
+    tally: AnyTally
     debiased: Debiased
     # Puts the same question, before post-processing, to another tally.
-    ask_again: "Callable[[Tally], Estimates]"
+    ask_again: "Callable[[AnyTally], Estimates]"
     postprocessed: str | None = None
     bias: str | None = None
     truncated: Bools | None = None
@@ -119,7 +119,7 @@ class Estimates(Result):
     )
 
     @classmethod
-    def of(cls, tally: "Tally", counts: Counts, confidence: float, again: Any) -> Self:
+    def of(cls, tally: AnyTally, counts: Counts, confidence: float, again: Any) -> Self:
         confidence = require_confidence(confidence)
         estimate, noise, slope = counts.debiased
         std_error = np.sqrt(np.maximum(noise + slope * np.clip(estimate, 0, tally.n), 0))
@@ -367,7 +367,8 @@ def _stored(sections: Sequence[Section]) -> Iterator[tally_format.Stored]:
             yield from (epoch._replace(key=key) for epoch in result.new_epochs)
 
 
-def report_counts(tallies: Iterable["Tally | tally_format.Stored"]) -> dict[str, Any]:
+def report_counts(tallies: Iterable[Any]) -> dict[str, Any]:
+    """The numbers of reports in some tallies, which may be in their stored form."""
     counts = Counter[str]()
     for tally in tallies:
         counts.update(tally.counts)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from ..storage.files import PathLike, open_to_read, write_atomically
 from . import tally_format
 from .period import chosen
 from .wire import require_same_spec
+
+if TYPE_CHECKING:
+    from .estimates import Estimates
 
 # Fewer reports than this wait in a list, which is smaller than the cells that they will touch.
 _FEW = 1024
@@ -112,7 +115,7 @@ class Tally:
 
     def estimate(
         self, confidence: float = 0.95, *, candidates: Iterable[Any] | None = None, **settings: Any
-    ) -> Any:
+    ) -> "Estimates[Tally]":
         """Counts with standard errors and intervals. Spends no privacy.
 
         Args:
@@ -126,7 +129,9 @@ class Tally:
         again = methodcaller("estimate", confidence, candidates=listed, **settings)
         return spec.decode(self._copy_under(spec), confidence, listed or [], again)
 
-    def discover(self, top: int = 10, *, confidence: float = 0.95, **settings: Any) -> Any:
+    def discover(
+        self, top: int = 10, *, confidence: float = 0.95, **settings: Any
+    ) -> "Estimates[Tally]":
         """Up to `top` frequent strings, under a heavy-hitter protocol. Spends no privacy.
 
         `settings` are decoding parameters to use in place of the spec's, such as `alphabet`.

@@ -46,7 +46,7 @@ def build(job: ServeJob) -> ASGIApp:
     documents: dict[str, Callable[[], bytes]] = {"/spec": lambda: content}
     if isinstance(spec, EvolvingSpec) != bool(job.bulletins):
         raise InputError("Give --bulletins FOLDER with an evolving spec, and with no other.")
-    if job.bulletins:
+    if job.bulletins and isinstance(spec, EvolvingSpec):
         documents["/bulletin"] = _bulletins(spec, job.bulletins)
     sink = _sink(job, intake)
     sink.check()
