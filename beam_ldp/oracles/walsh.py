@@ -17,6 +17,8 @@ MAX_BITS = 16
 # Each further bit doubles the Walsh server's work, so a larger t must be asked for.
 _MAX_DEFAULT_BITS = 12
 _TERMS_AT_ONCE = 2**17
+# NumPy adds this many reports in far less time than numba takes to load.
+_FEW_ROWS = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +60,13 @@ class ParityHashing(LocalHashing):
         """The Walsh coefficients to add. Row i of `signed` is mask i, then bit i of the bucket."""
 
     def add_payloads(self, cells: Cells, rows: Rows) -> None:
-        from .kernels import add_signed_terms
-
         for _, terms in self._terms_in_parts(rows):
-            add_signed_terms(cells, terms.ravel())
+            if len(rows) < _FEW_ROWS:
+                np.add.at(cells, terms.ravel() >> 1, 1 - 2 * (terms.ravel() & 1).astype(np.int64))
+            else:
+                from .kernels import add_signed_terms
+
+                add_signed_terms(cells, terms.ravel())
 
     def add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
         from .kernels import add_signed_terms

@@ -1,6 +1,10 @@
 import runpy
 
 import numba
+import numpy as np
+import pytest
+
+import beam_ldp as ldp
 
 LOOP = """
 from beam_ldp.core.compiling import compiled
@@ -35,3 +39,14 @@ def test_an_install_with_nowhere_to_write_still_works(tmp_path, monkeypatch):
     double = load()
     assert double(2) == 4
     assert double.stats.cache_path is None
+
+
+@pytest.mark.parametrize("kind", [ldp.WalshLocalHashing, ldp.HadamardMechanism])
+def test_small_blocks_skip_the_compiled_loop_and_give_the_same_tally(kind):
+    spec = kind(epsilon=3, domain=1024)
+    reports = spec.randomise(np.arange(3000) % 1024)
+    whole, parts = ldp.Tally(spec), ldp.Tally(spec)
+    whole.add(reports)
+    parts.add(reports[:1500])
+    parts.add(reports[1500:])
+    assert parts == whole
