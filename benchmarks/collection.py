@@ -52,7 +52,8 @@ def one_run(collection: Any, items: list[Any], entropy: Entropy) -> dict[str, An
         )
     tally = ldp.Tally(collection)
     tally.add(Reports(collection.fingerprint, rows, simulated=True))
-    return dict(tally.estimate().metrics)
+    result: Any = tally.estimate()
+    return dict(result.metrics)
 
 
 def coverage(epsilon: float, runs: int) -> dict[str, float]:
