@@ -84,10 +84,10 @@ lock:
 
 RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev
 
-bench: .venv/installed .venv-peers/installed
+bench: .venv/installed .venv-peers/installed .venv-released/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.start_up
+	$(BIN)/python -m benchmarks.shapes .venv-released/bin/python
 	$(BIN)/python -m benchmarks.numbers
 	$(BIN)/python -m benchmarks.collection
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
@@ -128,4 +128,11 @@ $(JS)/dist/beam-ldp.js: $(JS)/node_modules/.installed $(wildcard $(JS)/src/*.ts 
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/$(INSTALL) --requirement $<
+	touch $@
+
+# The first release, which some benchmarks compare with. It comes from this clone's history.
+.venv-released/installed: constraints.txt
+	$(PYTHON) -m venv --clear .venv-released
+	git archive --output .venv-released/source.tar 73fab19
+	.venv-released/bin/$(INSTALL) $(LOCKED) .venv-released/source.tar
 	touch $@
