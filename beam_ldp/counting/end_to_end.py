@@ -62,7 +62,7 @@ class MessageFile(BlockReader):
 
     def __init__(self, file: IO[bytes], name: str, spec: Reporting) -> None:
         self._file, self.name, self.size = file, name, file.seek(0, io.SEEK_END)
-        self.schema, self._canonical, self._metadata = {}, "", {}
+        self.schema, self.form, self._metadata = {}, "", {}
         starts, lengths = zip(*sorted(wire.message_lengths(spec).items()), strict=True)
         self._starts, self._lengths = np.array(starts, f"S{wire.START_BYTES}"), np.array(lengths)
 

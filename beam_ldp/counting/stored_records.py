@@ -1,9 +1,11 @@
 """The records of a file of reports as arrays, whether it has our Avro schema or another tool's."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from fastavro.schema import to_parsing_canonical_form
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.arrays import Ints, Rows, group_positions
@@ -66,8 +68,13 @@ def own_payload_bytes(reader: BlockReader) -> int | None:
         size = reader.schema["fields"][-1]["type"]["size"]
     except (LookupError, TypeError):
         return None
-    fits = isinstance(size, int) and size >= 0 and reader.has_schema(wire.report_schema(size))
+    fits = isinstance(size, int) and size >= 0 and reader.form == _own_form(size)
     return size if fits else None
+
+
+@lru_cache
+def _own_form(payload_bytes: int) -> str:
+    return to_parsing_canonical_form(wire.report_schema(payload_bytes))
 
 
 def _field_finder(reader: BlockReader) -> Any:
@@ -100,6 +107,7 @@ def _resolved(blocks: list[Block], spans: list[Ints]) -> Iterator[StoredRecords]
             yield StoredRecords(np.hstack(parts).view(_dtype(size))[:, 0], blocks, chosen)
 
 
+@lru_cache
 def _dtype(payload_bytes: int) -> np.dtype[np.void]:
     return wire.record_around(np.dtype(f"V{payload_bytes}"))
 

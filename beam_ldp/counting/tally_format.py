@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import fastavro
 import numpy as np
+from fastavro.schema import to_parsing_canonical_form
 
 from ..core.arrays import Cells
 from ..core.counters import Counters
@@ -61,6 +62,7 @@ _PARSED = fastavro.parse_schema(SCHEMA)
 _SCHEMAS = {1: SCHEMA | {"name": "beam_ldp.v1.Tally"}, 2: SCHEMA}
 _HEADER = message_header(SCHEMA)
 _VERSIONS = {message_header(schema): version for version, schema in _SCHEMAS.items()}
+_FORMS = {to_parsing_canonical_form(schema): version for version, schema in _SCHEMAS.items()}
 
 # In a file's header. Avro itself cannot show a cut that falls between two blocks.
 _RECORDS = "beam_ldp.records"
@@ -108,7 +110,7 @@ def write_file(file: IO[bytes], tallies: Iterable[Stored]) -> None:
 
 def version_of(reader: BlockReader) -> int | None:
     """None for a file that does not hold tallies."""
-    return next((number for number, schema in _SCHEMAS.items() if reader.has_schema(schema)), None)
+    return _FORMS.get(reader.form)
 
 
 def read_disjoint(spec: Summable, reader: BlockReader) -> Iterator[Stored]:

@@ -8,6 +8,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 import fastavro
@@ -20,7 +21,8 @@ from ..core.limits import MAX_AVRO_HEADER_BYTES, MAX_BLOCK_BYTES
 MAGIC, MESSAGE_MARKER = b"Obj\x01", b"\xc3\x01"
 
 _SYNC_BYTES = 16
-_METADATA = {"type": "map", "values": "bytes"}
+_USUAL_HEADER_BYTES = 2**12
+_METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
 _CODECS = ("deflate", "snappy", "zstandard", "bzip2", "xz")
 
 
@@ -34,6 +36,25 @@ def message_header(schema: dict[str, Any]) -> bytes:
     """The ten bytes that start a record of `schema` in Avro's single-object encoding."""
     checksum = fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")
     return MESSAGE_MARKER + bytes.fromhex(checksum)
+
+
+def _header_in(start: bytes) -> tuple[dict[str, bytes], bytes, int] | None:
+    """The entries, the sync marker and the length of the header, if these bytes hold all of it."""
+    header = io.BytesIO(start)
+    header.seek(len(MAGIC))
+    try:
+        metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
+    except Exception:  # fastavro has no common error type.
+        return None
+    sync = header.read(_SYNC_BYTES)
+    return (metadata, sync, header.tell()) if len(sync) == _SYNC_BYTES else None
+
+
+@lru_cache(maxsize=16)
+def _schema_and_form(text: bytes) -> tuple[Any, str]:
+    """Thousands of files may share a schema, and to parse it costs more than to read one."""
+    schema = json.loads(text)
+    return schema, to_parsing_canonical_form(schema)
 
 
 class BlockWriter:
@@ -62,29 +83,30 @@ class BlockWriter:
 
 
 class BlockReader:
-    """Reads the blocks of a seekable container file, which errors call `name`."""
+    """Reads the blocks of a seekable container file, which errors call `name`.
+
+    `form` is the canonical form of its `schema`, which is equal for schemas that encode alike.
+    """
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name
         self._room = memoryview(b"")  # Every block is inflated here, and then copied out.
-        header = io.BytesIO(file.read(MAX_AVRO_HEADER_BYTES))
-        magic = header.read(len(MAGIC))
-        if magic != MAGIC:
-            what = "is not an Avro file" if magic else "is empty"
+        start = file.read(_USUAL_HEADER_BYTES)
+        if not start.startswith(MAGIC):
+            what = "is not an Avro file" if start else "is empty"
             raise InputError(f"{name} {what}. Check the path, or write the file again.")
-        try:
-            metadata: Any = fastavro.schemaless_reader(header, _METADATA, None)
-            self.schema = json.loads(metadata["avro.schema"])
-            self._canonical = to_parsing_canonical_form(self.schema)
-        except Exception:  # fastavro has no common error type.
-            raise self.damaged(0) from None
-        self._sync = header.read(_SYNC_BYTES)
-        if len(self._sync) < _SYNC_BYTES:
+        rest = MAX_AVRO_HEADER_BYTES - len(start)
+        if not (header := _header_in(start) or _header_in(start + file.read(rest))):
             raise self.damaged(0)
+        metadata, self._sync, self._first_block = header
+        try:
+            self.schema, self.form = _schema_and_form(metadata["avro.schema"])
+        except Exception:
+            raise self.damaged(0) from None
         self._codec = metadata.get("avro.codec", b"null").decode(errors="replace")
         if self._codec != "null" and self._codec not in _CODECS:
             raise InputError(f"{name} has an unknown Avro codec. Use null, {', '.join(_CODECS)}.")
-        self._metadata, self._first_block = metadata, header.tell()
+        self._metadata = metadata
         file.seek(0, io.SEEK_END)
         self.size = file.tell()
 
@@ -92,9 +114,6 @@ class BlockReader:
         """An entry of the header, if it is there."""
         entry = self._metadata.get(name)
         return None if entry is None else entry.decode(errors="backslashreplace")
-
-    def has_schema(self, schema: dict[str, Any]) -> bool:
-        return self._canonical == to_parsing_canonical_form(schema)
 
     def blocks(
         self, start: int = 0, stop: int | None = None, limit: int = MAX_BLOCK_BYTES
@@ -121,7 +140,7 @@ class BlockReader:
     ) -> Iterator[Iterator[Any]]:
         """Each block's records, decoded as they are asked for.
 
-        Pass the `schema` that `has_schema` accepted: the file's own may add logical types to it.
+        Pass the `schema` whose `form` the file has: the file's own may add logical types to it.
         """
         try:
             parsed = fastavro.parse_schema(schema or self.schema)

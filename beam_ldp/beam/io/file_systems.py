@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -22,7 +23,7 @@ from ...counting.end_to_end import MessageFile
 from ...storage.avro import MESSAGE_MARKER, BlockReader
 from ...storage.bucket_clients import take_options_from
 from ...storage.buckets import BucketPath, in_bucket
-from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local, resolved
+from ...storage.files import ORDINARY, RELEASE_FILE, PathLike, draft_name, match_local
 from ...storage.globs import RESULT_FILES, without_output
 from ...storage.store import Store
 from .storage_options import storage_options
@@ -35,7 +36,7 @@ _REPORT_FILES = "reports-*.avro"
 
 
 def is_local(path: str) -> bool:
-    return FileSystems.get_scheme(path) is None
+    return "://" not in path or FileSystems.get_scheme(path) is None
 
 
 def absolute(path: str) -> str:
@@ -64,14 +65,23 @@ def match_files(patterns: Iterable[PathLike]) -> list[str]:
     found: dict[object, str] = {}
     for pattern in (os.fspath(pattern) for pattern in patterns):
         if is_local(pattern):
-            found = match_local(_reports_if_folder(pattern)) | found
+            for identity, path in match_local(_reports_if_folder(pattern)).items():
+                found.setdefault(identity, path)
             continue
         if not (paths := list(match_remote(pattern) or _remote_reports_in(pattern))):
             raise InputError(f"No file matches {pattern}. Check the path.")
         found |= {path: path for path in without_output(pattern, paths)}
     if not found:
         raise InputError("No input was named. Pass a path or a glob.")
-    return sorted({resolved(it) if is_local(it) else it: it for it in found.values()}.values())
+    real_folder = cache(os.path.realpath)
+
+    def real(path: str) -> object:
+        if not is_local(path):
+            return path
+        folder, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else path)
+        return real_folder(folder), name
+
+    return sorted({real(path): path for path in reversed(found.values())}.values())
 
 
 def _reports_if_folder(path: str) -> str:
@@ -135,7 +145,9 @@ def files_in(folder: str, prefix: str) -> list[str]:
 @contextmanager
 def open_file(path: str) -> Iterator[IO[bytes]]:
     with explained("read", path):
-        if in_bucket(path):
+        if is_local(path):
+            file: IO[bytes] = open(path, "rb")  # noqa: SIM115
+        elif in_bucket(path):
             file = BucketPath.of(path).reader()
         else:
             file = FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
@@ -307,7 +319,7 @@ def remove(path: str) -> None:
 @contextmanager
 def explained(action: str, path: str) -> Iterator[None]:
     try:
-        if not in_bucket(path):
+        if not (is_local(path) or in_bucket(path)):
             FileSystems.get_filesystem(path)
     except ValueError:
         raise InputError(

@@ -16,7 +16,7 @@ from ...counting.tally import Tally
 from ...counting.windows import Windows, bounds
 from ...storage.files import PathLike
 from ..elements import key_text
-from .file_systems import absolute, match_files, open_avro, open_reports
+from .file_systems import absolute, is_local, match_files, open_avro, open_reports
 from .write_reports import key_in_name
 
 Patterns = PathLike | Iterable[PathLike]
@@ -58,8 +58,10 @@ def input_files(
         for key, patterns in by_key.items()
         for path in match_files([patterns] if isinstance(patterns, str | os.PathLike) else patterns)
     ]
-    with ThreadPoolExecutor(16) as pool:  # Remote headers take a round trip each.
-        found = list(pool.map(lambda pair: checked(*pair), named))
+    with ThreadPoolExecutor(16) as pool:
+        # Remote headers take a round trip each. On a disk, threads would only get in the way.
+        each: Any = map if all(is_local(path) for _, path in named) else pool.map
+        found = list(each(lambda pair: checked(*pair), named))
     if first := min(doubtful, default=None):
         warn(
             f"the key in the name and the folder disagree for {counted(len(doubtful), 'file')} "

@@ -1,10 +1,10 @@
 """Reading report files, in byte ranges that workers share."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -17,7 +17,7 @@ from ...core.reports import Reports
 from ...counting.mechanism import Mechanism
 from ...counting.period import Coverage, Period
 from ...counting.rejections import require_few
-from ...counting.report_files import Rejection, read_reports
+from ...counting.report_files import Rejection, read_reports, read_small_files
 from ...counting.tally import Tally
 from ...counting.windows import Windows
 from ...storage.files import PathLike
@@ -37,6 +37,8 @@ from .input_files import InputFile, Patterns, input_files, read_tallies
 SPLIT_BYTES = 2**24
 
 _COUNTS, _COVERAGE = "counts", "coverage"
+# Small files travel together, but not so many that workers would be left idle.
+_MOST_FILES_IN_A_SHARE, _FEWEST_SHARES = 256, 64
 
 
 class _Range(NamedTuple):
@@ -44,6 +46,15 @@ class _Range(NamedTuple):
     path: str | bytes
     start: int
     stop: int
+
+
+@dataclass(frozen=True)
+class _Share:
+    """What a worker reads at a time: whole files, or a range of bytes in a single one."""
+
+    files: list[InputFile]
+    start: int = 0
+    stop: int | None = None
 
 
 class ReadReports(Transform):
@@ -117,17 +128,12 @@ class ReadReports(Transform):
         return (reports, rejections) if self._dead_letters else reports
 
     def all_outputs(self, begin: beam.pvalue.PBegin) -> tuple[Any, Any, Any]:
-        """The reports, the rejections, and a `Coverage` for each range that was read."""
-        # Paths travel as bytes, since Beam cannot encode a name that is not UTF-8. A file of
-        # tallies is read whole, so it is given the size of a single range.
-        files = [
-            (((key, holds_tallies), os.fsencode(path)), 1 if holds_tallies else size)
-            for key, path, size, holds_tallies in self._files()
-        ]
+        """The reports, the rejections, and a `Coverage` for each share that was read."""
+        shares = list(_shares(self._files(), self._split_bytes))
         read = (
             begin
-            | "Files" >> beam.Create(files, reshuffle=False)
-            | "Split" >> beam.FlatMap(split_file, self._split_bytes)
+            | "Files" >> beam.Create(shares, reshuffle=False)
+            | "Split" >> beam.FlatMap(_split, self._split_bytes)
             | "Spread" >> beam.Reshuffle()
             | "Decode"
             >> beam.ParDo(self._read).with_outputs(REJECTED, _COUNTS, _COVERAGE, main="reports")
@@ -146,6 +152,29 @@ def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
     (key, path), size = file
     for start in range(0, size, split_bytes):
         yield _Range(key, path, start, min(start + split_bytes, size))
+
+
+def _shares(files: list[InputFile], split_bytes: int) -> Iterator[_Share]:
+    most_files = min(len(files) // _FEWEST_SHARES, _MOST_FILES_IN_A_SHARE)
+    together: list[InputFile] = []
+    size = 0
+    for file in files:
+        if together and (len(together) >= most_files or size + file.size > split_bytes):
+            yield _Share(together)
+            together, size = [], 0
+        together.append(file)
+        size += file.size
+    if together:
+        yield _Share(together)
+
+
+def _split(share: _Share, split_bytes: int) -> Iterator[_Share]:
+    first = share.files[0]
+    if first.size <= split_bytes or first.holds_tallies:
+        yield share
+        return
+    for part in split_file(((first.key, first.path), first.size), split_bytes):
+        yield _Share([first], part.start, part.stop)
 
 
 def _within_limit(total: int, lists: Iterable[Any], max_rejected: float) -> list[Any]:
@@ -169,33 +198,41 @@ class _Read(beam.DoFn):
         self._spec, self._is_keyed, self._per_key = spec, is_keyed, per_key
         self._timestamps, self._windows = timestamps and not windows, windows
 
-    def process(self, part: Any) -> Iterator[Any]:
-        (key, holds_tallies), path = part.key, os.fsdecode(part.path)
+    def process(self, share: Any) -> Iterator[Any]:
         covered: list[Coverage] = []
-        if holds_tallies:
-            yield from self._tallies(InputFile(key, path, 0, True), covered)
-        else:
-            yield from self._reports(key, path, part, covered)
+        total = 0
+        for file in share.files:
+            if file.holds_tallies:
+                yield from self._tallies(file, covered)
+        for key, reports, rejections in self._blocks(share):
+            total += len(reports) + len(rejections)
+            if rejections:
+                yield TaggedOutput(REJECTED, rejections)
+            reports, coverage = self._period.cut(self._spec, self._windows, reports)
+            covered.append(coverage)
+            if coverage.outside and not (len(reports) or reports.rejected):
+                continue
+            if self._timestamps:
+                yield from stamp_with_report_times(key, reports, self._is_keyed)
+            else:
+                yield with_key(key, reports, self._is_keyed)
         coverage = Coverage.joined(covered)
         Metrics.counter("beam_ldp", "reports_outside").inc(coverage.outside)
+        yield TaggedOutput(_COUNTS, total)
         yield TaggedOutput(_COVERAGE, coverage)
 
-    def _reports(self, key: Any, path: str, part: _Range, covered: list[Coverage]) -> Iterator[Any]:
-        need_time = bool(self._windows) or self._period.is_limited
-        with open_reports(path, self._spec) as reader:
-            blocks = read_reports(self._spec, reader, part.start, part.stop, need_time)
-            for reports, rejections in blocks:
-                yield TaggedOutput(_COUNTS, len(reports) + len(rejections))
-                if rejections:
-                    yield TaggedOutput(REJECTED, rejections)
-                reports, coverage = self._period.cut(self._spec, self._windows, reports)
-                covered.append(coverage)
-                if coverage.outside and not (len(reports) or reports.rejected):
-                    continue
-                if self._timestamps:
-                    yield from stamp_with_report_times(key, reports, self._is_keyed)
-                else:
-                    yield with_key(key, reports, self._is_keyed)
+    def _blocks(self, share: _Share) -> Iterator[tuple[Any, Reports, list[Rejection]]]:
+        spec, need_time = self._spec, bool(self._windows) or self._period.is_limited
+        files = (file for file in share.files if not file.holds_tallies)
+        for key, own in groupby(files, lambda file: file.key):
+            paths = [file.path for file in own]
+            if len(paths) > 1:
+                openers = (open_reports(path, spec) for path in paths)
+                yield from ((key, *block) for block in read_small_files(spec, openers, need_time))
+                continue
+            with open_reports(paths[0], spec) as reader:
+                blocks = read_reports(spec, reader, share.start, share.stop, need_time)
+                yield from ((key, *block) for block in blocks)
 
     def _tallies(self, file: InputFile, covered: list[Coverage]) -> Iterator[Any]:
         stored = read_tallies(self._spec, file, self._per_key, self._windows, self._period, covered)

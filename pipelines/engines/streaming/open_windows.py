@@ -136,7 +136,7 @@ class OpenWindows:
 
 def _read(content: bytes, window: int) -> dict[str, Any]:
     reader = BlockReader(io.BytesIO(content), "")
-    if not reader.has_schema(_SCHEMA):
+    if reader.form != fastavro.schema.to_parsing_canonical_form(_SCHEMA):
         raise ValueError
     (record,) = chain.from_iterable(reader.records(len(content), _SCHEMA))
     cursors, epochs = record["cursors"], record["epochs"]
