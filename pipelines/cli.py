@@ -1,6 +1,9 @@
 """The beam-ldp command: its subcommands, and how it ends."""
 
+import atexit
+import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -126,5 +129,11 @@ def console_main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     # Importing Beam without its GCP extra logs a warning about BigQuery, which is never used.
     logging.getLogger().addFilter(lambda record: "apitools" not in record.getMessage())
+    # Imports make a million objects that never become garbage. Searching them again and again, and
+    # once more at the exit, would be a third of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Without this, each of OpenBLAS's idle threads spins for a while when it is loaded.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()

@@ -90,12 +90,17 @@ class Tally:
         self.counts["rejected"] += reports.rejected + len(reports) - len(rows)
         self.simulated |= reports.simulated
         if len(rows) >= _FEW:
-            self.spec.add_payloads(self._cells.make_dense(), rows)
+            self._cells.make_dense()
+        # A large table is slow to bring into the processor's cache, so reports wait for company,
+        # until they take a quarter of its memory.
+        enough = max(_FEW, 2 * self._cells.size // rows.itemsize) if self._cells.is_dense else _FEW
+        if len(rows) >= enough:
+            self.spec.add_payloads(self._cells.dense(), rows)
         elif len(rows):
             self._waiting.append(opaque(rows).copy())
             self._waiting_count += len(rows)
             outgrows_cells = self._waiting_count * rows.itemsize > 8 * self._cells.size
-            if self._waiting_count >= _FEW or outgrows_cells:
+            if self._waiting_count >= enough or outgrows_cells:
                 self.settled_cells()
 
     def merge(self, other: "Tally") -> None:

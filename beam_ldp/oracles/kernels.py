@@ -117,8 +117,22 @@ def add_pool_counts(supporters: Cells, counts: Cells, pool: Ints) -> None:
 
 
 @compiled
-def add_signed_terms(cells: Cells, terms: Ints) -> None:
-    """A term is a cell's index and one more bit. Adds 1 to that cell, or -1 if the bit is set."""
+def add_walsh_terms(
+    cells: Cells, starts: Ints, masks: tuple[Ints, ...], buckets: Ints, every_set: bool
+) -> None:
+    """Adds a term for each of a report's masks or, with `every_set`, for the XOR of each set.
+
+    A term is a cell's index and one more bit, which says whether to add 1 or -1. The masks come
+    as a tuple, whose length the compiler knows, so that it can unroll the inner loops.
+    """
     one = np.uint32(1)
-    for i in range(len(terms)):
-        cells[np.uint32(terms[i] >> one)] += 1 - 2 * np.int64(terms[i] & one)
+    terms = np.zeros(1 << len(masks), np.uint32)
+    for report in range(len(buckets)):
+        terms[0] = starts[report] << one
+        for bit in range(len(masks)):
+            signed = np.uint32(masks[bit][report] << one | buckets[report] >> bit & one)
+            for earlier in range(1 << bit):
+                term = terms[(1 << bit) + earlier] = np.uint32(terms[earlier] ^ signed)
+                cells[np.uint32(term >> one)] += 1 - 2 * np.int64(term & one)
+                if not every_set:
+                    break

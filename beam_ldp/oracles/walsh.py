@@ -1,14 +1,13 @@
 """Local hashing with hashes that are linear over GF(2), decoded by one Walsh transform."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Bools, Cells, Ints, Rows, parity, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
-from ..core.payload import Field, pack
+from ..core.payload import Field, opaque, pack
 from ..core.spec import BEST
 from ..counting.estimates import Debiased
 from .local_hashing import LocalHashing, hashing_noise
@@ -16,9 +15,10 @@ from .local_hashing import LocalHashing, hashing_noise
 MAX_BITS = 16
 # Each further bit doubles the Walsh server's work, so a larger t must be asked for.
 _MAX_DEFAULT_BITS = 12
-_TERMS_AT_ONCE = 2**17
-# NumPy adds this many reports in far less time than numba takes to load.
-_FEW_ROWS = 2048
+# NumPy adds this many terms in far less time than numba takes to load.
+_FEW_TERMS = 2**15
+# A larger table is quicker to fill one slot after another.
+_CELLS_IN_CACHE = 2**19
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,31 +60,26 @@ class ParityHashing(LocalHashing):
         """The Walsh coefficients to add. Row i of `signed` is mask i, then bit i of the bucket."""
 
     def add_payloads(self, cells: Cells, rows: Rows) -> None:
-        for _, terms in self._terms_in_parts(rows):
-            if len(rows) < _FEW_ROWS:
-                np.add.at(cells, terms.ravel() >> 1, 1 - 2 * (terms.ravel() & 1).astype(np.int64))
-            else:
-                from .kernels import add_signed_terms
-
-                add_signed_terms(cells, terms.ravel())
+        self._add(cells, np.zeros(len(rows), np.uint32), rows)
 
     def add_by_slot(self, cells: Cells, slots: Ints, rows: Rows) -> None:
-        from .kernels import add_signed_terms
+        if cells.size > _CELLS_IN_CACHE:
+            order = np.argsort(slots, kind="stable")
+            slots, rows = slots[order], opaque(rows).take(order).view(rows.dtype)
+        self._add(cells.ravel(), slots.astype(np.uint32) * np.uint32(self.cell_count), rows)
 
-        starts = slots.astype(np.uint32) * np.uint32(2 * self.cell_count)
-        for part, terms in self._terms_in_parts(rows):
-            terms += starts[part]
-            add_signed_terms(cells.ravel(), terms.ravel())
+    def _add(self, cells: Cells, starts: Ints, rows: Rows) -> None:
+        """Adds each report's terms to the cells from its start on."""
+        masks, buckets = rows["masks"].T, rows["bucket"]
+        if len(rows) * self.updates_per_report >= _FEW_TERMS:
+            from .kernels import add_walsh_terms
 
-    def _terms_in_parts(self, rows: Rows) -> Iterator[tuple[slice, Ints]]:
-        bits = np.arange(self.t, dtype=np.uint32)[:, None]
-        step = max(64, _TERMS_AT_ONCE // self.updates_per_report)
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            signed = rows[part]["masks"].T.astype(np.uint32, order="C")
-            signed <<= 1
-            signed |= (rows[part]["bucket"].astype(np.uint32) >> bits) & 1
-            yield part, self.terms(signed)
+            add_walsh_terms(cells, starts, tuple(masks), buckets, self.updates_per_report > self.t)
+            return
+        signs = buckets.astype(np.uint32) >> np.arange(self.t, dtype=np.uint32)[:, None] & 1
+        terms = self.terms(masks.astype(np.uint32) << 1 | signs)
+        steps = 1 - 2 * (terms & 1).astype(np.int64)
+        np.add.at(cells, ((terms >> 1) + starts).ravel(), steps.ravel())
 
     def debias(self, cells: Cells, n: int) -> Debiased:
         scale = float(self.updates_per_report * self._truthfulness)

@@ -41,12 +41,30 @@ def test_an_install_with_nowhere_to_write_still_works(tmp_path, monkeypatch):
     assert double.stats.cache_path is None
 
 
-@pytest.mark.parametrize("kind", [ldp.WalshLocalHashing, ldp.HadamardMechanism])
-def test_small_blocks_skip_the_compiled_loop_and_give_the_same_tally(kind):
-    spec = kind(epsilon=3, domain=1024)
-    reports = spec.randomise(np.arange(3000) % 1024)
-    whole, parts = ldp.Tally(spec), ldp.Tally(spec)
-    whole.add(reports)
-    parts.add(reports[:1500])
-    parts.add(reports[1500:])
-    assert parts == whole
+@pytest.mark.parametrize(
+    "spec",
+    [
+        ldp.WalshLocalHashing(epsilon=3, domain=1024),
+        ldp.WalshLocalHashing(epsilon=3, domain=70_000, t=9),
+        ldp.HadamardMechanism(epsilon=3, domain=1024),
+        ldp.CountMin(epsilon=3, rows=512, columns=2048),
+    ],
+    ids=repr,
+)
+def test_numpy_and_the_compiled_loop_add_the_same_terms(spec):
+    rows = spec.randomise(np.arange(12_000) % 1024, seed=1).rows
+    whole, parts = np.zeros((2, spec.cell_count), np.int64)
+    spec.add_payloads(whole, rows)
+    for part in np.split(rows, 200):
+        spec.add_payloads(parts, part)
+    assert whole.any()
+    assert np.array_equal(parts, whole)
+
+
+def test_blocks_that_wait_for_a_large_table_are_all_counted():
+    spec = ldp.DirectEncoding(epsilon=3, domain=20_000)
+    reports, tally = spec.randomise(np.arange(51_000) % 20_000, seed=1), ldp.Tally(spec)
+    for start in range(0, len(reports), 3000):
+        tally.add(reports[start : start + 3000])
+    expected = np.bincount(reports.rows.view("<u2"), minlength=spec.cell_count)
+    assert np.array_equal(tally.dense_cells(), expected)
