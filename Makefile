@@ -86,10 +86,8 @@ RESOLVE := .venv-lock/bin/uv pip compile --quiet pyproject.toml --extra dev
 
 bench: .venv/installed .venv-peers/installed .venv-released/installed
 	$(BIN)/python -m benchmarks.oracles .venv-peers/bin/python
-	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.shapes .venv-released/bin/python
 	$(BIN)/python -m benchmarks.numbers
-	$(BIN)/python -m benchmarks.collection
 	$(BIN)/python -m benchmarks.strings .venv-peers/bin/python
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.driver

@@ -12,6 +12,8 @@ from importlib import import_module
 from .bench import Bench
 
 SHAPES = (
+    "large_files",
+    "mechanisms",
     "start_up",
     "small_blocks",
 )

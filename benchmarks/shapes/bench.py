@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import beam_ldp as ldp
 from beam_ldp.core.entropy import Entropy
@@ -12,7 +14,7 @@ from ..processes import Usage, measure_process
 from ..table import Table
 from ..workload import zipf_values
 
-_MILLION = 1_000_000
+MILLION = 1_000_000
 
 
 class Bench:
@@ -26,13 +28,23 @@ class Bench:
         python = self._released_python if released else sys.executable
         return measure_process(python, "-m", "beam_ldp_pipelines", *line.split(), status=status)
 
-    def estimate(self, arguments: str, reports: int, *, released: bool = False) -> Usage:
+    def estimate(
+        self, arguments: str, reports: int, *, released: bool = False, command: str = "estimate"
+    ) -> Usage:
         """Stops the benchmark unless the result accounts for that many reports."""
         folder = "released" if released else "out"
-        usage = self.run(f"estimate {arguments} -o {folder}", released=released)
+        usage = self.run(f"{command} {arguments} -o {folder}", released=released)
         counted = json.loads(Path(folder, "summary.json").read_text())["reports"]
         if counted != reports:
-            raise SystemExit(f"estimate {arguments} counted {counted:,} of {reports:,} reports.")
+            raise SystemExit(f"{command} {arguments} counted {counted:,} of {reports:,} reports.")
+        return usage
+
+    def reference(self, job: str, path: str, records: int) -> Usage:
+        """Runs one of references.py's programs."""
+        script = Path(__file__).with_name("references.py")
+        usage = measure_process(sys.executable, "-P", script, job, path)
+        if int(usage.printed.split()[0]) != records:
+            raise SystemExit(f"The reference did not see all {records:,} records of {path}.")
         return usage
 
     def row(self, work: str, ours: float, reference: str, theirs: float, unit: str = "s") -> None:
@@ -41,9 +53,15 @@ class Bench:
         self._table.row(work, next(shown), reference, next(shown), ratio)
 
 
-def write_reports(spec: ldp.Mechanism, path: str, count: int, domain: int = 1024) -> None:
-    values = zipf_values(domain, min(count, _MILLION))
+def least(run: Callable[[], Usage]) -> Usage:
+    """The quickest of three runs, which also leaves out the compiling in an install's first."""
+    return min((run() for _ in range(3)), key=lambda usage: usage.cpu_seconds)
+
+
+def write_reports(spec: ldp.Mechanism, path: str, count: int, values: Any = None) -> None:
+    """Randomises the values again and again. By default they are integers under 1,024."""
+    values = zipf_values(1024, min(count, MILLION)) if values is None else values
     with open(path, "wb") as file:
         writer = ReportWriter(file, spec, Entropy())
-        for start in range(0, count, _MILLION):
+        for start in range(0, count, len(values)):
             writer.write(spec.randomise(values[: count - start]))
