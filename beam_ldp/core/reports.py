@@ -35,6 +35,10 @@ class Reports:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(it.nbytes for it in (self.rows, self.times, self.records) if it is not None)
+
     def __getitem__(self, which: slice | Ints) -> "Reports":
         """Some of the reports. The count of rejected ones stays with the whole."""
         rows = _pick(self.rows, which)
@@ -59,6 +63,8 @@ class Reports:
 
 def joined(blocks: Sequence[Reports]) -> Reports:
     """One block from several decoded ones of a spec."""
+    if len(blocks) == 1:
+        return blocks[0]
 
     def column(name: str) -> Any:
         arrays = [getattr(block, name) for block in blocks]

@@ -139,7 +139,7 @@ def _read(
     buckets = defaultdict(list)
     if grouping.deduplicate:
         for place, part in parts():
-            for shard, piece in shards(part):
+            for shard, piece in shards(spec, part):
                 buckets[shard].append((place, piece))
     else:
         for place, tally in tally_by_epoch(spec, parts()).items():

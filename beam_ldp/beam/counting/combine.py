@@ -28,12 +28,15 @@ from ..coders import Under
 from ..elements import loaded, require_spec, require_windows, split_key, with_key
 from ..hints import typed
 from ..io.endless import require_streaming_runner
+from ..io.read_reports import files_behind
 from ..row_input import one_field
 from ..transform import ADDENDS, Transform
 from .counters import count
+from .distinct import TallyParts
 from .overlaps import TallyWithNewCounts, overlap_unevenly, with_new_counts
+from .shard_plan import plan_shards
 from .tally_fn import TallyFn
-from .windows import SplitByEpoch, TallyParts, TallyWindows
+from .windows import SplitByEpoch, TallyWindows
 
 
 class EstimateFrequencies(Transform):
@@ -117,12 +120,14 @@ class TallyReports(beam.PTransform):
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
         require_streaming_runner(reports)
+        files = files_behind(reports) if self._deduplicate else []
+        plan = plan_shards(self._spec, files, self._windows)
         if self._windows:
             sums = (
                 reports
                 | "Pair" >> beam.Map(split_key, self._per_key)
                 | SplitByEpoch(self._spec, self._windows, self._deduplicate)
-                | TallyWindows(self._spec, self._windows, self._deduplicate)
+                | TallyWindows(self._spec, self._windows, self._deduplicate, plan=plan)
             )
             return sums if self._per_key else sums | beam.Values()
         has_default = reports.windowing.is_default()
@@ -135,7 +140,7 @@ class TallyReports(beam.PTransform):
         parts = typed(parts, Under((Reports, Tally), spec), per_key)
         if self._deduplicate:
             pairs = parts | "Pair" >> beam.Map(split_key, per_key)
-            pairs |= "Distinct" >> TallyParts(spec, deduplicate=True)
+            pairs |= "Distinct" >> TallyParts(spec, deduplicate=True, plan=plan)
             parts = pairs | "Count" >> beam.Map(_counted, per_key)
             parts = typed(parts, Under((Tally,), spec), per_key)
         add: beam.CombineFn = TallyFn(spec)

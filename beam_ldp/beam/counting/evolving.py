@@ -36,7 +36,7 @@ from ..io.endless import require_streaming_runner
 from ..transform import BLOCKS, Transform
 from .combine import TallyFn
 from .counters import count
-from .windows import TallyParts
+from .distinct import TallyParts
 
 _PREFIX = "bulletin-"
 _CLOCK_SKEW = 5

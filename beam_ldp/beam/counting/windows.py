@@ -9,7 +9,6 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 from apache_beam.transforms import trigger
-from apache_beam.transforms.userstate import BagStateSpec
 from apache_beam.transforms.window import (
     FixedWindows,
     GlobalWindows,
@@ -22,7 +21,6 @@ from ...core.errors import InputError
 from ...core.reports import Reports, joined
 from ...core.roles import Summable
 from ...core.times import EARLIEST
-from ...counting.duplicates import DistinctTally, ids_from_bytes, shards
 from ...counting.epochs import Addend, split_arrived, split_stored
 from ...counting.tally import Tally
 from ...counting.window_sums import WindowSum, is_new, stored_epoch
@@ -31,9 +29,9 @@ from ..coders import Under
 from ..elements import is_stamped
 from ..hints import typed
 from .counters import count
+from .distinct import TallyParts
+from .shard_plan import ShardPlan
 from .tally_fn import TallyFn
-
-_STATE_KEYS = beam.coders.FastPrimitivesCoder().as_deterministic_coder("Add distinct")
 
 
 class SplitByEpoch(beam.PTransform):
@@ -61,9 +59,15 @@ class TallyWindows(beam.PTransform):
     """
 
     def __init__(
-        self, spec: Summable, windows: Windows, deduplicate: bool, once: bool = False
+        self,
+        spec: Summable,
+        windows: Windows,
+        deduplicate: bool,
+        once: bool = False,
+        plan: ShardPlan | None = None,
     ) -> None:
         super().__init__()
+        self._plan = plan
         self._spec, self._windows, self._deduplicate, self._once = spec, windows, deduplicate, once
 
     def expand(self, parts: beam.PCollection) -> beam.PCollection:
@@ -76,7 +80,7 @@ class TallyWindows(beam.PTransform):
             parts
             # An epoch's panes hold only what is new, so that a window can add them all.
             | "Epochs" >> _window_into(epochs, windows, once, mode.DISCARDING)
-            | "Tally epochs" >> TallyParts(spec, self._deduplicate)
+            | "Tally epochs" >> TallyParts(spec, self._deduplicate, plan=self._plan)
         )
         if once and self._deduplicate:
             tallies |= "Merge shards" >> beam.CombinePerKey(TallyFn(spec))
@@ -137,32 +141,6 @@ class GatherUnsorted(beam.DoFn):
                     part = replace(whole[:0], rejected=part.rejected)
                 yield GlobalWindows.windowed_value((key, part))
         self.start_bundle()
-
-
-class TallyParts(beam.PTransform):
-    """Sums (key, reports or tally) pairs. With `deduplicate`, a key may get several tallies."""
-
-    def __init__(self, spec: Summable, deduplicate: bool, across_panes: bool = True) -> None:
-        super().__init__()
-        self._spec, self._deduplicate, self._across_panes = spec, deduplicate, across_panes
-
-    def expand(self, parts: beam.PCollection) -> beam.PCollection:
-        if not self._deduplicate:
-            return parts | "Add" >> beam.CombinePerKey(TallyFn(self._spec))
-        pieces = parts | "Shard by id" >> beam.FlatMap(_shard)
-        groups = typed(pieces, Under((Reports, Tally), self._spec), True) | beam.GroupByKey()
-        windowing = parts.windowing
-        fires_once = (
-            windowing.triggerfn == trigger.DefaultTrigger()
-            and not windowing.allowed_lateness.micros
-        )
-        if parts.is_bounded or fires_once or not self._across_panes:
-            tallies = groups | "Add distinct" >> beam.Map(_add_distinct, self._spec)
-        else:
-            named = groups | "Name state" >> beam.Map(_with_state_key)
-            named = typed(named, beam.typehints.Tuple[bytes, Under((tuple,), self._spec)])
-            tallies = named | "Add distinct" >> beam.ParDo(_AddDistinctPanes(self._spec))
-        return typed(tallies, Under((Tally,), self._spec), per_key=True)
 
 
 class _WindowSumFn(beam.CombineFn):
@@ -268,39 +246,3 @@ def _mark_if_new(
         yield key, (tally, [stored_epoch(windows, epoch, tally)] if once else [])
     elif epoch != _timeless_epoch(windows):  # What has no time is shown only once.
         yield key, (tally, [])
-
-
-def _shard(pair: Any) -> Iterator[Any]:
-    key, part = pair
-    for shard, piece in shards(part):
-        yield (key, shard), piece
-
-
-def _add_distinct(group: Any, spec: Summable) -> Any:
-    (key, _), parts = group
-    distinct = DistinctTally(spec)
-    for part in parts:
-        distinct.add(part)
-    return key, distinct.tally
-
-
-def _with_state_key(group: Any) -> Any:
-    """State needs a key whose coder Beam knows to be deterministic."""
-    key, parts = group
-    return _STATE_KEYS.encode(key), (key, list(parts))
-
-
-class _AddDistinctPanes(beam.DoFn):
-    """Remembers the ids of a window's earlier panes until Beam lets the window go."""
-
-    _SEEN = beam.DoFn.StateParam(BagStateSpec("seen", beam.coders.BytesCoder()))
-
-    def __init__(self, spec: Summable) -> None:
-        self._spec = spec
-
-    def process(self, group: Any, seen: Any = _SEEN) -> Iterator[Any]:
-        _, ((key, _), parts) = group
-        distinct = DistinctTally(self._spec, ids_from_bytes(seen.read()))
-        for part in parts:
-            seen.add(distinct.add(part).tobytes())
-        yield key, distinct.tally

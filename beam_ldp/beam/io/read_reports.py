@@ -37,6 +37,7 @@ from .input_files import InputFile, Patterns, input_files, read_tallies
 SPLIT_BYTES = 2**24
 
 _COUNTS, _COVERAGE = "counts", "coverage"
+_FILES = "beam_ldp_files"
 # Small files travel together, but not so many that workers would be left idle.
 _MOST_FILES_IN_A_SHARE, _FEWEST_SHARES = 256, 64
 
@@ -129,7 +130,8 @@ class ReadReports(Transform):
 
     def all_outputs(self, begin: beam.pvalue.PBegin) -> tuple[Any, Any, Any]:
         """The reports, the rejections, and a `Coverage` for each share that was read."""
-        shares = list(_shares(self._files(), self._split_bytes))
+        files = self._files()
+        shares = list(_shares(files, self._split_bytes))
         read = (
             begin
             | "Files" >> beam.Create(shares, reshuffle=False)
@@ -145,7 +147,13 @@ class ReadReports(Transform):
         else:
             rejections = read[REJECTED] | "Dead letters" >> beam.FlatMap(iter)
         reports = typed(read.reports, self._hint, self._is_keyed)
+        setattr(reports, _FILES, files)
         return reports, typed(rejections, Rejection), read[_COVERAGE]
+
+
+def files_behind(reports: beam.PCollection) -> list[InputFile]:
+    """The files of a collection that comes straight from `ReadReports`. Any other has none."""
+    return getattr(reports, _FILES, [])
 
 
 def split_file(file: Any, split_bytes: int) -> Iterator[Any]:
