@@ -51,6 +51,15 @@ def onto_simplex(point: Floats, total: float) -> Floats:
     return np.maximum(point - shifts[np.flatnonzero(falling > shifts)[-1]], 0)
 
 
+def distinct(values: Ints) -> Ints:
+    """`np.unique` of integers, several times faster, and faster still if they come in runs."""
+    return _without_repeats(np.sort(_without_repeats(values)))
+
+
+def _without_repeats(values: Ints) -> Ints:
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
+
+
 def group_positions(labels: Ints) -> list[tuple[int, Ints]]:
     """Each distinct label, in rising order, with the positions that hold it."""
     order = np.argsort(labels, kind="stable")

@@ -6,12 +6,13 @@ has read. So every engine, and every retry, gives the same tallies.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints
+from ..core.arrays import Ints, unsigned_for
 from ..core.reports import Reports
 from ..core.roles import Summable
 from ..core.times import ABSENT
@@ -103,11 +104,14 @@ def _split(windows: Windows, reports: Reports, times: Ints) -> Iterator[tuple[in
     if first == last:
         yield first, reports
         return
-    numbers = (times - first) // windows.epoch_seconds
+    numbers = times - first
+    numbers //= windows.epoch_seconds
+    # NumPy sorts narrow integers by radix, several times faster.
+    numbers = numbers.astype(unsigned_for((last - first) // windows.epoch_seconds + 1))
+    reports = replace(reports, times=None)  # The epoch says all that a tally needs.
     if (numbers[1:] < numbers[:-1]).any():
-        # NumPy sorts narrow integers by radix, several times faster.
-        order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")
-        reports, numbers = reports[order], numbers[order]
+        order = np.argsort(numbers, kind="stable")
+        reports, numbers = reports[order], numbers.take(order)
     edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
     for start, stop in pairwise(edges):
         yield first + int(numbers[start]) * windows.epoch_seconds, reports[start:stop]

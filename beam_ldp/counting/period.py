@@ -1,11 +1,13 @@
 """The period that a count is limited to, and the times that its reports cover."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.arrays import Ints, distinct
 from ..core.errors import InputError
 from ..core.reports import Reports
 from ..core.roles import Reporting
@@ -22,15 +24,21 @@ class Coverage(NamedTuple):
     """How many reports lay outside the period, and spans of seconds in which the others lie."""
 
     outside: int = 0
-    spans: frozenset[tuple[int, int]] = frozenset()
+    # For each length that spans have, the seconds at which they start.
+    starts: Mapping[int, Ints] = {}
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return [(it, it + length) for length, own in self.starts.items() for it in own.tolist()]
 
     @classmethod
     def joined(cls, parts: Iterable["Coverage"]) -> "Coverage":
-        outside, spans = 0, set[tuple[int, int]]()
+        outside, starts = 0, defaultdict(list)
         for part in parts:
             outside += part.outside
-            spans |= part.spans
-        return cls(outside, frozenset(spans))
+            for length, own in part.starts.items():
+                starts[length].append(own)
+        return cls(outside, {it: distinct(np.concatenate(own)) for it, own in starts.items()})
 
 
 @dataclass(frozen=True)
@@ -74,9 +82,7 @@ class Period:
             return reports, Coverage(total - len(reports))
         resolution = spec.time_resolution
         step = max(windows.size // _STEPS_IN_A_WINDOW // resolution, 1) * resolution
-        changes = np.append(times[:1], times[1:][times[1:] != times[:-1]])
-        starts = (np.unique(changes // step) * step).tolist()
-        return reports, Coverage(total - len(reports), frozenset((it, it + step) for it in starts))
+        return reports, Coverage(total - len(reports), {step: distinct(times // step) * step})
 
     def place(self, stored: Stored, name: str) -> Coverage:
         """What a stored tally covers. It must lie wholly inside the period or wholly outside."""
@@ -87,7 +93,7 @@ class Period:
             if end <= self.since or self.until <= start:
                 return Coverage(accepted)
             if self.since <= start and end <= self.until:
-                return Coverage(0, frozenset([(start, end)]))
+                return Coverage(0, {end - start: np.array([start])})
         if self.is_limited:
             raise InputError(
                 f"{name} holds a tally that the period would cut in two, or one without times. "

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 from beam_ldp.beam.io import file_systems as storage
 from beam_ldp.core.errors import InputError
 from beam_ldp.counting.epochs import KeyEpoch
@@ -44,14 +46,15 @@ def load_rejections(scratch: str) -> Iterator[Rejection]:
 
 
 def store_coverage(scratch: str, source: Any, coverage: Coverage) -> None:
-    content = json.dumps([coverage.outside, list(coverage.spans)])
+    starts = [(length, own.tolist()) for length, own in coverage.starts.items()]
+    content = json.dumps([coverage.outside, starts])
     _store(scratch, _name("coverage", source), content.encode())
 
 
 def load_coverage(scratch: str) -> Iterator[Coverage]:
     for path in storage.files_in(scratch, "coverage-"):
-        outside, spans = json.loads(_read(path))
-        yield Coverage(outside, frozenset(map(tuple, spans)))
+        outside, starts = json.loads(_read(path))
+        yield Coverage(outside, {length: np.array(own) for length, own in starts})
 
 
 def store_text(scratch: str, text: str) -> None:

@@ -15,16 +15,18 @@ from apache_beam.transforms.window import (
     SlidingWindows,
     TimestampedValue,
 )
-from apache_beam.utils.timestamp import Timestamp
+from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 
 from ...core.errors import InputError
 from ...core.reports import Reports, joined
 from ...core.roles import Summable
 from ...core.times import EARLIEST
+from ...counting.duplicates import ids_and_payloads
 from ...counting.epochs import Addend, split_arrived, split_stored
 from ...counting.tally import Tally
 from ...counting.window_sums import WindowSum, is_new, stored_epoch
 from ...counting.windows import Windows
+from ...counting.wire import require_same_spec
 from ..coders import Under
 from ..elements import is_stamped
 from ..hints import typed
@@ -44,10 +46,12 @@ class SplitByEpoch(beam.PTransform):
     def expand(self, pairs: beam.PCollection) -> beam.PCollection:
         if not isinstance(pairs.windowing.windowfn, GlobalWindows):
             raise InputError("These reports are in windows already. Drop WindowInto, or windows=.")
-        spec, windows, bounded = self._spec, self._windows, pairs.is_bounded
-        if bounded:
-            pairs |= "Gather" >> beam.ParDo(GatherUnsorted(spec, windows, self._keep_ids))
-        parts = pairs | "Split" >> beam.FlatMap(_split, spec, windows, bounded, self._delay)
+        spec, windows, delay = self._spec, self._windows, self._delay
+        if pairs.is_bounded:
+            split = beam.ParDo(GatherUnsorted(spec, windows, self._keep_ids, delay))
+        else:
+            split = beam.FlatMap(_split, spec, windows, False, delay)
+        parts = pairs | "Split" >> split
         return typed(parts, Under((Reports, Tally), spec), per_key=True)
 
 
@@ -84,6 +88,8 @@ class TallyWindows(beam.PTransform):
         )
         if once and self._deduplicate:
             tallies |= "Merge shards" >> beam.CombinePerKey(TallyFn(spec))
+        if parts.is_bounded and windows.size == windows.every:  # Each epoch is a window already.
+            return tallies | "Sum windows" >> beam.FlatMap(_as_window, windows, delay)
         marked = (
             tallies
             | "Restamp" >> beam.Map(_restamp, delay)
@@ -98,15 +104,15 @@ class TallyWindows(beam.PTransform):
 
 
 class GatherUnsorted(beam.DoFn):
-    """Regroups (key, block) pairs whose times are out of order into blocks of one epoch.
+    """Splits a batch by epoch, but first joins the blocks whose times are out of order.
 
     A block that is spread over many epochs would otherwise fall into pieces too small for NumPy.
     """
 
     _BYTES = 2**25
 
-    def __init__(self, spec: Summable, windows: Windows, keep_ids: bool) -> None:
-        self._spec, self._windows, self._keep_ids = spec, windows, keep_ids
+    def __init__(self, spec: Summable, windows: Windows, keep_ids: bool, delay: int) -> None:
+        self._spec, self._windows, self._keep_ids, self._delay = spec, windows, keep_ids, delay
 
     def start_bundle(self) -> None:
         self._blocks: defaultdict[Any, list[Reports]] = defaultdict(list)
@@ -121,25 +127,20 @@ class GatherUnsorted(beam.DoFn):
             or (times[1:] >= times[:-1]).all()
             or int(times.max()) - int(times.min()) < 4 * self._windows.epoch_seconds
         ):
-            yield pair
+            yield from _split(pair, self._spec, self._windows, True, self._delay, timestamp)
             return
-        if not self._keep_ids:
-            reports = replace(reports, records=None)
-        self._blocks[key].append(reports)
-        self._size += sum(
-            it.nbytes for it in (reports.rows, times, reports.records) if it is not None
-        )
+        require_same_spec(self._spec, reports.fingerprint, "This block of reports")
+        records = ids_and_payloads(self._spec, reports).records if self._keep_ids else None
+        self._blocks[key].append(replace(reports, records=records))
+        self._size += self._blocks[key][-1].nbytes
         if self._size >= self._BYTES:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         for key, blocks in self._blocks.items():
-            whole = joined(blocks)
-            # Cut here, since Beam would pickle the whole just to learn its size.
-            for _, part in split_stored(self._spec, self._windows, whole):
-                if not isinstance(part, Reports):
-                    part = replace(whole[:0], rejected=part.rejected)
-                yield GlobalWindows.windowed_value((key, part))
+            pair = key, joined(blocks)
+            for part in _split(pair, self._spec, self._windows, True, self._delay, MIN_TIMESTAMP):
+                yield GlobalWindows.windowed_value(part.value, part.timestamp)
         self.start_bundle()
 
 
@@ -236,6 +237,16 @@ def _restamp(pair: Any, delay: int, window: Any = beam.DoFn.WindowParam) -> Time
     count(pair[1])
     start, end = window.start.micros // 10**6, window.end.micros // 10**6
     return TimestampedValue((*pair, start - delay), _just_before(end))
+
+
+def _as_window(
+    pair: Any, windows: Windows, delay: int, window: Any = beam.DoFn.WindowParam
+) -> Iterator[Any]:
+    key, tally = pair
+    count(tally)
+    if tally.counts.total():
+        epoch = stored_epoch(windows, window.start.micros // 10**6 - delay, tally)
+        yield key, WindowSum(tally.copy(), [epoch])
 
 
 def _mark_if_new(
