@@ -249,7 +249,8 @@ class Estimates(Result, Generic[AnyTally]):
 
     def row_order(self) -> Ints:
         """From the largest estimate down. The unbiased counts break ties."""
-        return np.lexsort((-self.raw, -self.estimate))
+        ties = () if self.raw is self.estimate else (-self.raw,)
+        return np.lexsort((*ties, -self.estimate))
 
     @property
     def byline(self) -> str:

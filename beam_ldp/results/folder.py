@@ -121,5 +121,7 @@ def _listed_rows(section: Section, windowed: bool) -> Any:
 def _as_arrow(column: Any, avro_type: Any) -> pa.Array:
     if "string" not in avro_type:
         return pa.array(column, _ARROW_TYPES[avro_type])
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(pa.string())
     texts = column.tolist()
     return pa.array(texts if "null" in avro_type else map(str, texts), pa.string(), size=len(texts))

@@ -1,4 +1,4 @@
-"""What the page shows of a result with windows or keys: a panel of charts for every key."""
+"""What the page shows of a result with windows or keys: a panel of charts for each key."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,6 +26,8 @@ from .views import PERIODS, Timeline, bar_views, leading_values, line_views
 BARRED_WINDOWS, TESTED_VALUES = 4, 50
 # Past this many values times periods, over all keys and metrics, each gets fewer values.
 POINTS = 100_000
+# Each key's pictures take some milliseconds to draw, and some kilobytes of the page.
+KEYS = 250
 
 # The sections of one key, by metric. A single spec's one metric has an empty name.
 Metrics = Mapping[str, Sequence[Section]]
@@ -66,8 +68,9 @@ class Dashboard(NamedTuple):
 def dashboard(metrics: Metrics, windows: Windows | None) -> Dashboard:
     sections = [section for own in metrics.values() for section in own]
     if windows is None or not hasattr(sections[0].result, "value"):
-        panels = [Panel(key, list(_bar_charts(own)), []) for key, own in _by_key(metrics)]
-        notes = ["Each picture has a scale of its own."]
+        keys = _by_key(metrics)
+        panels = [Panel(key, list(_bar_charts(own)), []) for key, own in keys[:KEYS]]
+        notes = ["Each picture has a scale of its own.", *_undrawn(len(keys), "the busiest")]
         if len({section.window for section in sections}) > BARRED_WINDOWS:
             notes.append(f"Only the last {BARRED_WINDOWS} are drawn. estimates.csv has them all.")
         return Dashboard(panels, notes)
@@ -83,6 +86,11 @@ def _by_key(metrics: Metrics) -> list[tuple[str, Metrics]]:
             keys[section.key][metric].append(section)
             reports[section.key] += reports_in(section)
     return [("(no key)" if it is None else label(it), keys[it]) for it, _ in reports.most_common()]
+
+
+def _undrawn(keys: int, which: str) -> Iterator[str]:
+    if keys > KEYS:
+        yield f"Only {KEYS} of the {keys:,} keys are drawn: {which}. estimates.csv has them all."
 
 
 def _bar_charts(metrics: Metrics) -> Iterator[Chart]:
@@ -107,14 +115,19 @@ def _over_time(metrics: Metrics, timeline: Timeline) -> Dashboard:
             drawn = [_unbiased(it) for it in sections if it in timeline and it.result.has_reports]
             series[number, metric] = Series(drawn, leading_values(drawn, TESTED_VALUES))
     found, tests = changes(series)
+    # The busiest key heads the page. After it, those with a flagged change have the first claim.
+    flagged = {0} | {number for (number, _), own in found.items() if own}
+    chosen = sorted(sorted(range(len(keys)), key=lambda it: it not in flagged)[:KEYS])
+    panels = {number: Panel(keys[number][0], [], []) for number in chosen}
+    series = {place: one for place, one in series.items() if place[0] in panels}
     room = int(np.clip(POINTS // (len(series) * len(timeline)), 2, VALUES))
-    panels = [Panel(name, [], []) for name, _ in keys]
     for (number, metric), one in series.items():
         panels[number].charts.append(_chart(metric, one, found[number, metric], timeline, room))
         panels[number].changes.extend(_flag(metric, it) for it in found[number, metric])
-    for panel in panels:
+    for panel in panels.values():
         panel.changes.sort(key=lambda flag: flag.start, reverse=True)
-    return Dashboard(panels, list(_notes(metrics, timeline, room, tests)))
+    undrawn = _undrawn(len(keys), "those with a flagged change, and then the busiest")
+    return Dashboard(list(panels.values()), [*_notes(metrics, timeline, room, tests), *undrawn])
 
 
 def _unbiased(section: Section) -> Section:
