@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from statistics import NormalDist
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -145,8 +145,7 @@ class Estimates(Result, Generic[AnyTally]):
         cut = {it: getattr(self, it)[rows] for it in names if getattr(self, it) is not None}
         raw, noise, slope = self.debiased
         debiased = Debiased(raw[rows], np.broadcast_to(noise, len(self))[rows], slope)
-        shares = {name: column[rows] for name, column in self.share_columns().items()}
-        kept = Kept(rows, len(self), shares, self.is_too_small)
+        kept = Kept(rows, len(self), self._shares_of(rows), self.is_too_small)
         return replace(self, debiased=debiased, kept=kept, **cut)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -155,15 +154,23 @@ class Estimates(Result, Generic[AnyTally]):
         vars(self).update({renamed.get(name, name): value for name, value in state.items()})
 
     def share_columns(self) -> Columns:
+        return dict(self._shares)
+
+    @cached_property
+    def _shares(self) -> Columns:
+        return self._shares_of(slice(None))
+
+    def _shares_of(self, rows: slice | Ints) -> Columns:
         if self.kept:
-            return self.kept.shares
+            return {name: column[rows] for name, column in self.kept.shares.items()}
         if not self.is_ranked:
             return {}
         may_lack = (
             getattr(self.tally.spec, "optional", False) and NO_VALUE in self.value[-1:].tolist()
         )
         crowd = Crowd(self.users, self.n, self.raw, self.std_error**2, may_lack)
-        return dict(zip(SHARE_COLUMNS, crowd.shares(self.estimate, self.confidence), strict=True))
+        shares = crowd.shares(self.estimate, self.confidence, rows)
+        return dict(zip(SHARE_COLUMNS, shares, strict=True))
 
     @classmethod
     def empty_columns(cls) -> tuple[str, ...]:
@@ -229,7 +236,7 @@ class Estimates(Result, Generic[AnyTally]):
     def has_reports(self) -> bool:
         return self.n > 0
 
-    @property
+    @cached_property
     def is_too_small(self) -> bool:
         """Whether the reports are a handful, or noise alone could well give every count."""
         if self.kept:
@@ -333,7 +340,7 @@ class Estimates(Result, Generic[AnyTally]):
             return report_counts([]) | {"epsilon": None, "delta": 0, "simulated": False}
         results = [section.result for section in sections]
         summary = max(results, key=lambda result: result.simulated).summary()
-        summary |= _counted_once(sections)
+        summary |= counted_once(sections)
         summary["bias"] = next(filter(None, (result.bias for result in results)), None)
         summary["warnings"] = warnings_of(sections)
         if any(section.labels for section in sections):
@@ -387,7 +394,7 @@ def described(summary: dict[str, Any]) -> str:
     return ", ".join([counted(summary["reports"], "report"), *others])
 
 
-def _counted_once(sections: Sequence[Section]) -> dict[str, Any]:
+def counted_once(sections: Sequence[Section]) -> dict[str, Any]:
     """Sliding windows share reports, so this counts their epochs.
 
     Beam's own windows have no epochs. Unless they counted their new reports, it then counts a run

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Ints
 from .ratios import Ratios
 
 
@@ -20,20 +20,21 @@ class Crowd(NamedTuple):
     variances: Floats
     may_lack: bool
 
-    def shares(self, shown: Floats, confidence: float) -> Floats:
-        """Three rows: the `shown` counts as shares, and the ends of the unbiased intervals."""
-        present, present_variance = float(self.users), 0.0
+    def shares(self, shown: Floats, confidence: float, rows: slice | Ints = slice(None)) -> Floats:
+        """For some rows, the `shown` counts as shares, and the ends of the unbiased intervals."""
+        shown, present, present_variance = shown[rows], float(self.users), 0.0
         covariances: Floats = np.zeros(len(shown))
         if self.may_lack and self.reports:
             present, present_variance = self.users - self.counts[-1], self.variances[-1]
-            covariances = -self._covariances_with_last()
+            covariances = -self._covariances_with_last()[rows]
         if present <= 0 or not self.reports:
             return np.full((3, len(shown)), np.nan)
-        ratios = Ratios(self.counts, present, self.variances, covariances, present_variance)
+        counts, variances = self.counts[rows], self.variances[rows]
+        ratios = Ratios(counts, present, variances, covariances, present_variance)
         estimate, _, low, high = ratios.figures(confidence)
         shares = np.array([np.where(np.isnan(estimate), np.nan, shown / present), low, high])
         if self.may_lack:
-            shares[:, -1] = np.nan
+            shares[:, np.arange(len(self.counts))[rows] == len(self.counts) - 1] = np.nan
         return shares
 
     def _covariances_with_last(self) -> Floats:

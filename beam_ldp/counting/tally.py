@@ -217,8 +217,8 @@ class Tally:
     def checked_cells(self) -> Cells:
         """The cells, unless n reports could not have given them. Estimators rely on that."""
         cells = self.dense_cells()
-        most = self.n * MAX_STEP
-        if max(int(cells.max()), -int(cells.min())) > most or any(
+        most, filled = self.n * MAX_STEP, self._cells.values
+        if max(int(filled.max(initial=0)), -int(filled.min(initial=0))) > most or any(
             senders.min() < 0 or senders.sum(dtype=float) != self.n
             for senders in self.spec.sender_cells(cells)
         ):

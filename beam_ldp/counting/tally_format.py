@@ -20,7 +20,7 @@ from ..core.counters import Counters
 from ..core.errors import InputError
 from ..core.limits import MAX_BLOCK_BYTES
 from ..core.roles import Summable
-from ..storage.avro import BlockReader, message_header
+from ..storage.avro import BlockReader, encoded_long, message_header
 from .wire import require_same_spec
 
 COUNTERS = ("accepted", "rejected", "late", "duplicate")
@@ -78,10 +78,8 @@ class Stored(NamedTuple):
 
 
 def encode_message(stored: Stored) -> bytes:
-    message = io.BytesIO()
-    message.write(_HEADER)
-    fastavro.schemaless_writer(message, _PARSED, _encode(stored))
-    return message.getvalue()
+    unsigned = _unsigned(_fields(stored))
+    return _HEADER + unsigned[:-1] + encoded_long(zlib.crc32(unsigned))
 
 
 def decode_message(spec: Summable, message: bytes) -> Stored:
@@ -146,11 +144,16 @@ def read_disjoint(spec: Summable, reader: BlockReader) -> Iterator[Stored]:
 
 
 def _encode(stored: Stored) -> dict[str, Any]:
+    record = _fields(stored)
+    return record | {"checksum": _checksum(record)}
+
+
+def _fields(stored: Stored) -> dict[str, Any]:
     cells = stored.cells.canonical()
     largest = int(np.abs(cells.values).max(initial=0))
     width = next(width for width in (1, 2, 4, 8) if largest < 2 ** (8 * width - 1))
     start, end = stored.window or (None, None)
-    record = {
+    return {
         "fingerprint": bytes.fromhex(stored.fingerprint),
         "key": stored.key,
         "window_start": start,
@@ -163,7 +166,6 @@ def _encode(stored: Stored) -> dict[str, Any]:
         "width": width,
         "values": cells.values.astype(f"<i{width}").tobytes(),
     }
-    return record | {"checksum": _checksum(record)}
 
 
 def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
@@ -185,7 +187,8 @@ def _decode(spec: Summable, record: Any, version: int, name: str) -> Stored:
         raise _damaged(name)
     indices = np.frombuffer(record["indices"], "<u4").astype(np.int64)
     values = np.frombuffer(record["values"], f"<i{width}").astype(np.int64)
-    if (np.diff(indices, append=size) <= 0).any() or _largest(counts, values) > _MAX_COUNT:
+    is_disordered = len(indices) and (indices[-1] >= size or (indices[1:] <= indices[:-1]).any())
+    if is_disordered or _largest(counts, values) > _MAX_COUNT:
         raise _damaged(name)
     window = (record["window_start"], record["window_end"])
     if not sparse and size < spec.cell_count:
@@ -206,9 +209,14 @@ def _largest(counts: dict[str, int], values: Cells) -> int:
 
 
 def _checksum(record: dict[str, Any]) -> int:
+    return zlib.crc32(_unsigned(record))
+
+
+def _unsigned(record: dict[str, Any]) -> bytes:
+    """The encoding with a checksum of 0, which is its last byte."""
     encoded, counters = io.BytesIO(), dict(sorted(record["counters"].items()))
     fastavro.schemaless_writer(encoded, _PARSED, record | {"counters": counters, "checksum": 0})
-    return zlib.crc32(encoded.getbuffer())
+    return encoded.getvalue()
 
 
 def _checksum_of_counts(record: dict[str, Any]) -> int:

@@ -1,6 +1,5 @@
 """Tables as CSV, Avro and Parquet. Whole columns are encoded at once, as rows may be millions."""
 
-import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.arrays import Bools
+from ..storage.avro import encoded_long
 
 # A spreadsheet runs text as a formula if it starts with one of these signs, even after spaces.
 _FORMULA = r"^([\s\v\x1c-\x1f\x85\pZ]*[=+\-@]|[\t\r])"
@@ -53,7 +53,9 @@ def write_avro_table(file: IO[bytes], table: pa.Table, schema: Mapping[str, Any]
         while start < len(records):
             stop = min(int(ends.searchsorted(ends[start] + _BLOCK_BYTES)), len(records))
             block = data[ends[start] : ends[stop]]
-            file.write(b"".join([_long(stop - start), _long(len(block)), block, _SYNC]))
+            file.write(
+                b"".join([encoded_long(stop - start), encoded_long(len(block)), block, _SYNC])
+            )
             start = stop
 
 
@@ -135,8 +137,8 @@ def _decimals(column: pa.Array) -> pa.Array:
 
 def _avro_cells(column: pa.Array, kind: Any) -> pa.Array:
     if isinstance(kind, list):  # A union of null and one type starts with the branch's number.
-        present = _concatenated([_long(1), _avro_cells(column.fill_null(""), kind[1])])
-        return pc.if_else(column.is_null(), _long(0), present)
+        present = _concatenated([encoded_long(1), _avro_cells(column.fill_null(""), kind[1])])
+        return pc.if_else(column.is_null(), encoded_long(0), present)
     if kind == "string":
         return _concatenated([_longs(pc.binary_length(column)), column.cast(pa.binary())])
     if kind == "boolean":
@@ -146,13 +148,9 @@ def _avro_cells(column: pa.Array, kind: Any) -> pa.Array:
 
 def _longs(column: pa.Array) -> pa.Array:
     coded = column.dictionary_encode()
-    return pa.array(map(_long, coded.dictionary.to_pylist()), pa.binary()).take(coded.indices)
-
-
-def _long(number: int) -> bytes:
-    encoded = io.BytesIO()
-    fastavro.schemaless_writer(encoded, "long", number)
-    return encoded.getvalue()
+    return pa.array(map(encoded_long, coded.dictionary.to_pylist()), pa.binary()).take(
+        coded.indices
+    )
 
 
 def _concatenated(columns: Sequence[Any]) -> pa.Array:

@@ -38,6 +38,12 @@ def message_header(schema: dict[str, Any]) -> bytes:
     return MESSAGE_MARKER + bytes.fromhex(checksum)
 
 
+def encoded_long(number: int) -> bytes:
+    encoded = io.BytesIO()
+    fastavro.schemaless_writer(encoded, "long", number)
+    return encoded.getvalue()
+
+
 def _header_in(start: bytes) -> tuple[dict[str, bytes], bytes, int] | None:
     """The entries, the sync marker and the length of the header, if these bytes hold all of it."""
     header = io.BytesIO(start)

@@ -28,6 +28,7 @@ from beam_ldp.counting.period import Period
 
 from ..console import note, progress
 from .grouping import Grouping
+from .row_limit import RowLimit
 from .runner import raise_input_error_in
 from .streaming.job import StreamJob
 
@@ -40,6 +41,7 @@ def run_batch(
     files: Sequence[InputFile],
     grouping: Grouping,
     period: Period,
+    limit: RowLimit | None,
     scratch: str,
 ) -> None:
     """Leaves tallies, rejections and coverage in `scratch`."""
@@ -50,7 +52,7 @@ def run_batch(
     ]
     if ranges:
         with progress("Combining on Flink"):
-            _submit(arguments, ("batch", spec, ranges, grouping, period, scratch))
+            _submit(arguments, ("batch", spec, ranges, grouping, period, limit, scratch))
 
 
 def run_stream(arguments: Sequence[str], job: StreamJob, partitions: list[int]) -> None:

@@ -37,6 +37,7 @@ from beam_ldp.counting.report_files import read_reports
 from beam_ldp.counting.window_sums import tally_by_epoch
 
 from .grouping import Grouping
+from .row_limit import Groups, RowLimit
 from .scratch import store_coverage, store_rejections, store_tally
 from .streaming.job import StreamJob
 from .streaming.open_windows import OpenWindows
@@ -53,7 +54,12 @@ vars(sys.modules[print.__module__]).setdefault("print", print)
 
 
 def batch(
-    spec: Mechanism, ranges: list[Any], grouping: Grouping, period: Period, scratch: str
+    spec: Mechanism,
+    ranges: list[Any],
+    grouping: Grouping,
+    period: Period,
+    limit: RowLimit | None,
+    scratch: str,
 ) -> Any:
     flink = _environment(
         {
@@ -66,10 +72,11 @@ def batch(
     flink.set_runtime_mode(RuntimeExecutionMode.BATCH)
     # Elements carry their epochs, so one Flink window holds everything.
     at_zero = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(_Zero())
+    groups: Groups = set()  # Each worker gets a copy, in which it keeps those that it has read.
     (
         flink.from_collection(ranges)
         .rebalance()
-        .flat_map(lambda part: _read(spec, grouping, period, scratch, *part))
+        .flat_map(lambda part: _read(spec, grouping, period, limit, groups, scratch, *part))
         .name("Read")
         .assign_timestamps_and_watermarks(at_zero)
         .key_by(lambda element: element[0], Types.INT())
@@ -113,6 +120,8 @@ def _read(
     spec: Mechanism,
     grouping: Grouping,
     period: Period,
+    limit: RowLimit | None,
+    groups: Groups,
     scratch: str,
     key: Any,
     path: str,
@@ -133,7 +142,10 @@ def _read(
                 if coverage.outside and not (len(reports) or reports.rejected):
                     continue
                 split = split_stored(spec, windows, reports) if windows else [(None, reports)]
-                yield from ((KeyEpoch(key, epoch), part) for epoch, part in split)
+                placed = [(KeyEpoch(key, epoch), part) for epoch, part in split]
+                if limit:
+                    limit.admit(groups, limit.groups_of(dict(placed)))
+                yield from placed
         store_coverage(scratch, [path, start], Coverage.joined(covered))
 
     buckets = defaultdict(list)

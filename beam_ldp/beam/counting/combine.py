@@ -61,6 +61,9 @@ class EstimateFrequencies(Transform):
         top: how many of each result's largest counts to keep. By default all are kept.
     """
 
+    # Side inputs that must be complete before any tally is decoded.
+    awaited: tuple[Any, ...] = ()
+
     def __init__(
         self,
         spec: Mechanism | PathLike,
@@ -97,7 +100,7 @@ class EstimateFrequencies(Transform):
                 raise InputError("The candidates must be bounded, and in the global window.")
             lists = self._side | GatherInLists(False, partial(one_field, ["value"]))
             candidates = AsIter(lists | "Candidates" >> beam.Map(_as_texts))
-        debias = beam.Map(read_out, self._per_key, self._question, candidates)
+        debias = beam.Map(read_out, self._per_key, self._question, candidates, *self.awaited)
         results = reports | self._tally | "Debias" >> debias
         return typed(results, result_hint(self._spec, self._question), self._per_key)
 
@@ -129,7 +132,8 @@ class TallyReports(beam.PTransform):
                 | SplitByEpoch(self._spec, self._windows, self._deduplicate)
                 | TallyWindows(self._spec, self._windows, self._deduplicate, plan=plan)
             )
-            return sums if self._per_key else sums | beam.Values()
+            sums = sums if self._per_key else sums | beam.Values()
+            return typed(sums, Under((WindowSum,), self._spec), self._per_key)
         has_default = reports.windowing.is_default()
         if not reports.is_bounded and (has_default or self._deduplicate):
             raise InputError("A stream never ends, so it needs windows. Pass windows=Windows(...).")
@@ -152,7 +156,9 @@ class TallyReports(beam.PTransform):
         return parts | "Tally" >> beam.CombineGlobally(add).with_defaults(has_default)
 
 
-def read_out(element: Any, per_key: bool, question: Question, candidates: Any = None) -> Any:
+def read_out(
+    element: Any, per_key: bool, question: Question, candidates: Any, *_awaited: Any
+) -> Any:
     key, total = split_key(element, per_key)
     if candidates is not None:
         question = replace(question, candidates=sorted(set(chain.from_iterable(candidates))))

@@ -33,6 +33,9 @@ class FindHeavyHitters(Transform):
         settings: decoding parameters to use in place of the spec's, such as `alphabet`.
     """
 
+    # Side inputs that must be complete before any tally is decoded.
+    awaited: tuple[Any, ...] = ()
+
     def __init__(
         self,
         spec: Mechanism | PathLike,
@@ -53,6 +56,6 @@ class FindHeavyHitters(Transform):
         self._tally = TallyReports(self._spec, per_key, windows, deduplicate)
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        search = beam.Map(read_out, self._per_key, self._question)
+        search = beam.Map(read_out, self._per_key, self._question, None, *self.awaited)
         results = reports | self._tally | "Search" >> search
         return typed(results, result_hint(self._spec, self._question), self._per_key)

@@ -48,6 +48,9 @@ class WriteEstimates(Transform):
         rejections: the dead letters of `ReadReports`. If there are any, rejected.csv lists them.
     """
 
+    # If each key and window is known to come just once, a shuffle of all results can be saved.
+    merges_panes = True
+
     def __init__(
         self,
         folder: PathLike,
@@ -70,14 +73,17 @@ class WriteEstimates(Transform):
         hint = replace(known, kinds=(Section,)) if known else Section
         if isinstance(sliding := results.windowing.windowfn, SlidingWindows):
             results |= "Drop timeless copies" >> beam.Filter(_is_no_copy, sliding.period.micros)
-        panes = typed(results | "Label" >> beam.Map(_label), beam.typehints.Tuple[str, hint])
-        sections = (
-            panes
-            | "Leave windows" >> beam.WindowInto(GlobalWindows())
+        sections = typed(results | "Label" >> beam.Map(_label), hint)
+        sections = typed(sections | "Leave windows" >> beam.WindowInto(GlobalWindows()), hint)
+        if self.merges_panes:
+            panes = sections | "Name panes" >> beam.Map(lambda it: (ascii((it.key, it.window)), it))
             # FnApiRunner also needs this grouping: it repeats a side input that comes from timers.
-            | "Group panes" >> beam.GroupByKey()
-            | "Complete" >> beam.MapTuple(lambda _, group: _section(list(group), accumulating))
-        )
+            groups = (
+                typed(panes, beam.typehints.Tuple[str, hint]) | "Group panes" >> beam.GroupByKey()
+            )
+            sections = groups | "Complete" >> beam.MapTuple(
+                lambda _, group: _section(list(group), accumulating)
+            )
         # As a side input, the results are stored by the runner, and are never one element or key.
         sides = AsIter(typed(sections, hint)), rejections, *self.writer_inputs()
         write = beam.Map(_write, self.writer(), *sides)
@@ -101,9 +107,8 @@ def _is_no_copy(_: Any, period_micros: int, window: Any = beam.DoFn.WindowParam)
     return not window.start.micros <= MIN_TIMESTAMP.micros < window.end.micros - period_micros
 
 
-def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> tuple[str, Section]:
-    section = element if isinstance(element, Section) else _as_section(element, window)
-    return ascii((section.key, section.window)), section
+def _label(element: Any, window: Any = beam.DoFn.WindowParam) -> Any:
+    return element if isinstance(element, Section) else _as_section(element, window)
 
 
 def _as_section(element: Any, window: Any) -> Section:

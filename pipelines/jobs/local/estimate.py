@@ -22,9 +22,9 @@ from beam_ldp.results.result import Section
 from ...console import note
 from ...engines import flink, scratch
 from ...engines.grouping import Grouping
+from ...engines.row_limit import LimitRows, RowLimit
 from ...engines.runner import Engine, running
 from .output import publish_groups
-from .row_limit import LimitRows
 
 # It fills an output folder from the sections and their coverage, and gives the terminal's text.
 Publish = Callable[[Draft, list[Section], Coverage], str]
@@ -71,8 +71,6 @@ def build(pipeline: beam.Pipeline, job: BatchJob, draft: Draft, publish: Publish
         since=job.since,
         until=job.until,
     )
-    if grouping.per_key or grouping.windows:
-        _ = reports | "Limit rows" >> beam.ParDo(LimitRows(spec, question, grouping))
     estimate = (
         FindHeavyHitters(spec, question.top, **vars(grouping))
         if question.top
@@ -84,6 +82,8 @@ def build(pipeline: beam.Pipeline, job: BatchJob, draft: Draft, publish: Publish
             **vars(grouping),
         )
     )
+    if limit := RowLimit.of(spec, question, grouping):
+        estimate.awaited = (beam.pvalue.AsIter(reports | LimitRows(limit)),)
     _ = reports | estimate | _WriteAndDescribe(draft, publish, rejections, coverage)
 
 
@@ -97,6 +97,8 @@ class _ReadAll(ReadReports):
 
 class _WriteAndDescribe(WriteEstimates):
     """Also leaves the terminal's text in the draft's scratch folder."""
+
+    merges_panes = False
 
     def __init__(
         self,
@@ -133,8 +135,12 @@ def _sections_from_flink(
     earlier = list(chain.from_iterable(stored))
     reports = [file for file in files if not file.holds_tallies]
     grouping = replace(job.grouping, deduplicate=job.grouping.deduplicate or bool(spec.members))
-    flink.run_batch(engine.arguments, spec, reports, grouping, period, draft.scratch)
+    limit = RowLimit.of(spec, job.question, grouping)
+    groups = limit.admit(set(), limit.groups_of(dict(earlier))) if limit else set()
+    flink.run_batch(engine.arguments, spec, reports, grouping, period, limit, draft.scratch)
     fresh = list(scratch.load_tallies(draft.scratch, spec))
+    if limit:
+        limit.admit(groups, limit.groups_of(dict(fresh)))
     rejections = list(scratch.load_rejections(draft.scratch))
     read = Coverage.joined(scratch.load_coverage(draft.scratch))
     total = read.outside + sum(tally.counts.total() for _, tally in fresh)

@@ -11,7 +11,7 @@ from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.core.errors import counted
 from beam_ldp.core.roles import require_role
 from beam_ldp.counting.cautions import partial_windows, warnings_of
-from beam_ldp.counting.estimates import Estimates, described, report_counts
+from beam_ldp.counting.estimates import Estimates, counted_once, described
 from beam_ldp.counting.mechanism import Mechanism
 from beam_ldp.counting.period import Coverage
 from beam_ldp.counting.tally import Tally
@@ -45,8 +45,7 @@ def publish_groups(
         total = sum((it.result.tally for it in found), Tally(spec))
         return publish_result(draft, question(total), **outside)
     # Reports that were rejected for having no time are in no group, but are counted and stored.
-    totals = [*report_counts([]), "simulated"]
-    counts = {name: it for name, it in Estimates.joint_summary(found).items() if name in totals}
+    counts = counted_once(found) | {"simulated": any(it.result.simulated for it in found)}
     warnings = [*partial_windows(sections, coverage), *warnings_of(sections)]
     summary = write_folder(
         draft.create,
