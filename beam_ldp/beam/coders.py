@@ -110,7 +110,7 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=5)
         self._shared, self._types = shared, set(map(type, shared))
 
-    def _number_of(self, part: Any) -> int | None:
+    def number_of(self, part: Any) -> int | None:
         if type(part) in self._types:
             for number, own in enumerate(self._shared):
                 if part is own or (type(part) is type(own) and _are_equal(part, own)):
@@ -118,7 +118,7 @@ class _Pickler(pickle.Pickler):
         return None
 
     def reducer_override(self, part: Any) -> Any:
-        if (number := self._number_of(part)) is not None:
+        if (number := self.number_of(part)) is not None:
             return _shared_part, (number,)
         if type(part) is not Tally:
             return NotImplemented
@@ -133,7 +133,7 @@ class _Pickler(pickle.Pickler):
 class _ListPickler(_Pickler):
     """Only this hook is shown lists. It is shown every number and name too, so it is slower."""
 
-    persistent_id = _Pickler._number_of
+    persistent_id = _Pickler.number_of
 
 
 def _shared_part(number: int) -> Any:

@@ -16,6 +16,7 @@ SHAPES = (
     "mechanisms",
     "start_up",
     "small_blocks",
+    "many_groups",
 )
 
 if __name__ == "__main__":

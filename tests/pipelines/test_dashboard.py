@@ -58,6 +58,22 @@ def test_every_key_has_a_panel_on_its_own_scale_in_which_text_stays_text(windows
     assert not re.search("<[bi]>", page + "".join(unpacked))
 
 
+@pytest.mark.parametrize(
+    ("windows", "drawn"), [(DAYS, ["busy", "moving"]), (None, ["busy", "calm"])]
+)
+def test_a_page_of_too_many_keys_says_so_and_keeps_those_that_changed(windows, drawn, monkeypatch):
+    sections = [
+        day(0, key, users)._replace(window=bounds(it * DAY, DAY))
+        for key, users in [("calm", 2000), ("busy", 3000)]
+        for it in range(2)
+    ]
+    sections += [day(0, "moving"), day(1, "moving", chances=(0.2, 0.7, 0.1))]
+    assert "keys are drawn" not in render(sections, {}, windows)
+    monkeypatch.setattr(dashboard_module, "KEYS", 2)
+    assert [panel.name for panel in panels(sections, windows)] == drawn
+    assert "Only 2 of the 3 keys are drawn" in render(sections, {}, windows)
+
+
 def test_a_change_is_flagged_in_its_own_key_and_window_as_compare_finds_it():
     steady = [day(0, "FR", 2000)._replace(window=bounds(it * DAY, DAY)) for it in range(3)]
     moving = [day(0, "NZ"), day(1, "NZ"), day(2, "NZ", chances=(0.2, 0.7, 0.1))]

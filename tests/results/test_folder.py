@@ -100,19 +100,22 @@ def test_each_group_keeps_what_it_does_not_share(tmp_path):
     assert last == "mean,2.0,0.125,1.75,2.25,b,2024-01-01T00:00:00Z,2024-01-02T00:00:00Z"
 
 
-@pytest.fixture(scope="module")
-def awkward():
+@pytest.fixture(scope="module", params=["distinct", "in runs"])
+def awkward(request):
     random, size = np.random.default_rng(1), 4000
     numbers = random.normal(size=size) * 10.0 ** random.integers(-9, 20, size)
     numbers[:9] = 0, -0.0, 1, 1e-4, 1e10, 1e16, np.nan, np.inf, -np.inf
     texts = ["", " a", 'say "b"', "c,d", "e\nf", "g\r", "日本" * 40, "-1.5", "\0", None]
-    return pa.table(
+    table = pa.table(
         {
             "number": numbers,
             "text": texts * (size // len(texts)),
             "count": random.integers(-(2**62), 2**62, size) >> random.integers(0, 62, size),
         }
     )
+    if request.param == "in runs":
+        table = table.take(np.arange(size) // 7)
+    return table.add_column(1, "neighbour", [np.arange(size) // 30 / 4])
 
 
 def test_csv_by_columns_equals_that_of_the_csv_module(awkward):
@@ -125,7 +128,8 @@ def test_csv_by_columns_equals_that_of_the_csv_module(awkward):
 
 def test_avro_by_columns_equals_that_of_fastavro(awkward):
     table = awkward.append_column("flag", [np.arange(len(awkward)) % 3 == 0])
-    kinds = {"number": "double", "text": ["null", "string"], "count": "long", "flag": "boolean"}
+    kinds = {"number": "double", "neighbour": "double", "text": ["null", "string"]}
+    kinds |= {"count": "long", "flag": "boolean"}
     fields = [{"name": name, "type": kind} for name, kind in kinds.items()]
     schema = {"type": "record", "name": "Row", "fields": fields}
     expected, found = io.BytesIO(), io.BytesIO()

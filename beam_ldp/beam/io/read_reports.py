@@ -73,7 +73,7 @@ class ReadReports(Transform):
             has a `source`, `block_offset`, `record` and `reason`, and never the record's bytes.
         timestamps: whether blocks are split by their reports' time and stamped with it. Without
             windows, False is quicker when a file's times are out of order.
-        split_bytes: how much of a file one worker reads at a time.
+        split_bytes: how much of a file, or of many small ones, one worker reads at a time.
         per_key: whether to give (key, block) pairs, with the key from each file's header or else
             the name of its folder.
         stored_tallies: whether a file may also be a tally.avro, whose tallies are then given.

@@ -56,7 +56,8 @@ def publish_groups(
     )
     lines = []
     for name, own in sections[0].result.subfolders(sections[-10:]).items():
-        lines += [name, *aligned({}, overview(own)), ""]
+        cut = dict.fromkeys(line for it in own if it.result.kept for line in it.result.caveats)
+        lines += [name, *aligned({}, overview(own)), *cut, ""]
     lines = lines or aligned({}, overview(sections[-10:]))
     some = "the last 10 of " if len(sections) > 10 else ""
     facts = f"{some}{counted(len(sections), 'group')}, {described(summary)}"

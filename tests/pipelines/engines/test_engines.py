@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from beam_ldp_pipelines.engines import row_limit
 
 import beam_ldp as ldp
 from runners import servers
@@ -142,6 +143,18 @@ def test_flights_on_flink_are_deduplicated_in_batch_and_on_a_stream(cli, flights
     cli(f"stream spec.json {flights} {WEEKS} --deduplicate --until-end --runner flink -o stream")
     cli(f"estimate spec.json flights.avro {WEEKS} -o batch")
     assert_stream_equals_batch("stream", "batch")
+
+
+@pytest.mark.long
+def test_flink_stops_at_the_limit_on_rows_while_it_reads(cli, monthly, flink, monkeypatch):
+    monthly()
+    monkeypatch.setattr(row_limit, "MAX_RESULT_ROWS", 200)
+    command = "estimate spec.json flights.avro --window 1d"
+    assert "with --top" in cli.refuses(command, "--runner flink -o there")
+    assert job(flink)["state"] == "FAILED"
+    cli(command, "--top 3 --runner flink -o there")
+    cli(command, "--top 3 -o here")
+    assert_same_files("here", "there")
 
 
 @pytest.mark.long
