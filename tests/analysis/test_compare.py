@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import beam_ldp as ldp
+from beam_ldp.analysis.comparing.compare import discoveries
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.collection.versions import Stratum, combined
 from beam_ldp.results.folder import write_folder
@@ -162,3 +164,12 @@ def test_collections_are_compared_metric_by_metric(cli):
     found = [it for it in read_rows("out/estimates.csv") if it["significant"] == "true"]
     assert {(it["metric"], it["value"]) for it in found} == {("os", "a"), ("os", "b")}
     assert "Only one of these" in cli.refuses("compare a b/os -o again")
+
+
+@pytest.mark.parametrize("power", [0.1, 1, 2, 4, 50])
+def test_discoveries_are_those_of_scipy(power):
+    rng = np.random.default_rng(1)
+    for count in range(1, 60):
+        p_values = (rng.random(count) ** power).round(3)
+        expected = stats.false_discovery_control(p_values) <= 0.05
+        assert discoveries(p_values, 0.05).tolist() == expected.tolist()

@@ -56,10 +56,11 @@ def changes(series: dict[Any, Series]) -> tuple[dict[Any, list[Change]], int]:
 def _neighbours(series: Series) -> Iterator[tuple[Section, Side, Side]]:
     """Sliding windows that overlap share reports, so only those that touch are paired."""
     by_end: dict[Any, Side] = {}
+    wanted = set(series.values)
     for section in series.sections:
         if section.window and getattr(section.result, "n", 0) >= LEAST_REPORTS:
             start, end = section.window
-            rows = [it in series.values for it in section.result.value.tolist()]
+            rows = np.flatnonzero([it in wanted for it in section.result.value.tolist()])
             columns = {name: column[rows] for name, column in section.columns.items()}
             by_end[end] = Side(str(start), columns, section.result.summary(), {})
             if start in by_end:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Floats
+from ...core.arrays import Bools, Floats
 from ...core.domain import NO_VALUE, OTHER
 from ...core.errors import InputError, require_between
 from ...counting.estimates import normal_interval, require_confidence
@@ -75,7 +75,7 @@ def compare(
 def tested(
     a: dict[Any, Side], b: dict[Any, Side], rate: float, confidence: float, noise_only: bool
 ) -> Comparison:
-    from scipy import special, stats
+    from scipy import special
 
     pairs, caveats = _paired_metrics(a, b, noise_only)
     first, first_error, second, second_error = np.hstack([it.figures for it in pairs.values()])
@@ -89,8 +89,7 @@ def tested(
         std_error=std_error,
         low=low,
         high=high,
-        # This is the rule of Benjamini and Hochberg (1995), over the rows of all the metrics.
-        significant=stats.false_discovery_control(p_value) <= rate,
+        significant=discoveries(p_value, rate),
         a=first,
         b=second,
         p_value=p_value,
@@ -101,6 +100,13 @@ def tested(
         attributes=("value",) if None not in pairs else _attributes(a[None]),
         caveats=caveats,
     )
+
+
+def discoveries(p_values: Floats, rate: float) -> Bools:
+    """The rule of Benjamini and Hochberg (1995). `scipy.stats` has it, but is slow to import."""
+    rising = np.sort(p_values)
+    passes = rising * (len(rising) / np.arange(1, len(rising) + 1)) <= rate
+    return p_values <= rising[passes].max(initial=-1)
 
 
 def _paired_metrics(
