@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Ints, unsigned_for
-from ..core.reports import Reports
+from ..core.arrays import Ints, group_positions, unsigned_for
+from ..core.reports import Reports, joined
 from ..core.roles import Summable
 from ..core.times import ABSENT
 from .tally import Tally
 from .windows import Windows
+from .wire import require_same_spec
 
 # How many seconds a device's clock may run ahead of the collector's.
 CLOCK_SKEW = 600
@@ -31,6 +32,48 @@ class KeyEpoch(NamedTuple):
 
     key: str | None
     epoch: int | None
+
+
+class _Runs(NamedTuple):
+    """Reports in the order of their epochs, those epochs, and the edges of each one's run."""
+
+    reports: Reports
+    epochs: Ints
+    edges: Ints
+
+
+class GatheredEpochs:
+    """Does what `split_stored` does for many blocks together, with one part for each epoch.
+
+    Each block is sorted as it comes, while it is still in the processor's cache.
+    """
+
+    def __init__(self, spec: Summable, windows: Windows) -> None:
+        self._spec, self._windows = spec, windows
+        self._blocks: list[_Runs] = []
+        self._rejected = 0
+
+    def add(self, reports: Reports, times: Ints) -> int:
+        """Gives the number of bytes that it keeps of the block."""
+        require_same_spec(self._spec, reports.fingerprint, "This block of reports")
+        timed = _present(reports, times)
+        self._rejected += reports.rejected + len(reports) - len(timed)
+        if timed.times is None or not len(timed):
+            return 0
+        self._blocks.append(_sorted_by_epoch(self._windows, timed, timed.times))
+        return sum(part.nbytes for part in self._blocks[-1])
+
+    def parts(self) -> Iterator[tuple[int | None, Addend]]:
+        if self._rejected:
+            yield None, count_only(self._spec, "rejected", self._rejected)
+        if not self._blocks:
+            return
+        whole = joined([block.reports for block in self._blocks])
+        sizes = np.concatenate([np.diff(block.edges) for block in self._blocks])
+        stops = sizes.cumsum()
+        for epoch, runs in group_positions(np.concatenate([it.epochs for it in self._blocks])):
+            ends = sizes[runs].cumsum()
+            yield epoch, whole[np.repeat(stops[runs] - ends, sizes[runs]) + np.arange(ends[-1])]
 
 
 def count_only(spec: Summable, counter: str, count: int) -> Tally:
@@ -100,18 +143,20 @@ def _present(reports: Reports, times: Ints) -> Reports:
 def _split(windows: Windows, reports: Reports, times: Ints) -> Iterator[tuple[int, Reports]]:
     if not len(reports):
         return
+    ordered, epochs, edges = _sorted_by_epoch(windows, reports, times)
+    for epoch, (start, stop) in zip(epochs.tolist(), pairwise(edges.tolist()), strict=True):
+        yield epoch, ordered[start:stop]
+
+
+def _sorted_by_epoch(windows: Windows, reports: Reports, times: Ints) -> _Runs:
+    reports, seconds = replace(reports, times=None), windows.epoch_seconds
     first, last = windows.epoch_of(int(times.min())), windows.epoch_of(int(times.max()))
     if first == last:
-        yield first, reports
-        return
-    numbers = times - first
-    numbers //= windows.epoch_seconds
+        return _Runs(reports, np.array([first]), np.array([0, len(reports)]))
     # NumPy sorts narrow integers by radix, several times faster.
-    numbers = numbers.astype(unsigned_for((last - first) // windows.epoch_seconds + 1))
-    reports = replace(reports, times=None)  # The epoch says all that a tally needs.
+    numbers = ((times - first) // seconds).astype(unsigned_for((last - first) // seconds + 1))
     if (numbers[1:] < numbers[:-1]).any():
         order = np.argsort(numbers, kind="stable")
         reports, numbers = reports[order], numbers.take(order)
-    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(numbers)]
-    for start, stop in pairwise(edges):
-        yield first + int(numbers[start]) * windows.epoch_seconds, reports[start:stop]
+    edges = np.flatnonzero(np.concatenate([[True], numbers[1:] != numbers[:-1], [True]]))
+    return _Runs(reports, first + numbers[edges[:-1]].astype(np.int64) * seconds, edges)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import apache_beam as beam
@@ -15,18 +15,17 @@ from apache_beam.transforms.window import (
     SlidingWindows,
     TimestampedValue,
 )
-from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
+from apache_beam.utils.timestamp import Timestamp
 
 from ...core.errors import InputError
-from ...core.reports import Reports, joined
+from ...core.reports import Reports
 from ...core.roles import Summable
 from ...core.times import EARLIEST
 from ...counting.duplicates import ids_and_payloads
-from ...counting.epochs import Addend, split_arrived, split_stored
+from ...counting.epochs import Addend, GatheredEpochs, split_arrived, split_stored
 from ...counting.tally import Tally
 from ...counting.window_sums import WindowSum, is_new, stored_epoch
 from ...counting.windows import Windows
-from ...counting.wire import require_same_spec
 from ..coders import Under
 from ..elements import is_stamped
 from ..hints import typed
@@ -115,7 +114,8 @@ class GatherUnsorted(beam.DoFn):
         self._spec, self._windows, self._keep_ids, self._delay = spec, windows, keep_ids, delay
 
     def start_bundle(self) -> None:
-        self._blocks: defaultdict[Any, list[Reports]] = defaultdict(list)
+        empty = partial(GatheredEpochs, self._spec, self._windows)
+        self._gathered: defaultdict[Any, GatheredEpochs] = defaultdict(empty)
         self._size = 0
 
     def process(self, pair: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
@@ -129,17 +129,14 @@ class GatherUnsorted(beam.DoFn):
         ):
             yield from _split(pair, self._spec, self._windows, True, self._delay, timestamp)
             return
-        require_same_spec(self._spec, reports.fingerprint, "This block of reports")
         records = ids_and_payloads(self._spec, reports).records if self._keep_ids else None
-        self._blocks[key].append(replace(reports, records=records))
-        self._size += self._blocks[key][-1].nbytes
+        self._size += self._gathered[key].add(replace(reports, records=records), times)
         if self._size >= self._BYTES:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
-        for key, blocks in self._blocks.items():
-            pair = key, joined(blocks)
-            for part in _split(pair, self._spec, self._windows, True, self._delay, MIN_TIMESTAMP):
+        for key, gathered in self._gathered.items():
+            for part in _in_epochs(self._windows, self._delay, key, gathered.parts()):
                 yield GlobalWindows.windowed_value(part.value, part.timestamp)
         self.start_bundle()
 
@@ -226,6 +223,12 @@ def _split(
     else:
         arrivals, rejected_at = np.full(len(reports), second), np.full(reports.rejected, second)
         parts = split_arrived(spec, windows, reports, arrivals, rejected_at)
+    return _in_epochs(windows, delay, key, parts)
+
+
+def _in_epochs(
+    windows: Windows, delay: int, key: Any, parts: Iterable[tuple[int | None, Addend]]
+) -> Iterator[TimestampedValue]:
     for epoch, part in parts:
         yield in_epoch(
             windows, delay, key, _timeless_epoch(windows) if epoch is None else epoch, part
