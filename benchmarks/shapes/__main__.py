@@ -16,6 +16,7 @@ SHAPES = (
     "mechanisms",
     "start_up",
     "small_blocks",
+    "repeats_and_windows",
     "many_groups",
 )
 

@@ -1,17 +1,18 @@
 """Refuses a result of too many rows, as soon as the reports show its keys and windows."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
 
 from beam_ldp.analysis.question import Question
 from beam_ldp.beam.elements import split_key
 from beam_ldp.collection.spec import DEFAULT_TOP
+from beam_ldp.core.arrays import distinct
 from beam_ldp.core.errors import InputError
 from beam_ldp.core.limits import MAX_RESULT_ROWS
 from beam_ldp.core.times import EARLIEST
@@ -71,18 +72,30 @@ class LimitRows(beam.PTransform):
         self._limit = limit
 
     def expand(self, reports: beam.PCollection) -> beam.PCollection:
-        groups = reports | "Groups" >> beam.Map(_groups_in, self._limit)
+        groups = reports | "Groups" >> beam.ParDo(_NewGroups(self._limit))
         return groups | "Admit" >> beam.CombineGlobally(_AdmitFn(self._limit)).without_defaults()
 
 
-def _groups_in(element: Any, limit: RowLimit, stamp: Any = beam.DoFn.TimestampParam) -> Any:
-    key, part = split_key(element, limit.grouping.per_key)
-    epochs = [None]
-    if windows := limit.grouping.windows:
-        times = [stamp.micros // 10**6] if isinstance(part, Tally) else part.times
-        distinct = pa.array([] if times is None else times, pa.int64()).unique().to_numpy()
-        epochs = np.unique(windows.epoch_of(distinct[distinct >= EARLIEST])).tolist()
-    return limit.groups_of(KeyEpoch(key, epoch) for epoch in epochs)
+class _NewGroups(beam.DoFn):
+    """Gives each group about once in a bundle, though every block may have reports in all."""
+
+    def __init__(self, limit: RowLimit) -> None:
+        self._limit = limit
+
+    def start_bundle(self) -> None:
+        self._seen: defaultdict[Any, set[int | None]] = defaultdict(set)
+
+    def process(self, element: Any, stamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+        key, part = split_key(element, self._limit.grouping.per_key)
+        epochs: set[int | None] = {None}
+        if windows := self._limit.grouping.windows:
+            stamped = np.array([stamp.micros // 10**6])
+            times = stamped if isinstance(part, Tally) else part.times
+            times = stamped[:0] if times is None else distinct(times)
+            epochs = set(distinct(windows.epoch_of(times[times >= EARLIEST])).tolist())
+        if new := epochs - self._seen[key]:
+            self._seen[key] |= new
+            yield self._limit.groups_of(KeyEpoch(key, epoch) for epoch in new)
 
 
 class _AdmitFn(beam.CombineFn):

@@ -1,6 +1,6 @@
 """Event-time windows in the transforms: epochs, panes, lateness and duplicates."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 import apache_beam as beam
@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import beam_ldp as ldp
 from beam_ldp.counting import wire
 from beam_ldp.counting.duplicates import DistinctTally
+from beam_ldp.counting.epochs import GatheredEpochs
 from beam_ldp.counting.windows import Windows
 from tests.support.files import read_rows, read_summary
 from tests.support.in_process import pipeline
@@ -258,3 +259,18 @@ def test_durations():
         Windows("1h", every="2h")
     with pytest.raises(ldp.InputError, match="limit is 10,000"):
         Windows("1d", every="1s")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from([None, -70_000, -1, 0, 10, 20, 10**9]), max_size=9)))
+def test_gathered_blocks_give_each_epoch_its_reports_in_their_order(blocks):
+    gathered, expected = GatheredEpochs(SPEC, Windows(20)), defaultdict(list)
+    for times in blocks:
+        messages = [report(at=at) for at in times]
+        reports = wire.decode_messages(SPEC, messages).reports
+        gathered.add(reports, reports.times)
+        for at, message in zip(times, messages, strict=True):
+            expected[None if at is None else at // 20 * 20].append(message)
+    parts = dict(gathered.parts())
+    assert parts.pop(None, ldp.Tally(SPEC)).rejected == len(expected.pop(None, []))
+    assert {at: wire.as_messages(SPEC, part.records) for at, part in parts.items()} == expected
