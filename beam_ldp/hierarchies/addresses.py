@@ -47,6 +47,23 @@ class IPv4(Hierarchy):
     def parent_keys(self, keys: pa.Array, level: int) -> pa.Array:
         return pa.array(keys.to_numpy() >> self._bits)
 
+    def sort_keys(self, nodes: Nodes) -> pa.Array:
+        """The first address, and then the level in the last byte."""
+        levels = nodes.levels.astype(np.int64)
+        return pa.array(nodes.keys.to_numpy() << 40 - self._bits * levels | levels)
+
+    def levels_of(self, sort_keys: pa.Array) -> Ints:
+        return sort_keys.to_numpy().astype(np.uint8)
+
+    def ancestor_keys(self, sort_keys: pa.Array, levels: Ints) -> pa.Array:
+        shifts = 40 - self._bits * levels.astype(np.int64)
+        return pa.array((sort_keys.to_numpy() >> shifts).astype(np.uint32))
+
+    def shared_levels(self, one: pa.Array, other: pa.Array) -> Ints:
+        _, differing_bits = np.frexp((one.to_numpy() ^ other.to_numpy()) >> 8)
+        shallower = np.minimum(self.levels_of(one), self.levels_of(other))
+        return np.minimum((32 - differing_bits) // self._bits, shallower)
+
     def label_of_key(self, key: Any, level: int) -> str:
         length = self._bits * level
         return f"{ipaddress.IPv4Address(key << 32 - length)}/{length}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats, Ints
 from ..core.central.noise import laplace_deviation, laplace_margin
-from .lattice import Forest, Selection, containments
+from .forest import Forest, Selection, containments
 
 # The chance that any of a sketch's bounds fails.
 MISS = 0.05
@@ -33,14 +33,14 @@ class Totals(NamedTuple):
     deviation: Floats | float
 
 
-def from_residuals(forests: Sequence[Forest], noisy: Selection, scale: Fraction) -> dict[str, Any]:
+def from_residuals(noisy: Selection, scale: Fraction) -> dict[str, Any]:
     """For a method that releases each selected node's residual, with Laplace noise."""
     estimate, margin = noisy.residuals.astype(float), laplace_margin(scale)
     total, terms = estimate.copy(), np.ones(len(estimate))
-    for inner, outer in containments(forests, noisy.nodes):
+    for inner, outer in containments(noisy.forests, noisy.nodes):
         np.add.at(total, outer, estimate[inner])
         np.add.at(terms, outer, 1)
-    return _described(forests, noisy.nodes) | {
+    return _described(noisy.forests, noisy.nodes) | {
         "estimate": estimate,
         "std_error": np.full(len(estimate), laplace_deviation(scale)),
         "low": estimate - margin,

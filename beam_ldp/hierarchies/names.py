@@ -9,10 +9,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import idna
+import numpy as np
+import pyarrow as pa
 
 from ..core.errors import InputError
 from ..core.times import as_datetime, as_seconds
-from ..core.values import as_text
+from ..core.values import as_text, distinct_texts
 from ..tables.dates import YEAR_OR_MONTH
 from ..tables.times import COMPACT, NUMBER, from_number
 from .hierarchy import ROOT, Hierarchy, Nodes
@@ -90,9 +92,22 @@ class Columns(Hierarchy):
         return list(takewhile(bool, ((as_text(name) or "").strip() for name in value)))
 
     def locate(self, values: Iterable[Any]) -> Nodes:
+        if isinstance(values, pa.StructArray):
+            return self._locate_distinct(values.flatten())
         if hasattr(values, "columns"):
             values = self._own_columns(values)
         return self._nodes(map(self.path, as_tuples(values, self.names)))
+
+    def _locate_distinct(self, columns: Sequence[pa.Array]) -> Nodes:
+        """Finds the path of each distinct row once."""
+        rows, coded = np.zeros(len(columns[0]), np.int64), list(map(distinct_texts, columns))
+        for texts, codes in coded:
+            numbered = pa.array(rows * len(texts) + codes).dictionary_encode()
+            rows = numbered.indices.to_numpy().astype(np.int64)
+        examples = np.empty(len(numbered.dictionary), np.intp)
+        examples[rows] = np.arange(len(rows))
+        cells = (np.array(texts, object)[codes[examples]] for texts, codes in coded)
+        return self._nodes(map(self.path, zip(*cells, strict=True))).take(rows)
 
     def _own_columns(self, frame: Any) -> Any:
         spellings = {str(column).strip().casefold(): column for column in frame.columns}

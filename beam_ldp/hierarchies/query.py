@@ -14,15 +14,16 @@ from ..storage.ledger import Ledger, spending
 from .by_name import as_hierarchy
 from .findings import Findings, labels
 from .hierarchy import Hierarchy
-from .lattice import Forest, Lattice, place
+from .lattice import Lattice, place
 from .methods.baselines import PerLevelLaplace, TreeCounting
 from .methods.method import ExactMethod, Method
 from .methods.misra_gries import MisraGries, Sketches
 from .methods.offline import Offline
 from .methods.ordered import Ordered
 from .names import as_tuples
-from .records import Records, bounded, count_levels
+from .records import Counted, Records, bounded
 from .result import HeavyNodes
+from .trie import Trie
 
 METHODS: dict[str, type[Method]] = {
     kind.name: kind for kind in (Offline, MisraGries, Ordered, PerLevelLaplace, TreeCounting)
@@ -104,8 +105,8 @@ class HierarchyQuery(Query):
     ) -> dict[str, int]:
         """The true heavy nodes and their residuals. NOT private: only for scoring on test data."""
         lattice = self._lattice(self.records_of(values, counts, None), self.threshold - 1)
-        nodes, residuals = lattice.sweep(lambda residuals: residuals >= self.threshold)
-        return dict(zip(labels(lattice.forests, nodes), residuals.tolist(), strict=True))
+        forests, nodes, residuals = lattice.sweep(lambda residuals: residuals >= self.threshold)
+        return dict(zip(labels(forests, nodes), residuals.tolist(), strict=True))
 
     @cached_property
     def trees(self) -> tuple[Hierarchy, ...]:
@@ -164,17 +165,11 @@ class HierarchyQuery(Query):
         return Sketches(Entropy(seed, "count-min").uniform("u1", 64).tobytes(), 0, {}, {})
 
     def _lattice(self, records: Records, floor: int) -> Lattice:
-        forests = [
-            Forest(
-                tree,
-                {
-                    level: counted.above(floor)
-                    for level, counted in count_levels(tree, nodes, records.counts)
-                },
-            )
+        tries = [
+            Trie.of(tree, Counted(tree.sort_keys(nodes), records.counts)).pruned(floor)
             for tree, nodes in zip(self.trees, records.nodes, strict=True)
         ]
-        return Lattice(forests, [place(forests, records)] if len(forests) == 2 else [])
+        return Lattice(tries, [place(tries, records)] if len(tries) == 2 else [])
 
     def summarise(self, records: Records, seed: int | None) -> Any:
         method: Any = self.algorithm

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core.arrays import Cells, Ints, group_positions
+from ..core.arrays import Cells, Ints
 from ..core.central.sampling import sample_by_user
 from ..core.entropy import Entropy
 from ..core.errors import InputError
@@ -53,12 +53,7 @@ class Records:
     @classmethod
     def joined(cls, parts: Iterable["Records"]) -> "Records":
         blocks = list(parts)
-        nodes = tuple(
-            Nodes(
-                pa.concat_arrays([n.keys for n in same]), np.concatenate([n.levels for n in same])
-            )
-            for same in zip(*(block.nodes for block in blocks), strict=True)
-        )
+        nodes = tuple(map(Nodes.joined, zip(*(block.nodes for block in blocks), strict=True)))
         return cls(
             nodes,
             np.concatenate([block.counts for block in blocks]),
@@ -95,7 +90,7 @@ def bounded(records: Records, most: int, entropy: Entropy) -> Records:
 
 
 class Counted(NamedTuple):
-    """Distinct nodes of one level, and the records under each."""
+    """Keys, and a number of records for each."""
 
     keys: pa.Array
     counts: Cells
@@ -108,6 +103,19 @@ class Counted(NamedTuple):
             counts, numbered.indices.to_numpy(), np.concatenate([part.counts for part in parts])
         )
         return cls(numbered.dictionary, counts)
+
+    @classmethod
+    def merged(cls, *parts: "Counted") -> "Counted":
+        """Like `summed(...).in_order()`, in far less memory if most keys are distinct."""
+        keys, counts = cls(
+            pa.concat_arrays([part.keys for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        ).in_order()
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = pc.not_equal(keys[1:], keys[:-1]).to_numpy(zero_copy_only=False)
+        if is_first.all():
+            return cls(keys, counts)
+        return cls(keys.filter(is_first), np.add.reduceat(counts, np.flatnonzero(is_first)))
 
     def take(self, positions: Ints) -> "Counted":
         return Counted(self.keys.take(positions), self.counts[positions])
@@ -133,13 +141,11 @@ def count_levels(tree: Hierarchy, nodes: Nodes, counts: Cells) -> Iterator[tuple
             risen = Counted(tree.parent_keys(counted.keys, level), counted.counts)
 
 
-def shard_positions(keys: pa.Array, shards: int) -> list[tuple[int, Ints]]:
-    """Spreads keys evenly, and the same way on every worker."""
+def hashes_of(keys: pa.Array) -> Ints:
+    """The same on every worker."""
     if pa.types.is_integer(keys.type):
-        hashes = splitmix64(keys.to_numpy(), 0)
-    else:
-        hashes = hash_strings(keys.to_pylist(), 0)
-    return group_positions((hashes % shards).astype(np.uint16))
+        return splitmix64(keys.to_numpy().astype(np.uint64), 0)
+    return hash_strings(keys.to_pylist(), 0)
 
 
 def _checked_counts(counts: Any) -> Cells:

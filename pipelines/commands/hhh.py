@@ -46,7 +46,8 @@ MaxContributions = Annotated[
     ),
 ]
 Shards = Annotated[
-    int, Option("--shards", min=1, max=2**16, help="Parts into which each level's keys are split.")
+    int,
+    Option("--shards", min=1, max=2**16, help="Parts into which the distinct values are split."),
 ]
 
 
@@ -103,8 +104,5 @@ def hhh(
     reading = private_reading(columns, user_column, count_column, unattended, **options)
     engine = Engine(runner, context.obj)
     with release_run(context.params) as run:
-        if windows:
-            text = job.release_windows(run, query, table, reading, engine, seed, shards, windows)
-        else:
-            text = job.release_nodes(run, query, table, reading, engine, seed, shards)
+        text = job.release_nodes(run, query, table, reading, engine, seed, shards, windows)
     show_results(text, output)

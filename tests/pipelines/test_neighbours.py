@@ -3,12 +3,14 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 from beam_ldp_pipelines.jobs.central import blend
 
 import beam_ldp as ldp
 from beam_ldp.hierarchies.lattice import Lattice
 from beam_ldp.hierarchies.methods.misra_gries import Sketches
+from beam_ldp.hierarchies.records import count_levels
 from tests.support.neighbours import (
     FORMATS,
     ODD_CELLS,
@@ -84,9 +86,9 @@ def changes(one, other, floor=0):
 
 def node_counts(summary):
     if isinstance(summary, Lattice):
-        (forest,) = summary.forests
-        named = zip(map(forest.label, range(len(forest))), forest.counts.tolist(), strict=True)
-        return dict(named)
+        (trie,) = summary.tries
+        nodes = trie.nodes(np.arange(len(trie)), trie.tree.levels_of(trie.entries.keys))
+        summary = dict(count_levels(trie.tree, nodes, trie.entries.counts))
     return {
         (level, key): count
         for level, counted in summary.items()

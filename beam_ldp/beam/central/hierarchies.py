@@ -46,7 +46,7 @@ class HierarchicalHeavyHitters(ReleaseTransform):
             window's one draw across retries. It shows which windows had records: keep it private.
         ledger: the budget to charge.
         seed: makes the run repeatable and marks it a simulation.
-        shards: into how many parts each level's keys are split. A worker holds one at a time.
+        shards: into how many parts the distinct values are split. A worker holds one at a time.
         input_id: names the input, as its SHA-256 would. A pipeline that is built again with the
             same arguments then resumes the journal, with no second charge or draw.
     """
@@ -126,7 +126,7 @@ def _batch_records(batch: pa.RecordBatch, query: HierarchyQuery, time: int) -> I
         part = batch.slice(start, _ROWS_AT_ONCE)
         cells = iter(part.select(names).columns)
         columns = [
-            list(zip(*(next(cells).to_pylist() for _ in tree.names), strict=True))
+            pa.StructArray.from_arrays([next(cells) for _ in tree.names], tree.names)
             if isinstance(tree, Columns)
             else next(cells)
             for tree in query.trees

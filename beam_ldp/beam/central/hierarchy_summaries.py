@@ -3,11 +3,11 @@
 Summaries are exact, so they go only to the release step: never to a file, a log or a metric.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.transforms.window import (
     GlobalWindows,
     IntervalWindow,
@@ -18,15 +18,13 @@ from apache_beam.utils.timestamp import Timestamp
 
 from ...core.arrays import group_positions
 from ...core.entropy import Entropy
-from ...hierarchies.lattice import Forest, Lattice, place
 from ...hierarchies.methods.method import ExactMethod
 from ...hierarchies.methods.misra_gries import MisraGries, Sketches, window_key
 from ...hierarchies.query import HierarchyQuery
-from ...hierarchies.records import Counted, Records, bounded, count_levels, shard_positions
+from ...hierarchies.records import Records, bounded, hashes_of
+from .hierarchy_counts import CountExactly, combined
 
 DEFAULT_SHARDS, MOST_SHARDS = 16, 2**16
-
-_LEAST_FOLD = 2**18
 
 
 class BoundContributions(beam.PTransform):
@@ -68,7 +66,7 @@ def _is_in_latest_window(
 
 
 def _by_user(records: Any, shards: int) -> Iterator[tuple[int, Any]]:
-    for shard, positions in shard_positions(records.users, shards):
+    for shard, positions in group_positions((hashes_of(records.users) % shards).astype(np.uint16)):
         yield shard, records.take(positions)
 
 
@@ -117,70 +115,14 @@ class Summarise(beam.PTransform):
     def expand(self, records: beam.PCollection) -> beam.PCollection:
         method = self._query.algorithm
         if isinstance(method, ExactMethod):
-            return self._count_exactly(records, method)
+            return records | CountExactly(method, self._shards)
         if isinstance(method, MisraGries):
             hash_key = self._query.empty_sketches(self._seed).hash_key
             keyed = records | "Hash key" >> beam.Map(_with_hash_key, hash_key)
-            return _combined(keyed, "Sketch", MisraGriesFn(method))
-        return _combined(
-            records, "Gather", beam.combiners.ToListCombineFn()
-        ) | "Sketch" >> beam.Map(_in_order, method)
-
-    def _count_exactly(self, records: beam.PCollection, method: ExactMethod) -> beam.PCollection:
-        """Counts in shards, and gathers only the nodes that could be selected."""
-        heavy = (
-            records
-            | "Count levels" >> beam.FlatMap(_by_shard, method, self._shards)
-            # A combiner would hold a whole bundle's keys in memory; a shuffle can spill.
-            | "Group" >> beam.GroupByKey()
-            | "Keep heavy" >> beam.Map(_heavy, method.floor)
+            return combined(keyed, "Sketch", MisraGriesFn(method))
+        return combined(records, "Gather", beam.combiners.ToListCombineFn()) | "Sketch" >> beam.Map(
+            _in_order, method
         )
-        forests = _combined(heavy, "Gather", beam.combiners.ToListCombineFn()) | "Grow" >> beam.Map(
-            _forests, method
-        )
-        if len(method.trees) == 1:
-            return forests | "Weigh" >> beam.Map(Lattice)
-        # Which pair claims a record depends on the record, so they are read a second time.
-        shared = beam.pvalue.AsList(forests)
-        placed = records | "Place" >> beam.FlatMap(
-            lambda block, found: [place(f, block) for f in found], shared
-        )
-        return _combined(placed, "Sum pairs", _SumFn()) | "Weigh" >> beam.FlatMap(
-            lambda sums, found: [Lattice(f, sums) for f in found], shared
-        )
-
-
-class _SumFn(beam.CombineFn):
-    """Gives a list of `Counted` whose sum is that of its input."""
-
-    def create_accumulator(self) -> list[Counted]:
-        return []
-
-    def add_input(self, parts: list[Counted], counted: Counted) -> list[Counted]:
-        parts.append(counted)
-        # Folding only when the list has doubled keeps the work linear.
-        waiting = sum(len(part.counts) for part in parts[1:])
-        return (
-            [Counted.summed(*parts)]
-            if waiting > max(len(parts[0].counts), _LEAST_FOLD) or len(parts) > 256
-            else parts
-        )
-
-    def merge_accumulators(self, lists: Iterable[list[Counted]]) -> list[Counted]:
-        total: list[Counted] = []
-        for parts in lists:
-            for counted in parts:
-                total = self.add_input(total, counted)
-        return total
-
-    def extract_output(self, parts: list[Counted]) -> list[Counted]:
-        return parts
-
-
-def _combined(collection: beam.PCollection, label: str, fn: beam.CombineFn) -> beam.PCollection:
-    """Empty bounded input gives a summary too, so that it looks like input with nothing heavy."""
-    unwindowed = isinstance(collection.windowing.windowfn, GlobalWindows)
-    return collection | label >> beam.CombineGlobally(fn).with_defaults(unwindowed)
 
 
 def _with_hash_key(
@@ -194,28 +136,3 @@ def _with_hash_key(
 def _in_order(blocks: list[Any], method: Any) -> Any:
     """Beam promises no order, so one is made: by time, and within a time by node."""
     return method.summarise([Records.joined(blocks).in_order()] if blocks else [])
-
-
-def _by_shard(
-    records: Any, method: ExactMethod, shards: int
-) -> Iterator[tuple[tuple[int, int, int], Any]]:
-    for dimension, (tree, nodes) in enumerate(zip(method.trees, records.nodes, strict=True)):
-        for level, counted in count_levels(tree, nodes, records.counts):
-            for shard, positions in shard_positions(counted.keys, shards):
-                yield (dimension, level, shard), counted.take(positions)
-
-
-def _heavy(group: Any, floor: int) -> tuple[int, int, Any]:
-    (dimension, level, _), parts = group
-    total = Counted.summed(*_SumFn().merge_accumulators([part] for part in parts))
-    return dimension, level, total.above(floor)
-
-
-def _forests(shards: list[Any], method: ExactMethod) -> list[Any]:
-    parts: list[dict[int, list[Counted]]] = [defaultdict(list) for _ in method.trees]
-    for dimension, level, counted in shards:
-        parts[dimension][level].append(counted)
-    return [
-        Forest(tree, {level: Counted.summed(*counts) for level, counts in levels.items()})
-        for tree, levels in zip(method.trees, parts, strict=True)
-    ]

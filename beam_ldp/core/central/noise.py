@@ -1,18 +1,21 @@
 """Integer noise for central releases. Floating-point noise leaks (Mironov 2012)."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 
-from ..arrays import Cells, Ints
+from ..arrays import Cells, Ints, slices
 from ..entropy import Entropy
 from .budget import Loss
 from .calibration import require_agreement, require_calibrated
 
 RENYI_ORDERS = 1 + np.geomspace(1e-2, 1e7, 600)
+
+_DRAWS_AT_ONCE = 2**16  # OpenDP takes and gives Python lists, which are large.
 
 
 class Noise:
@@ -33,6 +36,22 @@ class Noise:
             return _from_opendp("laplace", math.nextafter(scale, math.inf), count)
         first, second = self._generator.geometric(-math.expm1(-1 / scale), (2, count))
         return first - second
+
+    def laplace_in_parts(self, scale: Fraction, sizes: Sequence[int]) -> Iterator[Cells]:
+        """What `laplace` gives for the sum of the sizes, with one part in memory at a time."""
+        if self._generator is None:
+            yield from (self.laplace(scale, size) for size in sizes)
+            return
+        first, second, chance = (
+            copy.deepcopy(self._generator),
+            self._generator,
+            -math.expm1(-1 / scale),
+        )
+        for size in sizes:  # `laplace` draws all its first terms before any second one.
+            second.geometric(chance, size)
+        yield from (
+            first.geometric(chance, size) - second.geometric(chance, size) for size in sizes
+        )
 
     def gaussian(self, sigma: float, count: int) -> Cells:
         """Integers whose chance is proportional to exp(-z**2 / (2 sigma**2))."""
@@ -127,4 +146,7 @@ def _from_opendp(law: str, scale: float, count: int) -> Cells:
     space = dp.vector_domain(dp.atom_domain(T="i64")), metric(T="i64")
     add_noise = make(*space, scale=scale, MO=measure)
     require_agreement(f"The loss of OpenDP's {law} noise", add_noise.map(1), loss, 1e-9 * loss)
-    return np.array(add_noise([0] * count), np.int64)
+    draws = np.zeros(count, np.int64)
+    for some in slices(count, _DRAWS_AT_ONCE):
+        draws[some] = add_noise(draws[some].tolist())
+    return draws

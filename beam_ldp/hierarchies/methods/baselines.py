@@ -1,4 +1,4 @@
-"""The two baselines. Both hold every non-empty node in one worker's memory."""
+"""The two baselines. Both hold every distinct value in one worker's memory."""
 
 from fractions import Fraction
 from functools import cached_property
@@ -8,7 +8,9 @@ import numpy as np
 from ...core.arrays import Bools, Cells
 from ...core.central.noise import Noise, laplace_deviation, laplace_margin, laplace_reach
 from ..findings import MISS, Findings, Totals, extract, from_residuals, from_totals
+from ..forest import Forest
 from ..lattice import Lattice
+from ..records import Counted
 from .method import ExactMethod
 
 
@@ -31,9 +33,16 @@ class PerLevelLaplace(ExactMethod):
         return 1 + laplace_reach(self.scale, self.loss.delta / self.height)
 
     def draw(self, summary: Lattice, noise: Noise) -> Findings:
-        (forest,) = summary.forests
-        noisy = (forest.counts + noise.laplace(self.scale, len(forest))).astype(float)
-        noisy[noisy < self.cutoff] = 0
+        (trie,) = summary.tries
+        draws = noise.laplace_in_parts(self.scale, list(map(trie.width, range(self.height))))
+        released = {}
+        for level, noisy_totals in enumerate(draws):
+            firsts, owners = trie.layer(level)
+            np.add.at(noisy_totals, owners[owners >= 0], trie.entries.counts[owners >= 0])
+            kept = np.flatnonzero(noisy_totals >= self.cutoff)
+            released[level] = Counted(trie.nodes(firsts[kept], level).keys, noisy_totals[kept])
+        forest = Forest(trie.tree, released)
+        noisy = forest.counts.astype(float)
         # Bounds that hold for all nodes at once would select nearly every one, so it uses none.
         selected = extract(forest, noisy, noisy, self.threshold)
         margin = laplace_margin(self.scale, MISS)
@@ -101,4 +110,4 @@ class TreeCounting(ExactMethod):
             caveats.append(
                 f"All {self.rounds} rounds were used, so nodes nearer the root may be missing."
             )
-        return Findings(from_residuals(summary.forests, noisy, scale), tuple(caveats))
+        return Findings(from_residuals(noisy, scale), tuple(caveats))

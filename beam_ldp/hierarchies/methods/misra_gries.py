@@ -19,7 +19,7 @@ from ...core.central.budget import Loss
 from ...core.central.noise import Noise, gaussian_multiplier
 from ...core.errors import InputError
 from ..findings import MISS, Findings, Totals, extract, from_totals
-from ..lattice import Forest
+from ..forest import Forest
 from ..records import Counted, Records, count_levels
 from .method import Method
 

@@ -13,7 +13,7 @@ from ...core.central.noise import Noise
 from ...core.entropy import CERTAIN
 from ...core.errors import InputError
 from ..findings import Findings, from_residuals
-from ..lattice import Lattice, Selection
+from ..lattice import Lattice
 from .method import ExactMethod
 
 _SELECTION_SHARE = Fraction(3, 4)
@@ -68,9 +68,9 @@ class Offline(ExactMethod):
             coins = noise.entropy.uniform("<u8", len(index))
             return (coins < chances.take(index, mode="clip")) | (index >= len(chances))
 
-        nodes, residuals = summary.sweep(choose)
-        noisy = Selection(nodes, residuals + noise.laplace(self.scale, len(residuals)))
-        columns = from_residuals(summary.forests, noisy, self.scale)
+        selection = summary.sweep(choose)
+        noisy = selection.residuals + noise.laplace(self.scale, len(selection.residuals))
+        columns = from_residuals(selection._replace(residuals=noisy), self.scale)
         certainty = (
             f"Every node shown has a residual over {self.floor:,}, and every other has one under "
             f"{self.floor + len(chances):,}. Between those, selection is by chance."

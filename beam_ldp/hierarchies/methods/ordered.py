@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...core.central.noise import Noise, laplace_deviation
 from ..findings import MISS, Findings, Totals, extract, from_totals
-from ..lattice import Forest
+from ..forest import Forest
 from ..records import Counted, Records
 from .method import Method
 from .misra_gries import CONSERVATIVE, DEFAULT_COUNTERS, missing_caveat

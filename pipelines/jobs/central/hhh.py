@@ -1,6 +1,9 @@
 """The `hhh` job: a table goes through Beam and the release step, and into an output folder."""
 
+from collections.abc import Callable
+
 from beam_ldp.beam.central.hierarchies import HierarchicalHeavyHitters, value_column
+from beam_ldp.beam.central.release import PaidRelease
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.counting.windows import Windows
 from beam_ldp.hierarchies.names import Columns, Date
@@ -71,39 +74,48 @@ def release_nodes(
     engine: Engine,
     seed: int | None,
     shards: int,
+    windows: Windows | None,
 ) -> str:
     engine.require_beam("hhh")
-    release = run.pay(query.privacy_loss, query.purpose)
-    if not release.holds():
+
+    def draw(release: PaidRelease) -> None:
         table = checked_table(pattern, reading)
         heavy = HierarchicalHeavyHitters(query, run.journal.store.folder, seed=seed, shards=shards)
+        heavy.paid_by(release)
         with running(engine) as pipeline:
-            heavy.paid_by(release).apply_to(pipeline, table)
+            if windows:
+                _ = into_windows(pipeline | table, windows, reading) | heavy
+            else:
+                heavy.apply_to(pipeline, table)
+
+    if windows:
+        return _release_windows(run, query, draw, seed, windows)
+    return _release_whole(run, query, draw)
+
+
+def _release_whole(
+    run: ReleaseRun, query: HierarchyQuery, draw: Callable[[PaidRelease], None]
+) -> str:
+    release = run.pay(query.privacy_loss, query.purpose)
+    if not release.holds():
+        draw(release)
     result = HeavyNodes.load(release.entry())
     write_folder(run.create, [Section(result)], page=render)
     return f"{result}\n\n{result.privacy_statement}"
 
 
-def release_windows(
+def _release_windows(
     run: ReleaseRun,
     query: HierarchyQuery,
-    pattern: str,
-    reading: Reading,
-    engine: Engine,
+    draw: Callable[[PaidRelease], None],
     seed: int | None,
-    shards: int,
     windows: Windows,
 ) -> str:
-    engine.require_beam("hhh")
     loss = query.privacy_loss.times(overlap(windows))
     paid = run.pay(loss, f"{query.purpose}, in {windows}")
     accounting = f"{window_accounting(windows, query.privacy_loss)} {paid.accounting}"
     if not run.journal.holds(ENTRY):
-        table = checked_table(pattern, reading)
-        heavy = HierarchicalHeavyHitters(query, run.journal.store.folder, seed=seed, shards=shards)
-        heavy.paid_by(ReleaseOfAllWindows(run.journal, accounting))
-        with running(engine) as pipeline:
-            _ = into_windows(pipeline | table, windows, reading) | heavy
+        draw(ReleaseOfAllWindows(run.journal, accounting))
     release = run.journal.store.read(ENTRY) or b""
     results = load_windows(release, f"The journal's {ENTRY}", HeavyNodes.from_json)
     # If no window has a heavy node, a result without nodes still states the guarantee.
