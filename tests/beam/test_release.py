@@ -58,7 +58,7 @@ def test_only_nodes_that_could_be_selected_reach_one_worker(run, monkeypatch):
     sizes, draw = [], ldp.HierarchyQuery.draw
 
     def measuring(self, lattice, *rest):
-        sizes.append(len(lattice.forests[0]))
+        sizes.append(len(lattice.tries[0]))
         return draw(self, lattice, *rest)
 
     monkeypatch.setattr(ldp.HierarchyQuery, "draw", measuring)

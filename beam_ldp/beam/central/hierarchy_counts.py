@@ -35,17 +35,11 @@ class CountExactly(beam.PTransform):
         self._method, self._shards = method, shards
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
-        method, size = self._method, self._shards * _SAMPLE_FOR_EACH_SHARD
+        method = self._method
         entries = records | "Count values" >> beam.FlatMap(_entries, method.trees)
-        cuts = (
-            entries
-            | "Sample" >> beam.Map(_sample_block, size)
-            | "Join samples" >> beam.CombinePerKey(_sample, size)
-            | "Cut" >> beam.Map(_cuts)
-        )
         parts = (
             entries
-            | "By range" >> beam.FlatMap(_by_range, beam.pvalue.AsDict(cuts))
+            | "By range" >> beam.FlatMap(_by_range, self._cuts_of(entries))
             # A combiner would hold a whole bundle's keys in memory; a shuffle can spill.
             | "Group" >> beam.GroupByKey()
             | "Prune" >> beam.Map(_pruned_part, method)
@@ -61,6 +55,19 @@ class CountExactly(beam.PTransform):
         )
         return combined(placed, "Sum pairs", _SumFn()) | "Weigh" >> beam.FlatMap(
             lambda sums, found: [Lattice(both, sums) for both in found], shared
+        )
+
+    def _cuts_of(self, entries: beam.PCollection) -> Any:
+        """For each dimension, the keys at which shards begin. A stream's window is one shard."""
+        # A late record could wait for ever for its window's side input, and stall the stream.
+        if not entries.is_bounded:
+            return {}
+        size = self._shards * _SAMPLE_FOR_EACH_SHARD
+        return beam.pvalue.AsDict(
+            entries
+            | "Sample" >> beam.Map(_sample_block, size)
+            | "Join samples" >> beam.CombinePerKey(_sample, size)
+            | "Cut" >> beam.Map(_cuts)
         )
 
 
