@@ -18,6 +18,7 @@ SHAPES = (
     "small_blocks",
     "repeats_and_windows",
     "many_groups",
+    "deep_hierarchies",
 )
 
 if __name__ == "__main__":
