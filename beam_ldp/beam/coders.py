@@ -83,11 +83,9 @@ class ElementCoder(beam.coders.Coder):
             values.flags.writeable = False
             shared += [self._candidates, values]
 
-        pickler = _ListPickler if self._candidates else _Pickler
-
         def encode(element: Any) -> bytes:
             file = io.BytesIO()
-            pickler(file, shared).dump(element)
+            _Pickler(file, shared).dump(element)
             return file.getvalue()
 
         def decode(encoded: bytes) -> Any:
@@ -110,7 +108,7 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=5)
         self._shared, self._types = shared, set(map(type, shared))
 
-    def number_of(self, part: Any) -> int | None:
+    def persistent_id(self, part: Any) -> int | None:
         if type(part) in self._types:
             for number, own in enumerate(self._shared):
                 if part is own or (type(part) is type(own) and _are_equal(part, own)):
@@ -118,26 +116,14 @@ class _Pickler(pickle.Pickler):
         return None
 
     def reducer_override(self, part: Any) -> Any:
-        if (number := self.number_of(part)) is not None:
-            return _shared_part, (number,)
+        """The stored format's checks would cost more than all else that is done with a group."""
         if type(part) is not Tally:
             return NotImplemented
-        # The stored format's checks would cost more than all else that is done with a group.
         cells = part.settled_cells().canonical()
         narrow = np.min_scalar_type(-1 - int(np.abs(cells.values).max(initial=0)))
         indices = None if cells.indices is None else cells.indices.astype("<u4").tobytes()
         values = cells.values.astype(narrow).tobytes()
         return _tally, (part.spec, dict(part.counts), part.simulated, indices, values, narrow.str)
-
-
-class _ListPickler(_Pickler):
-    """Only this hook is shown lists. It is shown every number and name too, so it is slower."""
-
-    persistent_id = _Pickler.number_of
-
-
-def _shared_part(number: int) -> Any:
-    raise pickle.UnpicklingError("Only the coder that made these bytes can read them.")
 
 
 class _Unpickler(pickle.Unpickler):
@@ -147,10 +133,6 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, number: int) -> Any:
         return self._shared[number]
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return self._shared.__getitem__ if found is _shared_part else found
 
 
 def _are_equal(part: Any, own: Any) -> bool:
