@@ -7,6 +7,7 @@ import pyarrow.csv
 
 import beam_ldp as ldp
 
+from ..workload import zipf_values
 from .bench import Bench, write_reports
 
 _EPSILON = 2
@@ -16,9 +17,10 @@ def _write_keys(name: str, domain: int, keys: int, reports: int) -> str:
     """A folder with one file for each key, since the first release takes keys from folders."""
     spec = ldp.choose(epsilon=_EPSILON, domain=domain)
     spec.save(f"{name}.json")
+    values = zipf_values(domain, reports)
     for key in range(keys):
         Path(name, f"key{key}").mkdir(parents=True)
-        write_reports(spec, f"{name}/key{key}/reports.avro", reports, domain)
+        write_reports(spec, f"{name}/key{key}/reports.avro", reports, values)
     return f"{name}.json {name}/*/reports.avro"
 
 
