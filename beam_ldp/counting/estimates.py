@@ -256,6 +256,10 @@ class Estimates(Result, Generic[AnyTally]):
 
     def row_order(self) -> Ints:
         """From the largest estimate down. The unbiased counts break ties."""
+        return self._order
+
+    @cached_property
+    def _order(self) -> Ints:
         ties = () if self.raw is self.estimate else (-self.raw,)
         return np.lexsort((*ties, -self.estimate))
 

@@ -1,5 +1,6 @@
 """Tables as CSV, Avro and Parquet. Whole columns are encoded at once, as rows may be millions."""
 
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -39,7 +40,9 @@ def write_csv_table(file: IO[bytes], table: pa.Table) -> None:
     """Arrow's own writer would quote all text, and write 1.0 as if it were an integer."""
     file.write(",".join(table.column_names).encode() + b"\r\n")
     for batch in table.to_batches(_ROWS_AT_ONCE):
-        file.write(_joined(_encoded_rows(batch, partial(_csv_part, table.column_names[-1]))))
+        rows = _encoded_rows(batch, partial(_csv_part, table.column_names[-1]))
+        # Linux can take several times as long over one large write as over small ones.
+        shutil.copyfileobj(pa.BufferReader(_joined(rows)), file)
 
 
 def write_avro_table(file: IO[bytes], table: pa.Table, schema: Mapping[str, Any]) -> None:
