@@ -96,7 +96,7 @@ def test_shards_follow_the_size_of_each_key(tmp_path):
     }
     plan = shard_plan.plan_shards(SPEC, input_files(SPEC, files), None)
     assert [len(plan.shards(key)) for key in (5, 3000, 8000, "unknown")] == [1, 3, 8, 16]
-    assert plan.lanes == 11
+    assert plan.lanes == 8
 
 
 @pytest.mark.usefixtures("small_shards")

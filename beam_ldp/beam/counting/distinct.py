@@ -19,6 +19,7 @@ from ..hints import typed
 from .shard_plan import ShardPlan
 from .tally_fn import TallyFn
 
+_PIECE_BYTES = 2**18
 _STATE_KEYS = beam.coders.FastPrimitivesCoder().as_deterministic_coder("Add distinct")
 
 
@@ -74,10 +75,10 @@ class TallyParts(beam.PTransform):
 class _GatherAndShard(beam.DoFn):
     """Joins the blocks of a key and window before it splits them, so that pieces stay large."""
 
-    _BYTES = 2**23
-
     def __init__(self, spec: Summable, plan: ShardPlan, ignores_time: bool) -> None:
         self._spec, self._plan, self._ignores_time = spec, plan, ignores_time
+        # Splitting is quickest while the joined blocks fit in the processor's cache.
+        self._most_bytes = _PIECE_BYTES * min(max(plan.most_shards, 8), 256)
 
     def start_bundle(self) -> None:
         self._blocks: defaultdict[Any, list[Reports]] = defaultdict(list)
@@ -97,7 +98,7 @@ class _GatherAndShard(beam.DoFn):
         reports = ids_and_payloads(self._spec, part)
         self._blocks[place].append(reports)
         self._size += reports.nbytes
-        if self._size >= self._BYTES:
+        if self._size >= self._most_bytes:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -20,9 +20,9 @@ from ..io.file_systems import open_reports
 from ..io.input_files import InputFile
 
 # The ids and payloads that one shard should hold.
-SHARD_BYTES = 2**25
+SHARD_BYTES = 2**26
 
-_MOST_LANES, _MOST_SAMPLES = 16, 64
+_MOST_LANES, _MOST_SAMPLES = 8, 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class ShardPlan:
 
     def shards(self, key: Any) -> range:
         return self.by_key.get(key, FIXED_SHARDS)
+
+    @property
+    def most_shards(self) -> int:
+        return max(map(len, self.by_key.values()), default=len(FIXED_SHARDS))
 
     def lane(self, shard: int, window: Any) -> int:
         """Only files get several lanes, and their windows are epochs, which never merge."""
