@@ -1,10 +1,12 @@
-"""An aggregator's whole round against bare HPKE decryption, and its memory."""
+"""An aggregator's whole round against bare HPKE decryption, and its memory and disk."""
 
+import shutil
 import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -18,12 +20,20 @@ from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import CLEAR_BYTES, ROLES, Clients, record_bytes
 
 from .processes import Usage, measure
-from .table import Table, rate, verdict
+from .table import Table, rate
 from .workload import cpu_seconds, zipf_values
 
 # A file of the leader's is 0.8 GB.
 _PER_FILE, _FILES = 10_000, (2, 12)
 _BARE_SHARES = 5000
+_RUNS = 3
+
+
+class _Run(NamedTuple):
+    receive: Usage
+    answer: Usage
+    stored_bytes: int
+    bare_rate: float
 
 
 def _prepare(folder: Path) -> ldp.FederatedSpec:
@@ -61,10 +71,23 @@ def _step(folder: str, role: str, step: str, round: str) -> None:
     print(time.process_time() - start)
 
 
-def _least_to_receive(folder: Path, role: str, round: int) -> Usage:
-    """Of three runs, as for the bare rate. A round can be answered only once."""
-    runs = (measure(__spec__.name, folder, role, "receive", round) for _ in range(3))
-    return min(runs, key=lambda run: run.own_seconds)
+def _run_round(folder: Path, spec: ldp.FederatedSpec, round: int, shares: int) -> dict[str, _Run]:
+    journals = {role: ldp.Aggregator(spec, folder / role).home.journal for role in ROLES}
+    received = {role: measure(__spec__.name, folder, role, "receive", round) for role in ROLES}
+    runs = {}
+    for role, journal in journals.items():
+        stored = sum(path.stat().st_size for path in (*journal.iterdir(), folder / f"{role}.ids"))
+        answered = measure(__spec__.name, folder, role, "answer", round)
+        if load_sum(folder / f"{role}.sum").clients != shares:
+            raise SystemExit("The answer does not account for the shares.")
+        runs[role] = _Run(received[role], answered, stored, _bare_rate(folder, spec, role))
+        shutil.rmtree(journal)  # The shares are made up, so the next run may answer again.
+    return runs
+
+
+def _least(runs: list[_Run], figure: str) -> np.ndarray:
+    """The least of a figure in any run, for `receive` and for `answer`."""
+    return np.min([[getattr(step, figure) for step in run[:2]] for run in runs], axis=0)
 
 
 def _bare_rate(folder: Path, spec: ldp.FederatedSpec, role: str) -> float:
@@ -81,39 +104,49 @@ def _bare_rate(folder: Path, spec: ldp.FederatedSpec, role: str) -> float:
 
 
 def main() -> None:
-    print()
-    table = Table("Role", "Shares", "Shares a second", "Bare HPKE", "Ratio", "Peak memory")
-    ratios, peaks = {}, {}
+    small, large = (files * _PER_FILE for files in _FILES)
+    runs: dict[tuple[str, int], list[_Run]] = {}
     with tempfile.TemporaryDirectory() as name:
         spec = _prepare(folder := Path(name))
-        for round, files in enumerate(_FILES):
-            _write(folder, spec, round, files)
-            received = {role: _least_to_receive(folder, role, round) for role in ROLES}
-            for role in ROLES:
-                steps = received[role], measure(__spec__.name, folder, role, "answer", round)
-                if load_sum(folder / f"{role}.sum").clients != (shares := files * _PER_FILE):
-                    raise SystemExit("The answer does not account for the shares.")
-                ours, bare = (
-                    shares / sum(step.own_seconds for step in steps),
-                    _bare_rate(folder, spec, role),
-                )
-                ratios[role], peaks[role, files] = (
-                    ours / bare,
-                    max(step.megabytes for step in steps),
-                )
-                figures = (
-                    rate(ours),
-                    rate(bare),
-                    f"{ratios[role]:.2f}",
-                    f"{peaks[role, files]:.0f} MB",
-                )
-                table.row(role, f"{shares:,}", *figures)
-    growth = max(peaks[role, _FILES[1]] / peaks[role, _FILES[0]] for role in ROLES)
-    print(
-        "\n-",
-        verdict("Half the rate of bare HPKE, in the larger round", min(ratios.values()) >= 0.5),
+        for round, shares in enumerate((small, large)):
+            _write(folder, spec, round, shares // _PER_FILE)
+            rounds = [_run_round(folder, spec, round, shares) for _ in range(_RUNS)]
+            runs |= {(role, shares): [one[role] for one in rounds] for role in ROLES}
+
+    print()
+    table = Table(
+        "Role",
+        "Shares",
+        "Shares a second",
+        "Bare HPKE",
+        "Ratio",
+        "CPU time with imports",
+        "Ratio with imports",
+        "Peak memory",
     )
-    print("-", verdict("Six times the sketches in under 1.2 times the memory", growth < 1.2))
+    for (role, shares), some in runs.items():
+        own, whole = (_least(some, figure).sum() for figure in ("own_seconds", "cpu_seconds"))
+        bare = max(run.bare_rate for run in some)
+        table.row(
+            role,
+            f"{shares:,}",
+            rate(shares / own),
+            rate(bare),
+            f"{shares / own / bare:.2f}",
+            f"{whole:.1f} s",
+            f"{shares / whole / bare:.2f}",
+            f"{_least(some, 'megabytes').max():.0f} MB",
+        )
+
+    print(f"\nBytes for each further share, from {small:,} to {large:,}:\n")
+    table = Table(
+        "Role", "Peak memory of `receive`", "Peak memory of `answer`", "Receipt and id list on disk"
+    )
+    for role in ROLES:
+        few, many = runs[role, small], runs[role, large]
+        memory = 1e6 * (_least(many, "megabytes") - _least(few, "megabytes"))
+        disk = many[0].stored_bytes - few[0].stored_bytes
+        table.row(role, *(f"{growth / (large - small):.0f}" for growth in (*memory, disk)))
 
 
 if __name__ == "__main__":

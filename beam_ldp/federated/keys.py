@@ -1,11 +1,15 @@
 """Aggregators' keys, and HPKE (RFC 9180) with X25519, HKDF-SHA256 and AES-256-GCM."""
 
+import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hpke, serialization
+from cryptography.hazmat.primitives import hashes, hpke, serialization
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from ..core.errors import InputError
 from ..storage.files import Location, PathLike, open_to_read
@@ -82,6 +86,27 @@ def unseal(sealed: Any, secret: X25519PrivateKey, context: bytes) -> bytes | Non
         return SUITE.decrypt(sealed, secret, context)
     except (InvalidTag, ValueError):
         return None
+
+
+def keyed_digest(secret: X25519PrivateKey, context: bytes) -> Callable[[Any], bytes]:
+    """A digest of every byte of a record, which only the holder of `secret` can compute.
+
+    Guarantee: whoever lacks the secret key gives two different records of n 16-byte blocks one
+    digest with a chance of at most (n + 1) / 2**128, unless AES, BLAKE2 or HKDF is broken. That
+    is 2**-115 for 82 kB, and no pair can be tried out beforehand.
+
+    Argument: this is a universal hash followed by a pseudorandom function (Boneh and Shoup,
+    section 7.3). GMAC reads the record and its length as a polynomial of degree n + 1, and
+    evaluates it at a secret point of GF(2**128). Two different polynomials agree on at most n + 1
+    points. A share's own tag fails as a digest because its sender knows that point, whereas this
+    one comes from the aggregator's secret key. Two GMACs under one nonce would give the point
+    away, so none leaves this function: keyed BLAKE2 shows only whether two are equal.
+
+    SHA-256 would need no key, but on a large share it takes as long as the decryption.
+    """
+    derived = HKDF(hashes.SHA256(), 64, None, context).derive(secret.private_bytes_raw())
+    gmac, nonce, outer_key = AESGCM(derived[:32]).encrypt, bytes(12), derived[32:]
+    return lambda record: hashlib.blake2s(gmac(nonce, b"", record), key=outer_key).digest()
 
 
 def _checked(text: Any, name: str) -> str:

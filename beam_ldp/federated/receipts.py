@@ -1,16 +1,16 @@
-"""What an aggregator received in a round, and how the two agree on one batch."""
+"""An aggregator's own record of what it received in a round."""
 
-import hashlib
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Rows
-from ..core.errors import InputError, counted, require_one_of
-from ..counting import wire
+from ..core.errors import InputError, require_integer
+from ..core.limits import MAX_SHARES_PER_ROUND
 from ..storage.documents import (
     Envelope,
     as_base64,
@@ -21,14 +21,13 @@ from ..storage.documents import (
     short_digest,
     typed,
 )
-from ..storage.files import PathLike
-from .count_sketch import require_round
+from ..storage.files import Location, write_atomically
+from .id_lists import among, digest
 from .share_files import Share
-from .shares import CLEAR, CLEAR_BYTES, HELPER, LEADER, ROLES, Opener
+from .shares import CLEAR, CLEAR_BYTES, Opener
 from .spec import FederatedSpec
 
-_ID_LIST = Envelope("id list", checksum=short_digest)
-_RECEIPT = Envelope("receipt", 2, checksum=short_digest)
+_RECEIPT = Envelope("receipt", 2, "Receive the round's shares again.", checksum=short_digest)
 
 # A share's verdict is an index into these fixed words, which quote nothing from the share.
 VERDICTS = (
@@ -42,18 +41,32 @@ VERDICTS = (
 )
 ACCEPTED, _SPEC, _ROUND, _UNDECRYPTABLE, _DUPLICATE, _CONFLICT, _UNMATCHED = range(len(VERDICTS))
 
-_PLACE_AND_VERDICT = [
-    ("file", "<u4"),
-    ("block", "<u8"),
-    ("record", "<u4"),
-    ("flags", "u1"),
-    ("verdict", "u1"),
-]
 # All that is kept of a share. Its sender knows the cipher's key and so can choose the tag: only a
-# digest of the whole record tells two versions apart.
-ENTRY = np.dtype([("id", "S16"), ("digest", "V32"), *_PLACE_AND_VERDICT])
+# digest of the whole record tells two versions apart. The fields' order and the big-endian numbers
+# let entries be sorted as plain bytes, which needs no second array.
+ENTRY = np.dtype(
+    [
+        ("id", "S16"),
+        ("verdict", "u1"),
+        ("digest", "V32"),
+        ("file", ">u4"),
+        ("block", ">u8"),
+        ("record", ">u4"),
+        ("flags", "u1"),
+    ]
+)
 # Version 1 kept the last 8 bytes of the tag.
-_ENTRY_1 = np.dtype([("id", "S16"), ("tag", "V8"), *_PLACE_AND_VERDICT])
+_ENTRY_1 = np.dtype(
+    [
+        ("id", "S16"),
+        ("tag", "V8"),
+        ("file", "<u4"),
+        ("block", "<u8"),
+        ("record", "<u4"),
+        ("flags", "u1"),
+        ("verdict", "u1"),
+    ]
+)
 
 
 def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Opener) -> Rows:
@@ -61,7 +74,7 @@ def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Op
     clear, digests, noted = bytearray(), bytearray(), array("Q")
     for block, number, record in shares:
         clear += record[:CLEAR_BYTES]
-        digests += hashlib.sha256(record).digest()
+        digests += opener.digest(record)
         noted.extend((block, number, opener.add(record)))
     parts, entries = np.frombuffer(clear, CLEAR), np.zeros(len(clear) // CLEAR_BYTES, ENTRY)
     entries["id"], entries["flags"] = parts["id"].view("S16"), parts["flags"]
@@ -79,96 +92,83 @@ def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Op
     return entries
 
 
-def describes(entry: np.void, record: memoryview) -> bool:
+def describes(entry: np.void, record: memoryview, opener: Opener) -> bool:
     if entry.dtype == ENTRY:
-        return bool(entry["digest"].tobytes() == hashlib.sha256(record).digest())
+        return bool(entry["digest"].tobytes() == opener.digest(record))
     (clear,) = np.frombuffer(record[:CLEAR_BYTES], CLEAR)
     found = clear["id"].tobytes().rstrip(b"\0"), clear["flags"], bytes(record[-8:])
     return bool(entry[["id", "flags", "tag"]].item() == found)
 
 
-def without_repeats(entries: Rows) -> Rows:
-    """In order of place, with one copy of each id accepted; or none, if its copies differ."""
-    entries = entries[np.lexsort([entries[name] for name in ("record", "block", "file")])]
-    opened = np.flatnonzero(entries["verdict"] == ACCEPTED)
-    _, firsts, groups = np.unique(entries["id"][opened], return_index=True, return_inverse=True)
-    originals = opened[firsts][groups]
-    entries["verdict"][opened[opened != originals]] = _DUPLICATE
-    disputed = groups[entries["digest"][opened] != entries["digest"][originals]]
-    entries["verdict"][opened[np.isin(groups, disputed)]] = _CONFLICT
-    return entries
+def mark_repeats(entries: Rows) -> None:
+    """Sorts by id, and leaves the first copy of each accepted; or none, if its copies differ."""
+    entries.view(f"S{ENTRY.itemsize}").sort()
+    ids, digests, verdicts = entries["id"], entries["digest"], entries["verdict"]
+    opened = verdicts == ACCEPTED
+    # An id's copies that opened are now side by side, before those that did not.
+    again = opened[1:] & (ids[1:] == ids[:-1])
+    verdicts[1:][again] = _DUPLICATE
+    disputed = ids[1:][again & (digests[1:] != digests[:-1])]
+    verdicts[opened & among(ids, disputed)] = _CONFLICT
+
+
+def mark_unmatched(entries: Rows, batch: Any) -> None:
+    """Leaves only the entries of the batch accepted."""
+    entries["verdict"][(entries["verdict"] == ACCEPTED) & ~among(entries["id"], batch)] = _UNMATCHED
+
+
+def rejected(entries: Rows) -> Rows:
+    """The entries that are not accepted, in order of place."""
+    some = entries[entries["verdict"] != ACCEPTED]
+    return some[np.lexsort([some[name] for name in ("record", "block", "file")])]
+
+
+def surplus(entries: Rows) -> Rows:
+    """The shares that opened, and so were summed, but are not in the batch."""
+    return entries[entries["verdict"] >= _DUPLICATE]
 
 
 def left_out(entries: Rows) -> dict[str, int]:
-    counts = np.bincount(entries["verdict"], minlength=len(VERDICTS)).tolist()
-    return {why: count for why, count in zip(VERDICTS[1:], counts[1:], strict=True) if count}
+    # `np.bincount` would first widen every verdict to 8 bytes.
+    counts = {why: int((entries["verdict"] == n).sum()) for n, why in enumerate(VERDICTS) if n}
+    return {why: count for why, count in counts.items() if count}
 
 
-@dataclass(frozen=True, eq=False)
-class IdList:
-    """The sorted ids of the shares that one aggregator can use. Ids are random, so it is public."""
+class Part(NamedTuple):
+    """Names a file of entries by its content, so no retry or later `receive` can change it.
 
-    fingerprint: str
-    round: int
-    role: str
-    ids: Any
-    left_out: dict[str, int]
+    Workers store entries in parts and pass on only these names, because a runner keeps several
+    copies of whatever goes through it.
+    """
 
-    @classmethod
-    def of(cls, spec: FederatedSpec, round: int, role: str, entries: Rows) -> "IdList":
-        ids = np.sort(entries["id"][entries["verdict"] == ACCEPTED])
-        return cls(spec.fingerprint, round, role, ids, left_out(entries))
+    name: str
+    shares: int
 
     @classmethod
-    def load(cls, path: PathLike) -> "IdList":
-        def parse(
-            fingerprint: str, round: int, role: str, ids: str, left_out: dict[str, int]
-        ) -> "IdList":
-            listed = np.unique(from_base64(ids, "S16"))
-            role = require_one_of("role", role, ROLES)
-            return cls(fingerprint, require_round(round), role, listed, left_out)
+    def store(cls, folder: Location, round: int, entries: Rows) -> "Part":
+        part = cls(f"receipt-{round}-{digest(entries)}.bin", len(entries))
+        with write_atomically(folder / part.name) as file:
+            file.write(entries.tobytes())
+        return part
 
-        return _ID_LIST.load(path, parse)
-
-    def to_json(self) -> bytes:
-        return _ID_LIST.dump(vars(self) | {"ids": as_base64(self.ids)})
-
-
-def read_lists(spec: FederatedSpec, paths: Iterable[PathLike]) -> dict[str, IdList]:
-    """The leader's and the helper's list of one round, by role."""
-    lists = []
-    for path in paths:
-        lists.append(IdList.load(path))
-        wire.require_same_spec(spec, lists[-1].fingerprint, str(path))
-    if sorted(one.role for one in lists) != sorted(ROLES) or lists[0].round != lists[1].round:
-        given = " and ".join(f"the {one.role}'s of round {one.round}" for one in lists)
-        raise InputError(
-            f"The id lists are {given or 'missing'}. Pass the leader's and the helper's, both of "
-            "one round."
-        )
-    return {one.role: one for one in lists}
+    def load(self, folder: Location) -> Rows:
+        if (path := folder / self.name).exists():
+            content = read_bytes(path)
+            if len(content) == self.shares * ENTRY.itemsize:
+                entries = np.frombuffer(content, ENTRY)
+                if self.name.endswith(f"-{digest(entries)}.bin"):
+                    return entries
+        raise InputError(f"{path} is missing or damaged. {_RECEIPT.mend}")
 
 
-def agree(spec: FederatedSpec, lists: dict[str, IdList]) -> Any:
-    """The batch: the ids that both aggregators can use."""
-    batch = np.intersect1d(lists[LEADER].ids, lists[HELPER].ids, assume_unique=True)
-    where = f"Round {lists[LEADER].round}"
-    require_batch(spec, len(batch), where)
-    spec.require_room(len(batch), where)
-    return batch
-
-
-def require_batch(spec: FederatedSpec, clients: int, where: str) -> None:
-    if clients < spec.min_batch:
-        lower = f", or use a spec whose minimum batch is {clients:,}" if clients > 1 else ""
-        raise InputError(
-            f"{where} has {counted(clients, 'usable report')}, under the minimum batch of "
-            f"{spec.min_batch:,}. Wait for {spec.min_batch - clients:,} more{lower}."
-        )
-
-
-def digest(rows: Rows) -> str:
-    return hashlib.sha256(rows.data).hexdigest()
+def entries_in(folder: Location, parts: Sequence[Part]) -> Rows:
+    """The entries of all the parts, in one array, sorted by id and with repeats marked."""
+    entries, start = np.empty(sum(part.shares for part in parts), ENTRY), 0
+    for part in parts:
+        entries[start : start + part.shares] = part.load(folder)
+        start += part.shares
+    mark_repeats(entries)
+    return entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,36 +186,32 @@ class Receipt:
     version: int = 2
 
     @classmethod
-    def load(cls, path: PathLike) -> "Receipt":
-        header, _, packed = read_bytes(path).partition(b"\0")
-
-        with _RECEIPT.opened(header, path) as (version, fields):
-            if version == 1:
-                rows = from_base64(fields["entries"], _ENTRY_1)
-            elif digest(rows := np.frombuffer(packed, ENTRY)) != fields["entries_sha256"]:
-                raise ValueError
+    def load(cls, folder: Location, name: str) -> "Receipt":
+        with _RECEIPT.opened(read_bytes(folder / name), folder / name) as (version, fields):
             files = list(map(path_from_text, typed(fields["files"], list[str])))
-            if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
-                raise ValueError
-            return cls(files, rows, from_base64(fields["sealed_sum"]).tobytes(), version)
+            sealed = from_base64(fields["sealed_sum"]).tobytes()
+            if version == 1:
+                rows = from_base64(fields["entries"], _ENTRY_1).copy()
+            else:
+                parts = [_checked(Part(**part)) for part in fields["parts"]]
+        if version > 1:
+            rows = entries_in(folder, parts)
+        if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
+            raise _RECEIPT.damaged(folder / name)
+        return cls(files, rows, sealed, version)
 
-    def write(self, file: IO[bytes]) -> None:
-        """A JSON header, a zero byte, and the entries as they are in memory."""
-        fields = {
-            "files": list(map(path_as_text, self.files)),
-            "entries_sha256": digest(self.entries),
-            "sealed_sum": as_base64(self.sealed_sum),
+
+def dump_receipt(files: Sequence[str], parts: Iterable[Part], sealed_sum: bytes) -> bytes:
+    return _RECEIPT.dump(
+        {
+            "files": list(map(path_as_text, files)),
+            "parts": [part._asdict() for part in sorted(parts)],
+            "sealed_sum": as_base64(sealed_sum),
         }
-        file.writelines([_RECEIPT.dump(fields, self.version), b"\0", self.entries.data])
-
-    def judged(self, batch: Any) -> Rows:
-        """The entries, with only those of the batch accepted."""
-        entries = self.entries.copy()
-        unmatched = (entries["verdict"] == ACCEPTED) & ~np.isin(entries["id"], batch)
-        entries["verdict"][unmatched] = _UNMATCHED
-        return entries
+    )
 
 
-def surplus(entries: Rows) -> Rows:
-    """The shares that opened, and so were summed, but are not in the batch."""
-    return entries[entries["verdict"] >= _DUPLICATE]
+def _checked(part: Part) -> Part:
+    if not re.fullmatch(r"receipt-\d+-[0-9a-f]{64}\.bin", part.name):
+        raise ValueError
+    return Part(part.name, require_integer("shares", part.shares, 0, MAX_SHARES_PER_ROUND))

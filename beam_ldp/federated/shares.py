@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ..core.arrays import Ints
 from ..core.entropy import Entropy
@@ -19,7 +20,7 @@ from ..core.hashing import Words
 from ..core.times import ABSENT
 from ..counting import wire
 from .count_sketch import Residues, places, signs
-from .keys import SEALING_BYTES, SUITE, public_key, unseal
+from .keys import SEALING_BYTES, SUITE, keyed_digest, public_key, unseal
 from .parameters import FederatedParameters
 
 LEADER, HELPER = ROLES = "leader", "helper"
@@ -33,6 +34,7 @@ _BLOCK_BYTES = 2**20
 # Seeds are expanded many at a time, as taking turns with decryption thrashes the cache.
 _WAITING_BYTES = 2**14
 _FROM_ZERO = modes.CTR(bytes(16))
+_ZERO_NONCE, _TWO_BLOCKS, _TAG_BYTES = bytes(12), bytes(32), 16
 
 
 class Clients(NamedTuple):
@@ -94,6 +96,7 @@ class Opener:
         self._label, self._secret, self._size = _label(spec, role), secret, spec.bits // 8
         self._first, self._last = bytes.fromhex(spec.fingerprint), round.to_bytes(4, "little")
         self._read = self._unpack if role == LEADER else _Masks(spec).expand
+        self.digest = keyed_digest(secret, f"beam-ldp share digest {spec.sha256} {round}".encode())
 
     def add(self, record: memoryview) -> bool:
         """Adds a share, if it is of this spec and round and can be opened."""
@@ -122,15 +125,21 @@ class Opener:
 
 
 class _Masks:
-    """Expands seeds into one buffer, so each mask lasts only until the next."""
+    """Expands seeds into one buffer, so each mask lasts only until the next.
+
+    Under a zero nonce, GCM's key stream is that of CTR from its third block on. OpenSSL makes it
+    twice as fast where the processor has vector AES, so CTR gives only the first two blocks.
+    """
 
     def __init__(self, spec: FederatedParameters) -> None:
-        self._zeros = bytes(4 * spec.cell_count)
-        self._mask = np.empty(spec.cell_count, "<u4")
-        self._room = self._mask.view(np.uint8).data
+        self._zeros = bytes(max(0, 4 * spec.cell_count - len(_TWO_BLOCKS)))
+        room = np.empty(len(_TWO_BLOCKS) + len(self._zeros) + _TAG_BYTES, np.uint8)
+        self._room, self._rest = room.data, room[len(_TWO_BLOCKS) :].data
+        self._mask = room.view("<u4")[: spec.cell_count]
 
     def expand(self, seed: bytes) -> Residues:
-        Cipher(algorithms.AES(seed), _FROM_ZERO).encryptor().update_into(self._zeros, self._room)
+        Cipher(algorithms.AES(seed), _FROM_ZERO).encryptor().update_into(_TWO_BLOCKS, self._room)
+        AESGCM(seed).encrypt_into(_ZERO_NONCE, self._zeros, None, self._rest)
         return self._mask
 
 

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 )
 
 import beam_ldp as ldp
-from beam_ldp.federated import receipts
+from beam_ldp.federated import id_lists
 from beam_ldp.federated.round_sum import load_sum
 from tests.support.federation import Deployment, plain_sum, run_receive, without_noise
 from tests.support.files import read_rows
@@ -116,7 +116,7 @@ class Leader(RuleBasedStateMachine):
         opener = self.home._opener(1)
         assert all(opener.add(memoryview(message)[10:]) for message in batch)
         ids = np.sort(np.array([message[18:34] for message in batch], "S16"))
-        assert (answer.clients, answer.batch) == (len(batch), receipts.digest(ids))
+        assert (answer.clients, answer.batch) == (len(batch), id_lists.digest(ids))
         assert np.array_equal(without_noise(self.site.spec, [answer], 3), opener.total().view("i4"))
 
     @invariant()

@@ -21,7 +21,14 @@ from beam_ldp.core.entropy import Entropy
 from beam_ldp.federated import keys, shares
 from beam_ldp.federated.count_sketch import keys_of
 from beam_ldp.federated.round_sum import load_sum
-from tests.support.federation import VALUES, Deployment, copy_golden, plain_sum, without_noise
+from tests.support.federation import (
+    VALUES,
+    Deployment,
+    copy_golden,
+    plain_sum,
+    small_spec,
+    without_noise,
+)
 from tests.support.files import read_rows, read_summary
 
 ID, ROUND = slice(18, 34), slice(43, 47)
@@ -66,6 +73,14 @@ def test_a_devices_messages_follow_the_manual(tmp_path):
     mask = Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor().update(bytes(4 * 48))
     table = (np.frombuffer(masked, "<u2") + np.frombuffer(mask, "<u4")).astype(np.int16)
     assert np.array_equal(table, plain_sum(spec, ["a", "a", 7], 9))
+
+
+@pytest.mark.parametrize("width", [2, 7, 8, 9, 4099])
+def test_a_mask_is_the_plain_key_stream_at_any_size(width):
+    masks = shares._Masks(small_spec(rows=1, width=width))
+    for seed in bytes(32), bytes(range(32)):
+        stream = Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor()
+        assert masks.expand(seed).tobytes() == stream.update(bytes(4 * width))
 
 
 def leader_shares_are_uniform(site, risk=1e-9):

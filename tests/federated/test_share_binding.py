@@ -11,7 +11,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import beam_ldp as ldp
-from beam_ldp.federated import keys, receipts, shares
+from beam_ldp.federated import id_lists, keys, receipts, shares
 from beam_ldp.federated.round_sum import as_curators, load_sum, noise_variance
 from tests.support.federation import (
     VALUES,
@@ -47,7 +47,7 @@ def received(site, messages):
     party, path = site.parties["leader"], site.folder / "leader.avro"
     party.store(messages, path)
     run_receive(party.home, path, 1, site.lists[0])
-    return party.home.receipt_for(receipts.IdList.load(site.lists[0]))
+    return party.home.receipt_for(1, id_lists.digest(id_lists.IdList.load(site.lists[0]).ids))
 
 
 def test_two_shares_with_one_id_and_one_tag_are_in_conflict(site, any_tag_opens):
@@ -65,16 +65,41 @@ def test_another_share_with_the_same_tag_is_not_taken_out(site, any_tag_opens):
         party.home.take_out(receipt.entries[:1], 1, receipt.files)
 
 
+def test_a_digest_covers_every_byte_and_the_length(site):
+    (message,), _ = site.messages(["a"])
+    flipped = [
+        message[:at] + bytes([byte ^ 1]) + message[at + 1 :] for at, byte in enumerate(message)
+    ]
+    records = [message, message + bytes(1), message + bytes(16), *flipped]
+    assert len(set(map(site.parties["leader"].home._opener(1).digest, records))) == len(records)
+
+
+def test_a_digest_needs_the_aggregators_secret_key(site):
+    secrets = [keys.read_secret_key(site.folder / role) for role in ("leader", "leader", "helper")]
+    first, again, other = (keys.keyed_digest(secret, b"round")(b"record") for secret in secrets)
+    assert first == again != other
+    assert first != keys.keyed_digest(secrets[0], b"another round")(b"record")
+
+
 def test_a_receipt_takes_66_bytes_a_share_and_shows_damage_in_any_part(site):
-    received(site, site.messages(VALUES)[0])
-    (path,) = site.folder.glob("leader/*/receipt-*")
-    whole = path.read_bytes()
-    assert len(whole.partition(b"\0")[2]) == 66 * len(VALUES)
-    flipped = (whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole)))
-    for damaged in (*flipped, whole[:-66], whole[:-1], whole + bytes(66)):
-        path.write_bytes(damaged)
-        with pytest.raises(ldp.InputError, match="receipt-1-"):
-            receipts.Receipt.load(path)
+    leader, _ = site.messages(VALUES)
+    received(site, leader)
+    received(site, leader)  # The same shares again take no more room.
+    (header,), (part,) = (site.folder.glob(f"leader/*/receipt-*.{end}") for end in ("json", "bin"))
+    assert part.stat().st_size == 66 * len(VALUES)
+    for path in header, part:
+        whole = path.read_bytes()
+        flipped = (
+            whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :] for at, byte in enumerate(whole)
+        )
+        for damaged in (*flipped, whole[:-66], whole[:-2], whole + bytes(66)):
+            path.write_bytes(damaged)
+            with pytest.raises(ldp.InputError, match=path.name):
+                receipts.Receipt.load(header.parent, header.name)
+        path.write_bytes(whole)
+    part.unlink()
+    with pytest.raises(ldp.InputError, match="is missing or damaged"):
+        site.parties["leader"].home.receipt_for(1, header.stem.split("-")[-1])
 
 
 def weaker_twin(spec):
@@ -180,7 +205,7 @@ def test_version_2_files_open_and_keep_their_noise_scale(cli, tmp_path):
 
 def test_a_version_1_receipt_is_summed_again_when_shares_are_left_out(cli, tmp_path):
     copy_golden(tmp_path)
-    spec, listed = ldp.FederatedSpec.load("spec.json"), receipts.IdList.load("helper.ids")
+    spec, listed = ldp.FederatedSpec.load("spec.json"), id_lists.IdList.load("helper.ids")
     Path("helper.ids").write_bytes(replace(listed, ids=listed.ids[3:]).to_json())
     answer = "secure-sum answer spec.json leader leader.ids helper.ids --seed 3 -o leader.sum"
     party, kept = ldp.Aggregator(spec, "leader"), shutil.copy("leader.avro", "kept.avro")

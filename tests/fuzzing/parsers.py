@@ -27,7 +27,7 @@ from beam_ldp.counting.end_to_end import MessageFile, decode_values
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.report_files import read_reports, require_reports_of
 from beam_ldp.evolving.parameters import METHODS
-from beam_ldp.federated import keys, receipts, share_files
+from beam_ldp.federated import id_lists, keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.results.grouped_release import load_windows
 from beam_ldp.storage.avro import BlockReader
@@ -380,14 +380,14 @@ def _federated_state(spec, home, path):
 
 @_federated("helper.ids")
 def _id_list(spec, home, path):
-    receipts.agree(spec, receipts.read_lists(spec, [GOLDEN / "federated/leader.ids", path]))
+    id_lists.agree(id_lists.read_lists(spec, [GOLDEN / "federated/leader.ids", path]))
 
 
 @_federated("leader/*/receipt-*")
 def _receipt(spec, home, path):
     """The files that it names are not opened: edits would make those any path at all."""
-    receipt = receipts.Receipt.load(path)
-    entries = receipt.judged(receipt.entries["id"][1:])
+    receipt = receipts.Receipt.load(path.parent, path.name)
+    receipts.mark_unmatched(entries := receipt.entries, entries["id"][:1])
     receipts.left_out(entries)
     replace(home, folder=path.parent).list_rejected(1, receipt.files, entries)
     home.open_sum(receipt.sealed_sum, 1, receipt.version, len(entries))
@@ -416,7 +416,8 @@ def _share_files():
             share_files.require_shares_for(spec, home.role, reader)
             shares = share_files.read_shares(spec, home.role, reader)
             entries = receipts.receive(spec, 1, shares, home._opener(1))
-        receipts.IdList.of(spec, 1, home.role, receipts.without_repeats(entries)).to_json()
+        receipts.mark_repeats(entries)
+        receipts.left_out(entries)
 
     return _in_every_codec(golden("federated/leader.avro"), use)
 

@@ -10,7 +10,6 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import beam_ldp as ldp
-from beam_ldp.beam.io.read_reports import split_file
 from beam_ldp.core.central.noise import Noise
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.federated.count_sketch import as_signed, keys_of, sketch
@@ -50,9 +49,8 @@ def copy_golden(folder, version=1):
 
 def run_receive(home, path, round, id_list):
     """The two steps of `receive`, without the time that a pipeline takes."""
-    (part,) = split_file(((0, str(path)), path.stat().st_size), 2**30)
-    table, entries = home.open_range(part, round)
-    home.keep_receipt((table, [entries]), [str(path)], str(id_list))
+    table, part = home.open_ranges([(0, str(path), 0, path.stat().st_size)], round)
+    home.keep_receipt((table, [part]), [str(path)], str(id_list))
 
 
 class Deployment:

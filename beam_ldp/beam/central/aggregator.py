@@ -14,9 +14,11 @@ from ...counting import wire
 from ...federated import receipts
 from ...federated.client import require_spec
 from ...federated.count_sketch import require_round
+from ...federated.id_lists import IdList, agree, digest, read_lists, require_batch
 from ...federated.keys import create_keys
 from ...federated.round_sum import RoundSum, load_sum
 from ...federated.share_files import write_messages
+from ...federated.shares import record_bytes
 from ...federated.spec import FederatedSpec
 from ...storage.files import PathLike, located, write_atomically
 from ...storage.ledger import Ledger
@@ -28,6 +30,8 @@ from .federated import TableFn, in_rounds, publish
 from .release import Release
 
 _REOPENED_AT_ONCE = 2**12
+# About the most that one task of `receive` opens.
+_TASK_BYTES, _TASK_SHARES, _TASK_FILES = 8 * SPLIT_BYTES, 2**14, 2**6
 
 _Task = Callable[[], Any]
 
@@ -83,7 +87,7 @@ class Aggregator:
         answered once: any later request gets the stored answer. A ledger is charged once for all
         of a spec's rounds. `seed` is only for simulated shares.
         """
-        lists = receipts.read_lists(self.home.spec, id_lists)
+        lists = read_lists(self.home.spec, id_lists)
         return _Answer(self.home, lists, ledger, optional_seed(seed))
 
 
@@ -96,40 +100,56 @@ class _Receive(beam.PTransform):
         home, round = self._home, self._round
         names = map(os.fsencode, self._paths)  # Beam cannot encode text that is not UTF-8.
         files = zip(enumerate(names), home.checked_sizes(self._paths), strict=True)
-        ranges = [part for file in files for part in split_file(file, 8 * SPLIT_BYTES)]
+        task_bytes = min(_TASK_BYTES, _TASK_SHARES * record_bytes(home.spec, home.role))
         both = beam.combiners.TupleCombineFn(TableFn(), beam.combiners.ToListCombineFn())
         return (
             begin
-            | "Ranges of files" >> beam.Create(ranges)
-            | "Open" >> beam.Map(home.open_range, round)
+            | "Ranges of files" >> beam.Create(_ranges_by_task(files, task_bytes))
+            | "Open" >> beam.Map(home.open_ranges, round)
             | "Sum" >> beam.CombineGlobally(both).without_defaults()
             | "List" >> beam.Map(home.keep_receipt, self._paths, self._id_list)
         )
 
 
+def _ranges_by_task(files: Iterable[Any], task_bytes: int) -> list[list[Any]]:
+    """Splits large files and gathers small ones, since each task stores one part of the receipt."""
+    tasks: list[list[Any]] = []
+    room = 0
+    for file in files:
+        for piece in split_file(file, task_bytes):
+            if room <= 0 or len(tasks[-1]) == _TASK_FILES:
+                tasks.append([])
+                room = task_bytes
+            tasks[-1].append(tuple(piece))
+            room -= piece.stop - piece.start
+    return tasks
+
+
 class _Answer(beam.PTransform):
     def __init__(
-        self, home: Home, lists: dict[str, receipts.IdList], ledger: Ledger | None, seed: int | None
+        self, home: Home, lists: dict[str, IdList], ledger: Ledger | None, seed: int | None
     ) -> None:
         self._round = lists[home.role].round
         super().__init__(f"Answer round {self._round} as {home.role}")
-        self._home, self._lists, self._ledger, self._seed = home, lists, ledger, seed
+        self._home, self._ledger, self._seed = home, ledger, seed
+        self._own_digest, self._batch = digest(lists[home.role].ids), agree(lists)
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         home, spec, round = self._home, self._home.spec, self._round
         if home.answer_path(round).exists():
             stored = begin | beam.Create([partial(load_sum, home.answer_path(round))])
             return stored | "Load" >> beam.Map(lambda load: _after_answering(load(), home))
-        batch = receipts.agree(spec, self._lists)
-        receipt = home.receipt_for(self._lists[home.role])
-        entries = receipt.judged(batch)
+        require_batch(spec, len(self._batch), f"Round {round}")
+        spec.require_room(len(self._batch), f"Round {round}")
+        receipt = home.receipt_for(round, self._own_digest)
+        receipts.mark_unmatched(entries := receipt.entries, self._batch)
         simulated = entries["flags"][entries["verdict"] == receipts.ACCEPTED] & wire.SIMULATED
         if self._seed is not None and not simulated.all():
             raise InputError(
                 f"Round {round} has real shares, and noise from a seed would not protect them. "
                 "Remove the seed."
             )
-        tasks = begin | "Tasks" >> beam.Create(_tasks(home, round, receipt, entries))
+        tasks = begin | "Tasks" >> beam.Create(_tasks(home, round, receipt))
         tables = in_rounds(tasks | "Run" >> beam.FlatMap(_run))
         release = Release(
             tables,
@@ -143,14 +163,14 @@ class _Answer(beam.PTransform):
             "source": home.role,
             "simulated": bool(simulated.any()),
             "left_out": receipts.left_out(entries),
-            "batch": receipts.digest(batch),
+            "batch": digest(self._batch),
             "accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",
         }
         answers = publish(release, tables, spec, self._seed, **facts)
         return answers | "Tidy" >> beam.Map(_after_answering, home)
 
 
-def _tasks(home: Home, round: int, receipt: receipts.Receipt, entries: Rows) -> list[list[_Task]]:
+def _tasks(home: Home, round: int, receipt: receipts.Receipt) -> list[list[_Task]]:
     """Lists of tasks for workers, whose tables add up to those of the accepted entries.
 
     All come from one reading of the receipt, which a later `receive` may replace. So the job
@@ -163,13 +183,15 @@ def _tasks(home: Home, round: int, receipt: receipts.Receipt, entries: Rows) -> 
             [partial(step, some[n : n + _REOPENED_AT_ONCE], round, receipt.files)] for n in starts
         ]
 
-    accepted, surplus = entries["verdict"] == receipts.ACCEPTED, receipts.surplus(entries)
+    rejected = receipts.rejected(entries := receipt.entries)
+    surplus = receipts.surplus(rejected)
     # This gives no table. As an input of the sum, it runs before the draw.
-    listing = partial(home.list_rejected, round, receipt.files, entries[~accepted])
+    listing = partial(home.list_rejected, round, receipt.files, rejected)
     if receipt.version == 1 and len(surplus):
         # It has no digests to show that what is taken out is what was put in.
-        return [[listing], *in_pieces(home.add_up, entries[accepted])]
-    shares = int(accepted.sum()) + len(surplus)
+        accepted = entries[entries["verdict"] == receipts.ACCEPTED]
+        return [[listing], *in_pieces(home.add_up, accepted)]
+    shares = len(entries) - len(rejected) + len(surplus)
     summed = partial(home.open_sum, receipt.sealed_sum, round, receipt.version, shares)
     return [[listing, summed], *in_pieces(home.take_out, surplus)]
 

@@ -12,9 +12,10 @@ from ...core.arrays import Rows, group_positions
 from ...core.errors import InputError, visible
 from ...core.limits import MAX_SHARES_PER_ROUND
 from ...counting.report_files import Rejection
-from ...federated import keys, receipts
+from ...federated import id_lists, keys, receipts
 from ...federated.count_sketch import ExactSum
-from ...federated.receipts import IdList, Receipt
+from ...federated.id_lists import IdList
+from ...federated.receipts import Part, Receipt
 from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
 from ...federated.spec import FederatedSpec
@@ -65,39 +66,39 @@ class Home:
             )
         return sizes
 
-    def open_range(self, part: Any, round: int) -> tuple[ExactSum, Rows]:
-        """The sum of the shares in a byte range of one file, and their entries."""
-        opener = self._opener(round)
-        with open_avro(os.fsdecode(part.path)) as reader:
-            shares = read_shares(self.spec, self.role, reader, part.start, part.stop)
-            entries = receipts.receive(self.spec, round, shares, opener)
-        entries["file"] = part.key
-        return ExactSum(self.spec.fingerprint, round, opener.total()), entries
+    def open_ranges(self, ranges: Sequence[Any], round: int) -> tuple[ExactSum, Part]:
+        """The sum of the shares in some byte ranges of files, and the part with their entries."""
+        opener, found = self._opener(round), []
+        for file, path, start, stop in ranges:
+            with open_avro(os.fsdecode(path)) as reader:
+                shares = read_shares(self.spec, self.role, reader, start, stop)
+                found.append(receipts.receive(self.spec, round, shares, opener))
+            found[-1]["file"] = file
+        part = Part.store(self.journal, round, np.concatenate(found, dtype=receipts.ENTRY))
+        return ExactSum(self.spec.fingerprint, round, opener.total()), part
 
     def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
-        table, found = summed
-        entries = receipts.without_repeats(np.concatenate(found))
-        listed = IdList.of(self.spec, table.round, self.role, entries)
+        table, parts = summed
+        listed = self._id_list(table.round, parts)
         sealed = keys.SUITE.encrypt(
             table.cells.astype("<u4").tobytes(),
             keys.public_key(self.public_key),
             self._context(table.round, Receipt.version),
         )
-        with write_atomically(self._receipt_path(listed)) as file:
-            Receipt(files, entries, sealed).write(file)
+        name = _receipt_name(table.round, id_lists.digest(listed.ids))
+        with write_atomically(self.journal / name) as file:
+            file.write(receipts.dump_receipt(files, parts, sealed))
         with write_atomically(id_list) as file:
             file.write(listed.to_json())
         return visible(id_list)
 
-    def receipt_for(self, listed: IdList) -> Receipt:
-        newest = self._receipt_path(listed)
-        for path in (newest, self.journal / newest.name.replace(".bin", ".json")):
-            if path.exists():
-                return Receipt.load(path)
-        raise InputError(
-            f"{self.folder} did not make this {self.role}'s id list of round {listed.round}. "
-            "Receive the round's shares here, and pass the list that that writes."
-        )
+    def receipt_for(self, round: int, ids_digest: str) -> Receipt:
+        if not (self.journal / (name := _receipt_name(round, ids_digest))).exists():
+            raise InputError(
+                f"{self.folder} did not make this {self.role}'s id list of round {round}. "
+                "Receive the round's shares here, and pass the list that that writes."
+            )
+        return Receipt.load(self.journal, name)
 
     def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> ExactSum:
         secret = keys.read_secret_key(self.folder)
@@ -117,7 +118,7 @@ class Home:
                 for block, in_block in group_positions(entries["block"][in_file]):
                     wanted = {int(one["record"]): one for one in entries[in_file[in_block]]}
                     added = sum(
-                        receipts.describes(wanted[number], record) and opener.add(record)
+                        receipts.describes(wanted[number], record, opener) and opener.add(record)
                         for _, number, record in read_shares(
                             self.spec, self.role, reader, block, block + 1
                         )
@@ -155,8 +156,11 @@ class Home:
         for path in files_in(str(self.journal), f"receipt-{round}-"):
             remove(path)
 
-    def _receipt_path(self, listed: IdList) -> Location:
-        return self.journal / f"receipt-{listed.round}-{receipts.digest(listed.ids)}.bin"
+    def _id_list(self, round: int, parts: Sequence[Part]) -> IdList:
+        entries = receipts.entries_in(self.journal, parts)
+        left_out = receipts.left_out(entries)
+        ids = entries["id"][entries["verdict"] == receipts.ACCEPTED]
+        return IdList(self.spec.fingerprint, round, self.role, ids, left_out)
 
     def _context(self, round: int, version: int) -> bytes:
         name = self.spec.fingerprint if version == 1 else self.spec.sha256
@@ -164,3 +168,7 @@ class Home:
 
     def _opener(self, round: int) -> Opener:
         return Opener(self.spec, self.role, round, keys.read_secret_key(self.folder))
+
+
+def _receipt_name(round: int, ids_digest: str) -> str:
+    return f"receipt-{round}-{ids_digest}.json"

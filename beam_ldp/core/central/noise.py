@@ -148,5 +148,5 @@ def _from_opendp(law: str, scale: float, count: int) -> Cells:
     require_agreement(f"The loss of OpenDP's {law} noise", add_noise.map(1), loss, 1e-9 * loss)
     draws = np.zeros(count, np.int64)
     for some in slices(count, _DRAWS_AT_ONCE):
-        draws[some] = add_noise(draws[some].tolist())
+        draws[some] = add_noise(draws[some])
     return draws

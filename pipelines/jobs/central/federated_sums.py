@@ -23,8 +23,8 @@ from beam_ldp.core.errors import InputError
 from beam_ldp.core.hashing import Words
 from beam_ldp.core.limits import MAX_PLAYED_SHARES
 from beam_ldp.federated.count_sketch import keys_of
+from beam_ldp.federated.id_lists import require_batch
 from beam_ldp.federated.keys import PUBLIC_FILE, SECRET_FILE, keep_keys
-from beam_ldp.federated.receipts import require_batch
 from beam_ldp.federated.round_sum import RoundSum, dump_sums, load_sum, load_sums
 from beam_ldp.federated.share_files import write_shares
 from beam_ldp.federated.shares import ROLES, Clients

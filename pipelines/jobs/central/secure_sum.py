@@ -12,8 +12,8 @@ from beam_ldp.beam.io.file_systems import Draft, absolute, is_local, match_files
 from beam_ldp.core.entropy import Entropy
 from beam_ldp.core.errors import InputError, counted
 from beam_ldp.federated.count_sketch import keys_of, require_round
+from beam_ldp.federated.id_lists import IdList
 from beam_ldp.federated.keys import read_public_key
-from beam_ldp.federated.receipts import IdList
 from beam_ldp.federated.result import FederatedEstimates, described
 from beam_ldp.federated.round_sum import RoundSum, load_sum
 from beam_ldp.federated.shares import ROLES

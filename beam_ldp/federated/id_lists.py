@@ -1,0 +1,91 @@
+"""The ids that each aggregator can use in a round, and how the two agree on one batch."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.arrays import Rows
+from ..core.errors import InputError, counted, require_one_of
+from ..counting import wire
+from ..storage.documents import Envelope, as_base64, from_base64, short_digest
+from ..storage.files import PathLike
+from .count_sketch import require_round
+from .shares import HELPER, LEADER, ROLES
+from .spec import FederatedSpec
+
+_ID_LIST = Envelope("id list", checksum=short_digest)
+_SOUGHT_AT_ONCE = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class IdList:
+    """The sorted ids of the shares that one aggregator can use. Ids are random, so it is public."""
+
+    fingerprint: str
+    round: int
+    role: str
+    ids: Any
+    left_out: dict[str, int]
+
+    @classmethod
+    def load(cls, path: PathLike) -> "IdList":
+        def parse(
+            fingerprint: str, round: int, role: str, ids: str, left_out: dict[str, int]
+        ) -> "IdList":
+            listed = from_base64(ids, "S16")
+            if (listed[1:] <= listed[:-1]).any():
+                listed = np.unique(listed)
+            role = require_one_of("role", role, ROLES)
+            return cls(fingerprint, require_round(round), role, listed, left_out)
+
+        return _ID_LIST.load(path, parse)
+
+    def to_json(self) -> bytes:
+        return _ID_LIST.dump(vars(self) | {"ids": as_base64(self.ids)})
+
+
+def read_lists(spec: FederatedSpec, paths: Iterable[PathLike]) -> dict[str, IdList]:
+    """The leader's and the helper's list of one round, by role."""
+    lists = []
+    for path in paths:
+        lists.append(IdList.load(path))
+        wire.require_same_spec(spec, lists[-1].fingerprint, str(path))
+    if sorted(one.role for one in lists) != sorted(ROLES) or lists[0].round != lists[1].round:
+        given = " and ".join(f"the {one.role}'s of round {one.round}" for one in lists)
+        raise InputError(
+            f"The id lists are {given or 'missing'}. Pass the leader's and the helper's, both of "
+            "one round."
+        )
+    return {one.role: one for one in lists}
+
+
+def agree(lists: dict[str, IdList]) -> Any:
+    """The batch: the sorted ids that both aggregators can use."""
+    return lists[LEADER].ids[among(lists[LEADER].ids, lists[HELPER].ids)]
+
+
+def among(ids: Any, listed: Any) -> NDArray[np.bool_]:
+    """Like `np.isin` for a sorted list, but with no copy of either array."""
+    found = np.zeros(len(ids), bool)
+    if len(listed):
+        for start in range(0, len(ids), _SOUGHT_AT_ONCE):
+            some = slice(start, start + _SOUGHT_AT_ONCE)
+            found[some] = listed.take(listed.searchsorted(ids[some]), mode="clip") == ids[some]
+    return found
+
+
+def require_batch(spec: FederatedSpec, clients: int, where: str) -> None:
+    if clients < spec.min_batch:
+        lower = f", or use a spec whose minimum batch is {clients:,}" if clients > 1 else ""
+        raise InputError(
+            f"{where} has {counted(clients, 'usable report')}, under the minimum batch of "
+            f"{spec.min_batch:,}. Wait for {spec.min_batch - clients:,} more{lower}."
+        )
+
+
+def digest(rows: Rows) -> str:
+    return hashlib.sha256(rows.data).hexdigest()
