@@ -31,10 +31,13 @@ def added_later(default: Any) -> Any:
     return dataclasses.field(default=default, repr=False, metadata={"added_later": True})
 
 
+def canonical_json(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode()
+
+
 def digest_of(document: Mapping[str, Any]) -> str:
     """The SHA-256 of canonical JSON, in hex."""
-    canonical = json.dumps(document, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
+    return hashlib.sha256(canonical_json(document)).hexdigest()
 
 
 class Spec:

@@ -1,6 +1,8 @@
 """The ids that each aggregator can use in a round, and how the two agree on one batch."""
 
+import binascii
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +12,15 @@ from numpy.typing import NDArray
 
 from ..core.arrays import Rows
 from ..core.errors import InputError, counted, require_one_of
+from ..core.spec import canonical_json
 from ..counting import wire
-from ..storage.documents import Envelope, as_base64, from_base64, short_digest
+from ..storage.documents import Envelope, call_typed, from_base64, read_bytes
 from ..storage.files import PathLike
 from .count_sketch import require_round
 from .shares import HELPER, LEADER, ROLES
 from .spec import FederatedSpec
 
-_ID_LIST = Envelope("id list", checksum=short_digest)
+_IDS_FIELD = re.compile(rb'"ids": "([A-Za-z0-9+/]+={0,2})"')
 _SOUGHT_AT_ONCE = 2**12
 
 
@@ -36,16 +39,42 @@ class IdList:
         def parse(
             fingerprint: str, round: int, role: str, ids: str, left_out: dict[str, int]
         ) -> "IdList":
-            listed = from_base64(ids, "S16")
+            listed = (
+                from_base64(ids, "S16") if ids else np.frombuffer(binascii.a2b_base64(cut), "S16")
+            )
             if (listed[1:] <= listed[:-1]).any():
                 listed = np.unique(listed)
             role = require_one_of("role", role, ROLES)
             return cls(fingerprint, require_round(round), role, listed, left_out)
 
-        return _ID_LIST.load(path, parse)
+        content, cut = read_bytes(path), memoryview(b"")
+        if found := _IDS_FIELD.search(content):
+            cut = memoryview(content)[found.start(1) : found.end(1)]
+            content = content[: found.start(1)] + content[found.end(1) :]
+        with _around(cut).opened(content, path) as (_, fields):
+            return call_typed(parse, fields)
 
     def to_json(self) -> bytes:
-        return _ID_LIST.dump(vars(self) | {"ids": as_base64(self.ids)})
+        cut = binascii.b2a_base64(np.ascontiguousarray(self.ids).data, newline=False)
+        before, key, after = _around(cut).dump(vars(self) | {"ids": ""}).partition(b'"ids": "')
+        return b"".join([before, key, cut, after])
+
+
+def _around(cut: bytes | memoryview) -> Envelope:
+    """The format of a list whose ids, in base64, are cut out of it, with the whole list's checksum.
+
+    Passing the ids through JSON would hold five copies of them.
+    """
+
+    def checksum(document: Any) -> str:
+        canonical = canonical_json(document)
+        before, key, after = canonical.partition(b'"ids":"')
+        whole = hashlib.sha256(before + key)
+        whole.update(cut)
+        whole.update(after)
+        return whole.hexdigest()[:16]
+
+    return Envelope("id list", checksum=checksum)
 
 
 def read_lists(spec: FederatedSpec, paths: Iterable[PathLike]) -> dict[str, IdList]:

@@ -112,6 +112,8 @@ def _avro_part(kinds: Mapping[str, Any], batch: pa.RecordBatch) -> pa.Array:
 
 
 def _csv_cells(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _csv_cells(column.dictionary).take(column.indices).fill_null("")
     if pa.types.is_floating(column.type):
         return _decimals(column)
     if not pa.types.is_string(column.type):

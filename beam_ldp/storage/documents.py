@@ -60,22 +60,19 @@ class Envelope:
         document = self._header(version or self.version) | dict(fields)
         if self.checksum:
             document["checksum"] = self.checksum(document)
-        content = json.dumps(
+        text = json.dumps(
             document,
             indent=self.indent,
             ensure_ascii=self.ensure_ascii,
             allow_nan=not self.strict,
             default=np.ndarray.tolist,
-        ).encode()
-        return content + self.ending
+        )
+        return text.encode() + self.ending
 
     def load(self, path: PathLike, parse: Callable[..., Made]) -> Made:
         """`parse` takes the fields by name and as it annotates them, and raises on a bad one."""
-        _, fields = self.unwrap(read_bytes(path), path)
-        try:
+        with self.opened(read_bytes(path), path) as (_, fields):
             return call_typed(parse, fields)
-        except MALFORMED:
-            raise self.damaged(path) from None
 
     @contextmanager
     def opened(self, content: bytes | str, name: PathLike) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -90,7 +87,6 @@ class Envelope:
         """Gives the version and the fields, once the header and the checksum are found right."""
         try:
             document = json.loads(content)
-            del content  # The checks below copy a large document twice more.
             if not isinstance(document, dict):
                 raise TypeError
             if self.strict:  # This raises on NaN, infinity or half of a character.

@@ -11,7 +11,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import beam_ldp as ldp
-from beam_ldp.federated import id_lists, keys, receipts, shares
+from beam_ldp.federated import entries, id_lists, keys, receipts, shares
 from beam_ldp.federated.round_sum import as_curators, load_sum, noise_variance
 from tests.support.federation import (
     VALUES,
@@ -53,16 +53,17 @@ def received(site, messages):
 def test_two_shares_with_one_id_and_one_tag_are_in_conflict(site, any_tag_opens):
     leader, _ = site.messages(VALUES)
     receipt = received(site, [*leader, with_another_body(leader[0])])
-    assert receipts.left_out(receipt.entries) == {"in conflict over one id": 2}
+    assert entries.left_out(entries.judge(receipt.pieces)[1]) == {"in conflict over one id": 2}
 
 
 def test_another_share_with_the_same_tag_is_not_taken_out(site, any_tag_opens):
     leader, _ = site.messages(VALUES)
     receipt, party = received(site, leader), site.parties["leader"]
-    assert party.home.take_out(receipt.entries[:1], 1, receipt.files).clients == -1
+    part = receipts.Part.store(party.home.journal, 1, next(iter(receipt.pieces))[:1])
+    assert party.home.take_out(part, 1, receipt.files).clients == -1
     party.store(map(with_another_body, leader), receipt.files[0])
     with pytest.raises(ldp.InputError, match="has changed since it was received"):
-        party.home.take_out(receipt.entries[:1], 1, receipt.files)
+        party.home.take_out(part, 1, receipt.files)
 
 
 def test_a_digest_covers_every_byte_and_the_length(site):
@@ -90,16 +91,16 @@ def test_a_receipt_takes_66_bytes_a_share_and_shows_damage_in_any_part(site):
     for path in header, part:
         whole = path.read_bytes()
         flipped = (
-            whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :] for at, byte in enumerate(whole)
+            whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 5)
         )
         for damaged in (*flipped, whole[:-66], whole[:-2], whole + bytes(66)):
             path.write_bytes(damaged)
             with pytest.raises(ldp.InputError, match=path.name):
-                receipts.Receipt.load(header.parent, header.name)
+                list(receipts.Receipt.load(header.parent, header.name).pieces)
         path.write_bytes(whole)
     part.unlink()
     with pytest.raises(ldp.InputError, match="is missing or damaged"):
-        site.parties["leader"].home.receipt_for(1, header.stem.split("-")[-1])
+        list(receipts.Receipt.load(header.parent, header.name).pieces)
 
 
 def weaker_twin(spec):

@@ -27,7 +27,7 @@ from beam_ldp.counting.end_to_end import MessageFile, decode_values
 from beam_ldp.counting.epochs import KeyEpoch
 from beam_ldp.counting.report_files import read_reports, require_reports_of
 from beam_ldp.evolving.parameters import METHODS
-from beam_ldp.federated import id_lists, keys, receipts, share_files
+from beam_ldp.federated import entries, id_lists, keys, receipts, share_files
 from beam_ldp.federated.round_sum import load_sum, load_sums
 from beam_ldp.results.grouped_release import load_windows
 from beam_ldp.storage.avro import BlockReader
@@ -387,10 +387,12 @@ def _id_list(spec, home, path):
 def _receipt(spec, home, path):
     """The files that it names are not opened: edits would make those any path at all."""
     receipt = receipts.Receipt.load(path.parent, path.name)
-    receipts.mark_unmatched(entries := receipt.entries, entries["id"][:1])
-    receipts.left_out(entries)
-    replace(home, folder=path.parent).list_rejected(1, receipt.files, entries)
-    home.open_sum(receipt.sealed_sum, 1, receipt.version, len(entries))
+    ids, _ = entries.judge(receipt.pieces)
+    _, rejected = entries.judge(receipt.pieces, ids[1:])
+    entries.left_out(rejected)
+    beside = replace(home, folder=path.parent)
+    beside.list_rejected(1, receipt.files, [receipts.Part.store(beside.journal, 1, rejected)])
+    home.open_sum(receipt.sealed_sum, 1, receipt.version, len(ids))
 
 
 @_federated("helper.sum")
@@ -415,9 +417,9 @@ def _share_files():
             reader = BlockReader(file, "shares")
             share_files.require_shares_for(spec, home.role, reader)
             shares = share_files.read_shares(spec, home.role, reader)
-            entries = receipts.receive(spec, 1, shares, home._opener(1))
-        receipts.mark_repeats(entries)
-        receipts.left_out(entries)
+            found = entries.receive(spec, 1, shares, home._opener(1))
+        ids, rejected = entries.judge([found])
+        id_lists.IdList(spec.fingerprint, 1, home.role, ids, entries.left_out(rejected)).to_json()
 
     return _in_every_codec(golden("federated/leader.avro"), use)
 

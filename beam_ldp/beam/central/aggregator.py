@@ -11,11 +11,12 @@ from ...core.arrays import Rows
 from ...core.entropy import optional_seed
 from ...core.errors import InputError
 from ...counting import wire
-from ...federated import receipts
+from ...federated import entries
 from ...federated.client import require_spec
 from ...federated.count_sketch import require_round
-from ...federated.id_lists import IdList, agree, digest, read_lists, require_batch
+from ...federated.id_lists import IdList, agree, among, digest, read_lists, require_batch
 from ...federated.keys import create_keys
+from ...federated.receipts import Part, Receipt
 from ...federated.round_sum import RoundSum, load_sum
 from ...federated.share_files import write_messages
 from ...federated.shares import record_bytes
@@ -142,14 +143,16 @@ class _Answer(beam.PTransform):
         require_batch(spec, len(self._batch), f"Round {round}")
         spec.require_room(len(self._batch), f"Round {round}")
         receipt = home.receipt_for(round, self._own_digest)
-        receipts.mark_unmatched(entries := receipt.entries, self._batch)
-        simulated = entries["flags"][entries["verdict"] == receipts.ACCEPTED] & wire.SIMULATED
-        if self._seed is not None and not simulated.all():
+        accepted, rejected = entries.judge(receipt.pieces, self._batch)
+        if len(accepted) != len(self._batch) or (rejected["file"] >= len(receipt.files)).any():
+            raise home.damaged_receipt(round)
+        simulated = sum(map(_simulated, receipt.pieces)) - _simulated(rejected)
+        if self._seed is not None and simulated < len(accepted):
             raise InputError(
                 f"Round {round} has real shares, and noise from a seed would not protect them. "
                 "Remove the seed."
             )
-        tasks = begin | "Tasks" >> beam.Create(_tasks(home, round, receipt))
+        tasks = begin | "Tasks" >> beam.Create(_tasks(home, round, receipt, accepted, rejected))
         tables = in_rounds(tasks | "Run" >> beam.FlatMap(_run))
         release = Release(
             tables,
@@ -161,8 +164,8 @@ class _Answer(beam.PTransform):
         )
         facts: dict[str, Any] = {
             "source": home.role,
-            "simulated": bool(simulated.any()),
-            "left_out": receipts.left_out(entries),
+            "simulated": simulated > 0,
+            "left_out": entries.left_out(rejected),
             "batch": digest(self._batch),
             "accounting": f"The {home.role} says: {release.accounting}" if self._ledger else "",
         }
@@ -170,28 +173,36 @@ class _Answer(beam.PTransform):
         return answers | "Tidy" >> beam.Map(_after_answering, home)
 
 
-def _tasks(home: Home, round: int, receipt: receipts.Receipt) -> list[list[_Task]]:
-    """Lists of tasks for workers, whose tables add up to those of the accepted entries.
+def _simulated(some: Rows) -> int:
+    return int((some["flags"] & wire.SIMULATED != 0).sum())
+
+
+def _tasks(
+    home: Home, round: int, receipt: Receipt, accepted: Any, rejected: Rows
+) -> list[list[_Task]]:
+    """Lists of tasks for workers, whose tables add up to those of the accepted ids.
 
     All come from one reading of the receipt, which a later `receive` may replace. So the job
-    graph carries the sealed sum itself, and no worker reads the receipt.
+    graph carries the sealed sum itself, and names by their content the entries that workers read.
     """
 
-    def in_pieces(step: Any, some: Rows) -> list[list[_Task]]:
-        starts = range(0, len(some), _REOPENED_AT_ONCE)
-        return [
-            [partial(step, some[n : n + _REOPENED_AT_ONCE], round, receipt.files)] for n in starts
-        ]
+    def stored(some: Rows, size: int) -> list[Part]:
+        starts = range(0, len(some), size)
+        return [Part.store(home.journal, round, some[n : n + size]) for n in starts]
 
-    rejected = receipts.rejected(entries := receipt.entries)
-    surplus = receipts.surplus(rejected)
+    def in_pieces(step: Any, some: Rows) -> list[list[_Task]]:
+        parts = stored(some, _REOPENED_AT_ONCE)
+        return [[partial(step, part, round, receipt.files)] for part in parts]
+
+    surplus = entries.surplus(rejected)
     # This gives no table. As an input of the sum, it runs before the draw.
-    listing = partial(home.list_rejected, round, receipt.files, rejected)
+    listing = partial(home.list_rejected, round, receipt.files, stored(rejected, _TASK_SHARES))
     if receipt.version == 1 and len(surplus):
         # It has no digests to show that what is taken out is what was put in.
-        accepted = entries[entries["verdict"] == receipts.ACCEPTED]
-        return [[listing], *in_pieces(home.add_up, accepted)]
-    shares = len(entries) - len(rejected) + len(surplus)
+        (whole,) = receipt.pieces
+        wanted = whole[(whole["verdict"] == entries.ACCEPTED) & among(whole["id"], accepted)]
+        return [[listing], *in_pieces(partial(home.add_up, version=1), wanted)]
+    shares = len(accepted) + len(surplus)
     summed = partial(home.open_sum, receipt.sealed_sum, round, receipt.version, shares)
     return [[listing, summed], *in_pieces(home.take_out, surplus)]
 

@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from apache_beam.transforms.window import IntervalWindow
 
 from ...core.arrays import Rows, group_positions
 from ...core.errors import InputError, visible
 from ...core.limits import MAX_SHARES_PER_ROUND
 from ...counting.report_files import Rejection
-from ...federated import id_lists, keys, receipts
+from ...federated import entries, id_lists, keys, receipts
 from ...federated.count_sketch import ExactSum
 from ...federated.id_lists import IdList
-from ...federated.receipts import Part, Receipt
+from ...federated.receipts import Part, Receipt, StoredEntries
 from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
 from ...federated.spec import FederatedSpec
-from ...results.table_files import write_csv
+from ...results.table_files import write_csv_table
 from ...storage.files import Location, write_atomically
 from ..io.file_systems import files_in, open_avro, remove
 from .release import entry_name
@@ -72,14 +73,16 @@ class Home:
         for file, path, start, stop in ranges:
             with open_avro(os.fsdecode(path)) as reader:
                 shares = read_shares(self.spec, self.role, reader, start, stop)
-                found.append(receipts.receive(self.spec, round, shares, opener))
+                found.append(entries.receive(self.spec, round, shares, opener))
             found[-1]["file"] = file
-        part = Part.store(self.journal, round, np.concatenate(found, dtype=receipts.ENTRY))
+        part = Part.store(self.journal, round, np.concatenate(found, dtype=entries.ENTRY))
         return ExactSum(self.spec.fingerprint, round, opener.total()), part
 
     def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
         table, parts = summed
-        listed = self._id_list(table.round, parts)
+        ids, rejected = entries.judge(StoredEntries(self.journal, parts))
+        left_out = entries.left_out(rejected)
+        listed = IdList(self.spec.fingerprint, table.round, self.role, ids, left_out)
         sealed = keys.SUITE.encrypt(
             table.cells.astype("<u4").tobytes(),
             keys.public_key(self.public_key),
@@ -100,25 +103,31 @@ class Home:
             )
         return Receipt.load(self.journal, name)
 
+    def damaged_receipt(self, round: int) -> InputError:
+        return InputError(
+            f"The receipt of round {round} in {self.journal} is damaged, or of another spec. "
+            "Receive the round's shares again."
+        )
+
     def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> ExactSum:
         secret = keys.read_secret_key(self.folder)
         plain = keys.unseal(sealed, secret, self._context(round, version))
         if plain is None or len(plain) != 4 * self.spec.cell_count:
-            raise InputError(
-                f"The receipt of round {round} in {self.journal} is damaged, or of another spec. "
-                "Receive the round's shares again."
-            )
+            raise self.damaged_receipt(round)
         return ExactSum(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
 
-    def add_up(self, entries: Any, round: int, files: Any) -> ExactSum:
+    def add_up(
+        self, part: Part, round: int, files: Any, version: int = Receipt.version
+    ) -> ExactSum:
         """The sum of some shares that a receipt describes, read again from their files."""
-        opener = self._opener(round)
-        for file, in_file in group_positions(entries["file"]):
+        opener, some = self._opener(round), self._unless_answered(part, round)
+        for file, in_file in group_positions(some["file"]):
             with open_avro(files[file]) as reader:
-                for block, in_block in group_positions(entries["block"][in_file]):
-                    wanted = {int(one["record"]): one for one in entries[in_file[in_block]]}
+                for block, in_block in group_positions(some["block"][in_file]):
+                    wanted = {int(one["record"]): one for one in some[in_file[in_block]]}
                     added = sum(
-                        receipts.describes(wanted[number], record, opener) and opener.add(record)
+                        entries.describes(wanted[number], record, opener, version)
+                        and opener.add(record)
                         for _, number, record in read_shares(
                             self.spec, self.role, reader, block, block + 1
                         )
@@ -129,38 +138,37 @@ class Home:
                             f"{files[file]} has changed since it was received. Restore it, or "
                             "receive the round's shares again."
                         )
-        return ExactSum(self.spec.fingerprint, round, opener.total(), len(entries))
+        return ExactSum(self.spec.fingerprint, round, opener.total(), len(some))
 
-    def take_out(self, entries: Any, round: int, files: Any) -> ExactSum:
-        table = self.add_up(entries, round, files)
+    def take_out(self, part: Part, round: int, files: Any) -> ExactSum:
+        table = self.add_up(part, round, files)
         return replace(table, cells=-table.cells, clients=-table.clients)
 
     def rejected_path(self, round: int) -> Location:
         return self.journal / f"rejected-{round}.csv"
 
-    def list_rejected(self, round: int, files: Sequence[str], rejected: Rows) -> None:
+    def list_rejected(self, round: int, files: Sequence[str], parts: Sequence[Part]) -> None:
+        names = pa.array([file.encode(errors="backslashreplace").decode() for file in files])
+        tables = [_rejections(self._unless_answered(part, round), names) for part in parts]
         if self.answer_path(round).exists():
             return
-        rows = (
-            Rejection(files[file], block, record + 1, receipts.VERDICTS[verdict])
-            for file, block, record, verdict in rejected[
-                ["file", "block", "record", "verdict"]
-            ].tolist()
-        )
         self.rejected_path(round).unlink(missing_ok=True)
-        if len(rejected):
+        if tables:
             with write_atomically(self.rejected_path(round)) as file:
-                write_csv(file, Rejection._fields, rows)
+                write_csv_table(file, pa.concat_tables(tables))
 
     def forget_receipts(self, round: int) -> None:
         for path in files_in(str(self.journal), f"receipt-{round}-"):
             remove(path)
 
-    def _id_list(self, round: int, parts: Sequence[Part]) -> IdList:
-        entries = receipts.entries_in(self.journal, parts)
-        left_out = receipts.left_out(entries)
-        ids = entries["id"][entries["verdict"] == receipts.ACCEPTED]
-        return IdList(self.spec.fingerprint, round, self.role, ids, left_out)
+    def _unless_answered(self, part: Part, round: int) -> Rows:
+        """Another pipeline's answer removes the parts. It is then stored, so nothing is drawn."""
+        try:
+            return part.load(self.journal)
+        except InputError:
+            if self.answer_path(round).exists():
+                return np.empty(0, entries.ENTRY)
+            raise
 
     def _context(self, round: int, version: int) -> bytes:
         name = self.spec.fingerprint if version == 1 else self.spec.sha256
@@ -168,6 +176,17 @@ class Home:
 
     def _opener(self, round: int) -> Opener:
         return Opener(self.spec, self.role, round, keys.read_secret_key(self.folder))
+
+
+def _rejections(rejected: Rows, names: pa.Array) -> pa.Table:
+    """Each file's name and each reason is held once, however many rows have it."""
+    columns = [
+        pa.DictionaryArray.from_arrays(rejected["file"].astype(np.int32), names),
+        rejected["block"].astype(np.int64),
+        rejected["record"].astype(np.int64) + 1,
+        pa.DictionaryArray.from_arrays(rejected["verdict"].astype(np.int8), entries.VERDICTS),
+    ]
+    return pa.table(columns, names=Rejection._fields)
 
 
 def _receipt_name(round: int, ids_digest: str) -> str:
