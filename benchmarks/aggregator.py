@@ -56,6 +56,7 @@ def _write(folder: Path, spec: ldp.FederatedSpec, round: int, files: int) -> Non
 
 def _step(folder: str, role: str, step: str, round: str) -> None:
     """Prints the CPU time of one pipeline, without that of importing libraries."""
+    import apache_beam.runners.portability.fn_api_runner  # noqa: F401
     import opendp.prelude  # noqa: F401
 
     spec = ldp.FederatedSpec.load(f"{folder}/spec.json")

@@ -1,15 +1,14 @@
 """An aggregator's own record of what it received in a round."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Rows
-from ..core.errors import InputError, require_integer
-from ..core.limits import MAX_SHARES_PER_ROUND
+from ..core.errors import InputError
 from ..storage.documents import (
     Envelope,
     as_base64,
@@ -22,9 +21,9 @@ from ..storage.documents import (
 )
 from ..storage.files import Location, write_atomically
 from .entries import ENTRY, VERDICTS
-from .id_lists import digest
 
 _RECEIPT = Envelope("receipt", 2, "Receive the round's shares again.", checksum=short_digest)
+_PART_NAME = re.compile(r"receipt-\d+-[0-9a-f]{64}\.bin")
 
 # Version 1 kept the last 8 bytes of the tag.
 _ENTRY_1 = np.dtype(
@@ -40,31 +39,28 @@ _ENTRY_1 = np.dtype(
 )
 
 
-class Part(NamedTuple):
-    """Names a file of entries by its content, so no retry or later `receive` can change it.
+def store_part(folder: Location, round: int, content: bytes) -> str:
+    """Names a file by its content, so that no retry or later `receive` can change it.
 
-    Workers store entries in parts and pass on only these names, because a runner keeps several
-    copies of whatever goes through it.
+    A pipeline passes on only the name, because a runner keeps several copies of whatever goes
+    through it.
     """
+    name = f"receipt-{round}-{hashlib.sha256(content).hexdigest()}.bin"
+    with write_atomically(folder / name) as file:
+        file.write(content)
+    return name
 
-    name: str
-    shares: int
 
-    @classmethod
-    def store(cls, folder: Location, round: int, entries: Rows) -> "Part":
-        part = cls(f"receipt-{round}-{digest(entries)}.bin", len(entries))
-        with write_atomically(folder / part.name) as file:
-            file.write(entries.tobytes())
-        return part
+def read_part(folder: Location, name: str) -> bytes:
+    if (path := folder / name).exists():
+        content = read_bytes(path)
+        if name.endswith(f"-{hashlib.sha256(content).hexdigest()}.bin"):
+            return content
+    raise InputError(f"{path} is missing or damaged. {_RECEIPT.mend}")
 
-    def load(self, folder: Location) -> Rows:
-        if (path := folder / self.name).exists():
-            content = read_bytes(path)
-            if len(content) == self.shares * ENTRY.itemsize:
-                entries = np.frombuffer(content, ENTRY)
-                if self.name.endswith(f"-{digest(entries)}.bin"):
-                    return entries
-        raise InputError(f"{path} is missing or damaged. {_RECEIPT.mend}")
+
+def as_entries(content: bytes) -> Rows:
+    return np.frombuffer(content, ENTRY, len(content) // ENTRY.itemsize)
 
 
 @dataclass(frozen=True)
@@ -72,10 +68,10 @@ class StoredEntries:
     """Each pass over them reads one part at a time."""
 
     folder: Location
-    parts: Sequence[Part]
+    parts: Sequence[str]
 
     def __iter__(self) -> Iterator[Rows]:
-        return (part.load(self.folder) for part in self.parts)
+        return (as_entries(read_part(self.folder, part)) for part in self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +94,8 @@ class Receipt:
             files = list(map(path_from_text, typed(fields["files"], list[str])))
             sealed = from_base64(fields["sealed_sum"]).tobytes()
             if version > 1:
-                parts = [_checked(Part(**part)) for part in fields["parts"]]
+                if not all(map(_PART_NAME.fullmatch, parts := typed(fields["parts"], list[str]))):
+                    raise ValueError
                 return cls(files, StoredEntries(folder, parts), sealed, version)
             rows = from_base64(fields["entries"], _ENTRY_1)
             if (rows["file"] >= len(files)).any() or (rows["verdict"] >= len(VERDICTS)).any():
@@ -109,17 +106,11 @@ class Receipt:
             return cls(files, [entries], sealed, version)
 
 
-def dump_receipt(files: Sequence[str], parts: Iterable[Part], sealed_sum: bytes) -> bytes:
+def dump_receipt(files: Sequence[str], parts: Iterable[str], sealed_sum: bytes) -> bytes:
     return _RECEIPT.dump(
         {
             "files": list(map(path_as_text, files)),
-            "parts": [part._asdict() for part in sorted(parts)],
+            "parts": sorted(parts),
             "sealed_sum": as_base64(sealed_sum),
         }
     )
-
-
-def _checked(part: Part) -> Part:
-    if not re.fullmatch(r"receipt-\d+-[0-9a-f]{64}\.bin", part.name):
-        raise ValueError
-    return Part(part.name, require_integer("shares", part.shares, 0, MAX_SHARES_PER_ROUND))

@@ -59,7 +59,7 @@ def test_two_shares_with_one_id_and_one_tag_are_in_conflict(site, any_tag_opens)
 def test_another_share_with_the_same_tag_is_not_taken_out(site, any_tag_opens):
     leader, _ = site.messages(VALUES)
     receipt, party = received(site, leader), site.parties["leader"]
-    part = receipts.Part.store(party.home.journal, 1, next(iter(receipt.pieces))[:1])
+    part = party.home.store_part(1, next(iter(receipt.pieces))[:1].tobytes())
     assert party.home.take_out(part, 1, receipt.files).clients == -1
     party.store(map(with_another_body, leader), receipt.files[0])
     with pytest.raises(ldp.InputError, match="has changed since it was received"):
@@ -124,7 +124,7 @@ def test_a_receipt_is_not_answered_under_a_colliding_spec(tmp_path):
     receipt = received(site, site.messages(VALUES)[0])
     twin = ldp.Aggregator(weaker_twin(site.spec), tmp_path / "leader").home
     with pytest.raises(ldp.InputError, match="of another spec"):
-        twin.open_sum(receipt.sealed_sum, 1, receipt.version, len(VALUES))
+        twin.open_sum(twin.store_part(1, receipt.sealed_sum), 1, receipt.version, len(VALUES))
 
 
 def test_a_device_can_pin_a_spec_and_insist_on_the_binding(tmp_path):

@@ -391,8 +391,8 @@ def _receipt(spec, home, path):
     _, rejected = entries.judge(receipt.pieces, ids[1:])
     entries.left_out(rejected)
     beside = replace(home, folder=path.parent)
-    beside.list_rejected(1, receipt.files, [receipts.Part.store(beside.journal, 1, rejected)])
-    home.open_sum(receipt.sealed_sum, 1, receipt.version, len(ids))
+    beside.list_rejected(1, receipt.files, [beside.store_part(1, rejected.tobytes())])
+    home.open_sum(home.store_part(1, receipt.sealed_sum), 1, receipt.version, len(ids))
 
 
 @_federated("helper.sum")

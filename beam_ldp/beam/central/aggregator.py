@@ -16,7 +16,7 @@ from ...federated.client import require_spec
 from ...federated.count_sketch import require_round
 from ...federated.id_lists import IdList, agree, among, digest, read_lists, require_batch
 from ...federated.keys import create_keys
-from ...federated.receipts import Part, Receipt
+from ...federated.receipts import Receipt
 from ...federated.round_sum import RoundSum, load_sum
 from ...federated.share_files import write_messages
 from ...federated.shares import record_bytes
@@ -182,13 +182,13 @@ def _tasks(
 ) -> list[list[_Task]]:
     """Lists of tasks for workers, whose tables add up to those of the accepted ids.
 
-    All come from one reading of the receipt, which a later `receive` may replace. So the job
-    graph carries the sealed sum itself, and names by their content the entries that workers read.
+    All come from one reading of the receipt, which a later `receive` may replace. So no worker
+    reads the receipt, but only parts that the job graph names by their content.
     """
 
-    def stored(some: Rows, size: int) -> list[Part]:
+    def stored(some: Rows, size: int) -> list[str]:
         starts = range(0, len(some), size)
-        return [Part.store(home.journal, round, some[n : n + size]) for n in starts]
+        return [home.store_part(round, some[n : n + size].tobytes()) for n in starts]
 
     def in_pieces(step: Any, some: Rows) -> list[list[_Task]]:
         parts = stored(some, _REOPENED_AT_ONCE)
@@ -203,7 +203,8 @@ def _tasks(
         wanted = whole[(whole["verdict"] == entries.ACCEPTED) & among(whole["id"], accepted)]
         return [[listing], *in_pieces(partial(home.add_up, version=1), wanted)]
     shares = len(accepted) + len(surplus)
-    summed = partial(home.open_sum, receipt.sealed_sum, round, receipt.version, shares)
+    sealed = home.store_part(round, receipt.sealed_sum)
+    summed = partial(home.open_sum, sealed, round, receipt.version, shares)
     return [[listing, summed], *in_pieces(home.take_out, surplus)]
 
 

@@ -16,7 +16,7 @@ from ...counting.report_files import Rejection
 from ...federated import entries, id_lists, keys, receipts
 from ...federated.count_sketch import ExactSum
 from ...federated.id_lists import IdList
-from ...federated.receipts import Part, Receipt, StoredEntries
+from ...federated.receipts import Receipt, StoredEntries
 from ...federated.share_files import read_shares, require_shares_for
 from ...federated.shares import HELPER, LEADER, Opener
 from ...federated.spec import FederatedSpec
@@ -67,7 +67,7 @@ class Home:
             )
         return sizes
 
-    def open_ranges(self, ranges: Sequence[Any], round: int) -> tuple[ExactSum, Part]:
+    def open_ranges(self, ranges: Sequence[Any], round: int) -> tuple[ExactSum, str]:
         """The sum of the shares in some byte ranges of files, and the part with their entries."""
         opener, found = self._opener(round), []
         for file, path, start, stop in ranges:
@@ -75,8 +75,11 @@ class Home:
                 shares = read_shares(self.spec, self.role, reader, start, stop)
                 found.append(entries.receive(self.spec, round, shares, opener))
             found[-1]["file"] = file
-        part = Part.store(self.journal, round, np.concatenate(found, dtype=entries.ENTRY))
+        part = self.store_part(round, b"".join(some.tobytes() for some in found))
         return ExactSum(self.spec.fingerprint, round, opener.total()), part
+
+    def store_part(self, round: int, content: bytes) -> str:
+        return receipts.store_part(self.journal, round, content)
 
     def keep_receipt(self, summed: Any, files: list[str], id_list: str) -> str:
         table, parts = summed
@@ -109,18 +112,18 @@ class Home:
             "Receive the round's shares again."
         )
 
-    def open_sum(self, sealed: bytes, round: int, version: int, shares: int) -> ExactSum:
+    def open_sum(self, part: str, round: int, version: int, shares: int) -> ExactSum:
+        if (sealed := self._unless_answered(part, round)) is None:
+            return ExactSum.empty(self.spec, round)
         secret = keys.read_secret_key(self.folder)
         plain = keys.unseal(sealed, secret, self._context(round, version))
         if plain is None or len(plain) != 4 * self.spec.cell_count:
             raise self.damaged_receipt(round)
         return ExactSum(self.spec.fingerprint, round, np.frombuffer(plain, "<u4"), shares)
 
-    def add_up(
-        self, part: Part, round: int, files: Any, version: int = Receipt.version
-    ) -> ExactSum:
+    def add_up(self, part: str, round: int, files: Any, version: int = Receipt.version) -> ExactSum:
         """The sum of some shares that a receipt describes, read again from their files."""
-        opener, some = self._opener(round), self._unless_answered(part, round)
+        opener, some = self._opener(round), self._entries(part, round)
         for file, in_file in group_positions(some["file"]):
             with open_avro(files[file]) as reader:
                 for block, in_block in group_positions(some["block"][in_file]):
@@ -140,16 +143,16 @@ class Home:
                         )
         return ExactSum(self.spec.fingerprint, round, opener.total(), len(some))
 
-    def take_out(self, part: Part, round: int, files: Any) -> ExactSum:
+    def take_out(self, part: str, round: int, files: Any) -> ExactSum:
         table = self.add_up(part, round, files)
         return replace(table, cells=-table.cells, clients=-table.clients)
 
     def rejected_path(self, round: int) -> Location:
         return self.journal / f"rejected-{round}.csv"
 
-    def list_rejected(self, round: int, files: Sequence[str], parts: Sequence[Part]) -> None:
+    def list_rejected(self, round: int, files: Sequence[str], parts: Sequence[str]) -> None:
         names = pa.array([file.encode(errors="backslashreplace").decode() for file in files])
-        tables = [_rejections(self._unless_answered(part, round), names) for part in parts]
+        tables = [_rejections(self._entries(part, round), names) for part in parts]
         if self.answer_path(round).exists():
             return
         self.rejected_path(round).unlink(missing_ok=True)
@@ -161,13 +164,16 @@ class Home:
         for path in files_in(str(self.journal), f"receipt-{round}-"):
             remove(path)
 
-    def _unless_answered(self, part: Part, round: int) -> Rows:
+    def _entries(self, part: str, round: int) -> Rows:
+        return receipts.as_entries(self._unless_answered(part, round) or b"")
+
+    def _unless_answered(self, part: str, round: int) -> bytes | None:
         """Another pipeline's answer removes the parts. It is then stored, so nothing is drawn."""
         try:
-            return part.load(self.journal)
+            return receipts.read_part(self.journal, part)
         except InputError:
             if self.answer_path(round).exists():
-                return np.empty(0, entries.ENTRY)
+                return None
             raise
 
     def _context(self, round: int, version: int) -> bytes:
