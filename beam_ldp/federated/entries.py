@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -42,18 +43,22 @@ ENTRY = np.dtype(
 
 def receive(spec: FederatedSpec, round: int, shares: Iterable[Share], opener: Opener) -> Rows:
     """Has `opener` add every share that it can, and gives their entries, without a file."""
-    clear, digests, noted = bytearray(), bytearray(), array("Q")
-    for block, number, record in shares:
-        clear += record[:CLEAR_BYTES]
-        digests += opener.digest(record)
-        noted.extend((block, number, opener.add(record)))
+    clear, digests, opened = bytearray(), bytearray(), bytearray()
+    blocks, numbers, shares = array("Q"), array("Q"), iter(shares)
+    while some := list(islice(shares, opener.at_once)):
+        some_blocks, some_numbers, records = zip(*some, strict=True)
+        blocks.extend(some_blocks)
+        numbers.extend(some_numbers)
+        digests += b"".join(map(opener.digest, records))
+        opened.extend(map(opener.add, records))
+        clear += b"".join([record[:CLEAR_BYTES] for record in records])
     parts, entries = np.frombuffer(clear, CLEAR), np.zeros(len(clear) // CLEAR_BYTES, ENTRY)
     entries["id"], entries["flags"] = parts["id"].view("S16"), parts["flags"]
     entries["digest"] = np.frombuffer(digests, "V32")
-    entries["block"], entries["record"], opened = np.reshape(noted, (-1, 3)).T
+    entries["block"], entries["record"] = blocks, numbers
     entries["verdict"] = np.select(
         [
-            opened == 1,
+            np.frombuffer(opened, bool),
             parts["fingerprint"] != int(spec.fingerprint, 16),
             parts["payload"]["round"] != round,
         ],

@@ -96,6 +96,8 @@ class Opener:
         self._label, self._secret, self._size = _label(spec, role), secret, spec.bits // 8
         self._first, self._last = bytes.fromhex(spec.fingerprint), round.to_bytes(4, "little")
         self._read = self._unpack if role == LEADER else _Masks(spec).expand
+        # So many records fit in the processor's cache between their digests and their opening.
+        self.at_once = min(256, 1 + 2**18 // record_bytes(spec, role))
         self.digest = keyed_digest(secret, f"beam-ldp share digest {spec.sha256} {round}".encode())
 
     def add(self, record: memoryview) -> bool:
