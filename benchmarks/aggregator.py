@@ -72,9 +72,18 @@ def _step(folder: str, role: str, step: str, round: str) -> None:
     print(time.process_time() - start)
 
 
+def _receive(folder: Path, role: str, round: int) -> Usage:
+    """Reads the files first, so that no run pays for the disk while another finds them cached."""
+    for path in folder.glob(f"{role}-*.avro"):
+        with path.open("rb") as file:
+            while file.read(2**20):
+                pass
+    return measure(__spec__.name, folder, role, "receive", round)
+
+
 def _run_round(folder: Path, spec: ldp.FederatedSpec, round: int, shares: int) -> dict[str, _Run]:
     journals = {role: ldp.Aggregator(spec, folder / role).home.journal for role in ROLES}
-    received = {role: measure(__spec__.name, folder, role, "receive", round) for role in ROLES}
+    received = {role: _receive(folder, role, round) for role in ROLES}
     runs = {}
     for role, journal in journals.items():
         stored = sum(path.stat().st_size for path in (*journal.iterdir(), folder / f"{role}.ids"))
