@@ -82,7 +82,7 @@ def _receive(folder: Path, role: str, round: int) -> Usage:
 
 
 def _run_round(folder: Path, spec: ldp.FederatedSpec, round: int, shares: int) -> dict[str, _Run]:
-    journals = {role: ldp.Aggregator(spec, folder / role).home.journal for role in ROLES}
+    journals = {role: folder / role / spec.storage_name for role in ROLES}
     received = {role: _receive(folder, role, round) for role in ROLES}
     runs = {}
     for role, journal in journals.items():
