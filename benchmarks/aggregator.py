@@ -130,9 +130,9 @@ def main() -> None:
         "Shares a second",
         "Bare HPKE",
         "Ratio",
+        "Peak memory",
         "CPU time with imports",
         "Ratio with imports",
-        "Peak memory",
     )
     for (role, shares), some in runs.items():
         own, whole = (_least(some, figure).sum() for figure in ("own_seconds", "cpu_seconds"))
@@ -143,9 +143,9 @@ def main() -> None:
             rate(shares / own),
             rate(bare),
             f"{shares / own / bare:.2f}",
+            f"{_least(some, 'megabytes').max():.0f} MB",
             f"{whole:.1f} s",
             f"{shares / whole / bare:.2f}",
-            f"{_least(some, 'megabytes').max():.0f} MB",
         )
 
     print(f"\nBytes for each further share, from {small:,} to {large:,}:\n")
