@@ -10,7 +10,9 @@ page's style sheet strokes or fills according to its class. Places are percentag
 takes any width while its text keeps its size.
 """
 
+import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -92,7 +94,9 @@ def _extent(figures: list[Floats]) -> tuple[float, float]:
 
 
 def _number_axis(low: float, high: float, percent: bool) -> leather.Axis:
-    ticks = [float(it) for it in leather.Linear(float(low), float(high)).ticks()]
+    # Leather takes milliseconds to choose, so pictures of much the same extent share their ticks.
+    grain = 10 ** math.floor(math.log10(high - low)) / 5
+    ticks = _ticks(math.floor(low / grain) * grain, math.ceil(high / grain) * grain)
     ticks = [tick for tick in ticks if low <= tick <= high]
     if len(ticks) > 5:  # A phone has room for only every other one.
         ticks = ticks[ticks.index(0) % 2 :: 2]
@@ -100,6 +104,11 @@ def _number_axis(low: float, high: float, percent: bool) -> leather.Axis:
     if percent:
         scale, suffix = 0.01, "%"
     return leather.Axis(ticks, lambda tick, *_: f"{tick / scale:,g}{suffix}" if tick else "0")
+
+
+@lru_cache(maxsize=256)
+def _ticks(low: float, high: float) -> list[float]:
+    return [float(tick) for tick in leather.Linear(low, high).ticks()]
 
 
 def _time_axis(first: int, last: int) -> leather.Axis:
