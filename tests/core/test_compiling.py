@@ -47,7 +47,7 @@ def test_an_install_with_nowhere_to_write_still_works(tmp_path, monkeypatch):
         ldp.WalshLocalHashing(epsilon=3, domain=1024),
         ldp.WalshLocalHashing(epsilon=3, domain=70_000, t=9),
         ldp.HadamardMechanism(epsilon=3, domain=1024),
-        ldp.CountMin(epsilon=3, rows=512, columns=2048),
+        ldp.CountMin(epsilon=3, rows=512, columns=2048, hash_seed=1),
     ],
     ids=repr,
 )
