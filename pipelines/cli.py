@@ -1,7 +1,5 @@
 """The beam-ldp command: its subcommands, and how it ends."""
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -14,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from . import garbage
 from .commands import local, streams
 from .commands.audit import audit
 from .commands.blend import blend
@@ -129,10 +128,7 @@ def console_main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     # Importing Beam without its GCP extra logs a warning about BigQuery, which is never used.
     logging.getLogger().addFilter(lambda record: "apitools" not in record.getMessage())
-    # Imports make a million objects that never become garbage. Searching them again and again, and
-    # once more at the exit, would be a third of a short command's time.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    garbage.put_off()
     # Without this, each of OpenBLAS's idle threads spins for a while when it is loaded.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -122,17 +122,20 @@ def add_walsh_terms(
 ) -> None:
     """Adds a term for each of a report's masks or, with `every_set`, for the XOR of each set.
 
-    A term is a cell's index and one more bit, which says whether to add 1 or -1. The masks come
-    as a tuple, whose length the compiler knows, so that it can unroll the inner loops.
+    A term is a cell's index and one more bit, which says whether to add 1 or -1. Counting each term
+    and then subtracting is twice as fast as adding signs, but there must be under 2**31 of them.
+    The masks come as a tuple, whose length the compiler knows, so it can unroll the inner loops.
     """
-    one = np.uint32(1)
-    terms = np.zeros(1 << len(masks), np.uint32)
+    one = np.uint64(1)
+    terms, counts = np.zeros(1 << len(masks), np.uint64), np.zeros(2 * len(cells), np.int32)
     for report in range(len(buckets)):
-        terms[0] = starts[report] << one
+        terms[0], bucket = np.uint64(starts[report]) << one, np.uint64(buckets[report])
         for bit in range(len(masks)):
-            signed = np.uint32(masks[bit][report] << one | buckets[report] >> bit & one)
+            signed = np.uint64(masks[bit][report]) << one | bucket >> np.uint64(bit) & one
             for earlier in range(1 << bit):
-                term = terms[(1 << bit) + earlier] = np.uint32(terms[earlier] ^ signed)
-                cells[np.uint32(term >> one)] += 1 - 2 * np.int64(term & one)
+                term = terms[(1 << bit) + earlier] = terms[earlier] ^ signed
+                counts[term] += 1
                 if not every_set:
                     break
+    for cell in range(len(cells)):
+        cells[cell] += counts[2 * cell] - counts[2 * cell + 1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Ints, Rows, parity, unsigned_for, walsh_transform
+from ..core.arrays import Bools, Cells, Ints, Rows, parity, slices, unsigned_for, walsh_transform
 from ..core.entropy import Entropy
 from ..core.payload import Field, opaque, pack
 from ..core.spec import BEST
@@ -74,7 +74,10 @@ class ParityHashing(LocalHashing):
         if len(rows) * self.updates_per_report >= _FEW_TERMS:
             from .kernels import add_walsh_terms
 
-            add_walsh_terms(cells, starts, tuple(masks), buckets, self.updates_per_report > self.t)
+            every_set = self.updates_per_report > self.t
+            for part in slices(len(rows), (2**31 - 1) // self.updates_per_report):
+                own = tuple(masks[:, part])
+                add_walsh_terms(cells, starts[part], own, buckets[part], every_set)
             return
         signs = buckets.astype(np.uint32) >> np.arange(self.t, dtype=np.uint32)[:, None] & 1
         terms = self.terms(masks.astype(np.uint32) << 1 | signs)

@@ -18,6 +18,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from beam_ldp.beam.io.storage_options import using
 from beam_ldp.core.errors import InputError
 
+from .. import garbage
 from ..console import progress
 
 # Beam's own DirectRunner first tries to download Prism, so these all mean the in-process runner.
@@ -61,6 +62,7 @@ class Engine:
 @contextmanager
 def running(engine: Engine, streaming: bool = False) -> Iterator[beam.Pipeline]:
     """A pipeline that runs to its end when the block is left."""
+    garbage.resume(garbage.BUSY)
     options, unknown = _parse(engine.arguments)
     standard = options.view_as(StandardOptions)
     if standard.streaming and not streaming:

@@ -61,6 +61,13 @@ def test_numpy_and_the_compiled_loop_add_the_same_terms(spec):
     assert np.array_equal(parts, whole)
 
 
+def test_more_terms_in_one_cell_than_32_bits_can_count():
+    spec = ldp.WalshLocalHashing(epsilon=3, domain=4, t=16)
+    cells = np.zeros(spec.cell_count, np.int64)
+    spec.add_payloads(cells, np.zeros(2**15 + 1, spec.payload_dtype))
+    assert cells.tolist() == [(2**15 + 1) * (2**16 - 1), 0, 0, 0]
+
+
 def test_blocks_that_wait_for_a_large_table_are_all_counted():
     spec = ldp.DirectEncoding(epsilon=3, domain=20_000)
     reports, tally = spec.randomise(np.arange(51_000) % 20_000, seed=1), ldp.Tally(spec)

@@ -9,6 +9,7 @@ from confluent_kafka import TopicPartition
 from beam_ldp.beam.io.file_systems import absolute
 from beam_ldp.core.errors import InputError
 
+from ... import garbage
 from ...console import note
 from ...engines import flink
 from ...engines.runner import Engine, running
@@ -20,6 +21,7 @@ _RESUMING = {"-s", "--fromSavepoint", "--update", "--savepoint_path", "--create_
 
 
 def run_stream(job: StreamJob, engine: Engine) -> None:
+    garbage.resume(garbage.PYTHON_DEFAULT)  # A closed window's tallies must not linger.
     job.windows.require_fit(job.spec)
     topic = job.source if isinstance(job.source, Topic) else None
     if engine.is_in_process and engine.arguments:
