@@ -91,7 +91,11 @@ class ElementCoder(beam.coders.Coder):
         def decode(encoded: bytes) -> Any:
             return _Unpickler(io.BytesIO(encoded), shared).load()
 
-        return beam.coders.coder_impl.CallbackCoderImpl(encode, decode)
+        def size(element: Any) -> int:
+            """For its counters, Beam would otherwise encode many a block only to measure it."""
+            return element.nbytes if isinstance(element, Reports) else len(encode(element))
+
+        return beam.coders.coder_impl.CallbackCoderImpl(encode, decode, size)
 
     def encode(self, element: Any) -> bytes:
         return self.get_impl().encode(element)
