@@ -121,7 +121,10 @@ def _compare_runners(broker: str) -> None:
             run = f"{command} --runner {runner}"
             fixed = min(_seconds(run.format("small"), 100_000) for _ in range(2))
             whole = min(_seconds(run.format(large), count) for _ in range(2))
-            sustained = rate((count - 100_000) / (whole - fixed))
+            is_clear = whole > 1.1 * fixed
+            sustained = (
+                rate((count - 100_000) / (whole - fixed)) if is_clear else "Too quick to tell"
+            )
             table.row(job, runner, rate(count), f"{whole:.1f}", f"{fixed:.1f}", sustained)
 
 
