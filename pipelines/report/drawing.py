@@ -27,6 +27,8 @@ ROW_HEIGHT = 24
 LINE_HEIGHT = 110
 # The seconds in each unit of time, and the part of an ISO time that labels its ticks.
 TIME_UNITS = {86400: slice(10), 3600: slice(5, 16), 60: slice(11, 16), 1: slice(11, 19)}
+# The share of a small picture's width that a date needs.
+_LABEL_WIDTH = 0.42
 
 # A mark's class, and the x and the y of its points. Each row of those is a stroke of its own.
 Mark = tuple[str, Any, Any]
@@ -112,9 +114,11 @@ def _ticks(low: float, high: float) -> list[float]:
 
 
 def _time_axis(first: int, last: int) -> leather.Axis:
-    """Three ticks on whole days, hours, minutes or seconds. Leather's fail near the year 9999."""
+    """Up to three ticks, on whole units of time. Leather's own fail near the year 9999."""
     unit = next((unit for unit in TIME_UNITS if last - first >= 3 * unit), 1)
     ticks = np.unique(np.linspace(-(-first // unit), last // unit, 3).astype(int)) * unit
+    if len(ticks) == 3 and np.diff(ticks).min() < _LABEL_WIDTH * (last - first):
+        ticks = ticks[::2]
 
     def name(tick: int, *_: int) -> str:
         return str(np.datetime64(tick, "s"))[TIME_UNITS[unit]].replace("T", " ")

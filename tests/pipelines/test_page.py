@@ -107,3 +107,12 @@ def test_shares_are_drawn_over_time_under_a_plain_title():
     assert line.title == "Share of observations that are true"
     assert (line.updated.tolist(), line.flagged.tolist()) == ([True, False], [False, True])
     assert result.plot(ax=Figure().subplots()).axes[0].lines[0].get_ydata().tolist() == [0.3] * 4
+
+
+@pytest.mark.parametrize(
+    ("days", "labels"),
+    [(3, ["1970-01-01", "1970-01-04"]), (4, ["1970-01-01", "1970-01-03", "1970-01-05"])],
+)
+def test_a_date_that_would_run_into_its_neighbour_is_left_out(days, labels):
+    svg = draw_line(Line(title="", estimate=np.ones(days)), 86400 * np.arange(days + 1))
+    assert re.findall(r"1970-\d\d-\d\d", svg) == labels
