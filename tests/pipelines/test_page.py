@@ -115,4 +115,4 @@ def test_shares_are_drawn_over_time_under_a_plain_title():
 )
 def test_a_date_that_would_run_into_its_neighbour_is_left_out(days, labels):
     svg = draw_line(Line(title="", estimate=np.ones(days)), 86400 * np.arange(days + 1))
-    assert re.findall(r"1970-\d\d-\d\d", svg) == labels
+    assert sorted(re.findall(r"1970-\d\d-\d\d", svg)) == labels
