@@ -12,6 +12,8 @@ Bools = NDArray[np.bool_]
 Cells = NDArray[np.int64]
 Rows = NDArray[np.void]
 
+_SOUGHT_AT_ONCE = 2**12
+
 
 def unsigned_for(bound: int) -> np.dtype[Any]:
     """The narrowest little-endian unsigned type that holds every integer below `bound`."""
@@ -49,6 +51,25 @@ def onto_simplex(point: Floats, total: float) -> Floats:
     falling = np.sort(point)[::-1]
     shifts = (falling.cumsum() - total) / np.arange(1, len(point) + 1)
     return np.maximum(point - shifts[np.flatnonzero(falling > shifts)[-1]], 0)
+
+
+def discoveries(p_values: Floats, rate: float) -> Bools:
+    """Benjamini and Hochberg (1995): at most `rate` of those accepted are false, on average.
+
+    `scipy.stats` has this rule, but is slow to import.
+    """
+    rising = np.sort(p_values)
+    passes = rising * (len(rising) / np.arange(1, len(rising) + 1)) <= rate
+    return p_values <= rising[passes].max(initial=-1)
+
+
+def among(keys: NDArray[Any], rising: NDArray[Any]) -> Bools:
+    """Like `np.isin` for a sorted list, but with no copy of either array."""
+    found = np.zeros(keys.shape, bool)
+    if len(rising):
+        for some in slices(len(keys), _SOUGHT_AT_ONCE):
+            found[some] = rising.take(rising.searchsorted(keys[some]), mode="clip") == keys[some]
+    return found
 
 
 def distinct(values: Ints) -> Ints:

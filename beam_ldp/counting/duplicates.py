@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.arrays import Ints, group_positions, unsigned_for
+from ..core.arrays import Ints, among, group_positions, unsigned_for
 from ..core.errors import InputError
 from ..core.reports import Reports, joined
 from ..core.roles import Summable
@@ -71,8 +71,7 @@ class DistinctTally:
         """Gives the positions of the new reports, in the order of their ids."""
         firsts = _first_positions(ids)
         for run in self._runs:
-            wanted = ids.take(firsts)
-            firsts = firsts[run[run.searchsorted(wanted).clip(max=len(run) - 1)] != wanted]
+            firsts = firsts[~among(ids.take(firsts), run)]
         if repeats := len(reports) - len(firsts):
             payloads = replace(reports, times=None, records=None)
             reports = replace(payloads[firsts], rejected=reports.rejected)

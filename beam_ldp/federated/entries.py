@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Rows
-from .id_lists import among
+from ..core.arrays import Rows, among
 from .share_files import Share
 from .shares import CLEAR, CLEAR_BYTES, Opener
 from .spec import FederatedSpec

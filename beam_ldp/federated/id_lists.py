@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..core.arrays import Rows
+from ..core.arrays import Rows, among
 from ..core.errors import InputError, counted, require_one_of
 from ..core.spec import canonical_json
 from ..counting import wire
@@ -21,7 +20,6 @@ from .shares import HELPER, LEADER, ROLES
 from .spec import FederatedSpec
 
 _IDS_FIELD = re.compile(rb'"ids": "([A-Za-z0-9+/]+={0,2})"')
-_SOUGHT_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +93,6 @@ def read_lists(spec: FederatedSpec, paths: Iterable[PathLike]) -> dict[str, IdLi
 def agree(lists: dict[str, IdList]) -> Any:
     """The batch: the sorted ids that both aggregators can use."""
     return lists[LEADER].ids[among(lists[LEADER].ids, lists[HELPER].ids)]
-
-
-def among(ids: Any, listed: Any) -> NDArray[np.bool_]:
-    """Like `np.isin` for a sorted list, but with no copy of either array."""
-    found = np.zeros(len(ids), bool)
-    if len(listed):
-        for start in range(0, len(ids), _SOUGHT_AT_ONCE):
-            some = slice(start, start + _SOUGHT_AT_ONCE)
-            found[some] = listed.take(listed.searchsorted(ids[some]), mode="clip") == ids[some]
-    return found
 
 
 def require_batch(spec: FederatedSpec, clients: int, where: str) -> None:

@@ -11,11 +11,11 @@ from itertools import compress
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints, slices
+from ..core.arrays import Floats, Ints, discoveries, slices
 from ..core.errors import InputError
 from ..sketches.decoded import DecodedSketch
 from .alphabet import BETWEEN, INVALID
-from .evidence import Evidence, discoveries, p_values
+from .evidence import Evidence, p_values
 from .levels import Levels, Tables
 from .paths import Paths, gathered
 from .prior import Prior

@@ -80,10 +80,3 @@ def p_values(keys: Ints, witnesses: Sequence[tuple[Evidence, Bools]]) -> Floats:
     chances = np.ones(len(keys))
     chances[tested] = gammaincc(shape, np.maximum(shape + z * shape**0.5, 0))
     return chances
-
-
-def discoveries(chances: Floats, rate: float) -> Bools:
-    """Benjamini and Hochberg (1995): at most `rate` of those accepted are false, on average."""
-    rising = np.sort(chances)
-    passed = rising[rising <= rate * np.arange(1, len(rising) + 1) / max(len(rising), 1)]
-    return chances <= passed.max(initial=-1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Bools, Cells, Floats, Ints, Rows
+from ..core.arrays import Bools, Cells, Floats, Ints, Rows, among
 from ..core.domain import NO_VALUE, DomainField, OutsideDomainError
 from ..core.entropy import CERTAIN, Entropy
 from ..core.errors import InputError, counted, require_flag, require_integer
@@ -209,7 +209,7 @@ class ValueSet(Mechanism):
             # With a row's number in front of each cell, all the subsets are one sorted array.
             bases = np.arange(len(waiting))[:, None] * self.cell_count
             sent, sought = (bases + drawn["items"]).ravel(), bases + own
-            met = sent.take(sent.searchsorted(sought), mode="clip") == sought
+            met = among(sought, sent)
             waiting = waiting[planting & (met & (own < planted[:, None])).any(axis=1)]
         return rows
 

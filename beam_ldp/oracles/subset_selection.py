@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..core.arrays import Bools, Ints, Rows, select, unsigned_for
+from ..core.arrays import Bools, Ints, Rows, among, select, unsigned_for
 from ..core.entropy import Entropy
 from ..core.payload import Field, pack
 from ..core.spec import BEST
@@ -79,7 +79,7 @@ class SubsetSelection(CountingOracle):
         wanted = keys[repeats]
         while len(wanted):
             fresh = np.sort(wanted // size * size + entropy.below(size, len(wanted)))
-            useless = _repeats(fresh) | _among(keys, fresh) | _among(extra, fresh)
+            useless = _repeats(fresh) | among(fresh, keys) | among(fresh, extra)
             extra, wanted = _merged(extra, fresh[~useless]), fresh[useless]
         return pack(self.payload_dtype, items=_merged(keys[~repeats], extra).reshape(-1, k) - bases)
 
@@ -99,12 +99,6 @@ def _repeats(ordered: Ints) -> Bools:
     repeats = np.zeros(len(ordered), bool)
     np.equal(ordered[1:], ordered[:-1], out=repeats[1:])
     return repeats
-
-
-def _among(ordered: Ints, keys: Ints) -> Bools:
-    if not len(ordered):
-        return np.zeros(len(keys), bool)
-    return ordered.take(ordered.searchsorted(keys), mode="clip") == keys
 
 
 def _merged(first: Ints, second: Ints) -> Ints:

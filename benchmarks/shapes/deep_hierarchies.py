@@ -10,9 +10,8 @@ import pyarrow.csv
 import beam_ldp as ldp
 
 from ..processes import Usage
-from .bench import Bench
+from .bench import MILLION, Bench
 
-_MILLION = 1_000_000
 _THRESHOLD = 5000
 
 
@@ -42,20 +41,20 @@ def _compare(bench: Bench, work: str, ours: Usage, reference: str, theirs: Usage
 
 
 def _beside_first_release(bench: Bench, work: str, arguments: str) -> None:
-    ours, theirs = (_hhh(bench, arguments, _MILLION, released=it) for it in (False, True))
+    ours, theirs = (_hhh(bench, arguments, MILLION, released=it) for it in (False, True))
     _compare(bench, work, ours, "The first release", theirs)
 
 
 def measure(bench: Bench) -> None:
-    addresses = pc.binary_join_element_wise(*_texts(256, (4, 10 * _MILLION)), ".")
+    addresses = pc.binary_join_element_wise(*_texts(256, (4, 10 * MILLION)), ".")
     _write("many.csv", value=addresses)
-    _write("few.csv", value=addresses[:_MILLION])
+    _write("few.csv", value=addresses[:MILLION])
     _beside_first_release(bench, "`hhh`, 1M addresses by bits", "few.csv --hierarchy ipv4-bits")
     deep, shallow = (
-        _hhh(bench, f"many.csv --hierarchy {name}", 10 * _MILLION) for name in ("ipv4-bits", "ipv4")
+        _hhh(bench, f"many.csv --hierarchy {name}", 10 * MILLION) for name in ("ipv4-bits", "ipv4")
     )
     _compare(bench, "`hhh`, 10M addresses by bits", deep, "By bytes", shallow)
-    region, city = _texts(8, (2, _MILLION))
+    region, city = _texts(8, (2, MILLION))
     _write("places.csv", region=region, city=city)
     _beside_first_release(
         bench, "`hhh`, 1M rows of 64 values", "places.csv --hierarchy columns:region,city"

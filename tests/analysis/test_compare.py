@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 import beam_ldp as ldp
-from beam_ldp.analysis.comparing.compare import discoveries
 from beam_ldp.beam.io.file_systems import Draft
 from beam_ldp.collection.versions import Stratum, combined
+from beam_ldp.core.arrays import discoveries
 from beam_ldp.results.folder import write_folder
 from beam_ldp.results.result import Section
 from tests.support.files import ROOT, read_rows, read_summary

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import beam_ldp as ldp
+from beam_ldp.core.arrays import discoveries
 from beam_ldp.heavy_hitters import beam_search
 from beam_ldp.heavy_hitters.alphabet import BETWEEN, INVALID, Automaton, characters
-from beam_ldp.heavy_hitters.evidence import Evidence, discoveries, p_values
+from beam_ldp.heavy_hitters.evidence import Evidence, p_values
 from tests.support.files import read_rows, read_summary
 from tests.support.specs import ORACLES, PROTOCOLS, oracle_choice, wrap
 

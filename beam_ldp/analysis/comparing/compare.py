@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Bools, Floats
+from ...core.arrays import Floats, discoveries
 from ...core.domain import NO_VALUE, OTHER
 from ...core.errors import InputError, require_between
 from ...counting.estimates import normal_interval, require_confidence
@@ -100,13 +100,6 @@ def tested(
         attributes=("value",) if None not in pairs else _attributes(a[None]),
         caveats=caveats,
     )
-
-
-def discoveries(p_values: Floats, rate: float) -> Bools:
-    """The rule of Benjamini and Hochberg (1995). `scipy.stats` has it, but is slow to import."""
-    rising = np.sort(p_values)
-    passes = rising * (len(rising) / np.arange(1, len(rising) + 1)) <= rate
-    return p_values <= rising[passes].max(initial=-1)
 
 
 def _paired_metrics(

@@ -7,14 +7,14 @@ from typing import Any
 
 import apache_beam as beam
 
-from ...core.arrays import Rows
+from ...core.arrays import Rows, among, slices
 from ...core.entropy import optional_seed
 from ...core.errors import InputError
 from ...counting import wire
 from ...federated import entries
 from ...federated.client import require_spec
 from ...federated.count_sketch import require_round
-from ...federated.id_lists import IdList, agree, among, digest, read_lists, require_batch
+from ...federated.id_lists import IdList, agree, digest, read_lists, require_batch
 from ...federated.keys import create_keys
 from ...federated.receipts import Receipt
 from ...federated.round_sum import RoundSum, load_sum
@@ -187,8 +187,7 @@ def _tasks(
     """
 
     def stored(some: Rows, size: int) -> list[str]:
-        starts = range(0, len(some), size)
-        return [home.store_part(round, some[n : n + size].tobytes()) for n in starts]
+        return [home.store_part(round, some[part].tobytes()) for part in slices(len(some), size)]
 
     def in_pieces(step: Any, some: Rows) -> list[list[_Task]]:
         parts = stored(some, _REOPENED_AT_ONCE)
